@@ -1,0 +1,5 @@
+//! Accounts, sessions and API tokens.
+
+mod role;
+
+pub use role::{Actor, Role};
