@@ -1,0 +1,55 @@
+# shellcheck shell=bash
+# Builds and caches what is slow to make: the Debian root and the compiled helpers.
+
+cache=/var/cache/nodetriage-lab
+suite=${LAB_SUITE:-trixie}
+
+digest() { sha256sum | cut -c1-12; }
+package_list() { sort -u "$LAB_SOURCE/packages" "$LAB_SOURCE"/*/packages | paste -sd,; }
+
+# Prints nothing where apt has no Debian source (Ubuntu); mmdebstrap then uses its own default.
+debian_mirror() {
+    # shellcheck disable=SC2016 # apt expands the field, not the shell.
+    apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' 'Created-By: Packages' | sed -n 1p
+}
+
+build_root() {
+    local target=$1 mirror=${LAB_MIRROR:-$(debian_mirror)}
+    say "building the $suite root in $target; this takes a minute or two, once"
+    # A mount namespace of its own, so that an interrupted build leaves no mount behind.
+    unshare --mount mmdebstrap --variant=apt --include="$(package_list)" \
+        --dpkgopt=force-unsafe-io --dpkgopt='path-exclude=/usr/share/doc/*' \
+        "$suite" "$target" ${mirror:+"$mirror"} </dev/null >"$cache/$suite.log" 2>&1 || {
+        tail -n 20 "$cache/$suite.log" >&2
+        die "could not build the root; see $cache/$suite.log"
+    }
+}
+
+build_helpers() {
+    mkdir -p "$1/usr/local/lib" "$1/usr/local/sbin"
+    gcc -O2 -shared -fPIC -o "$1/usr/local/lib/hardware.so" "$LAB_SOURCE/src/hardware.c"
+    # Static, because the root's C library may be older than the machine's.
+    gcc -O2 -static -o "$1/usr/local/sbin/hold-exit" "$LAB_SOURCE/src/hold-exit.c"
+}
+
+# cached TARGET BUILDER: the rename is last, so a folder under its final name is complete.
+cached() {
+    [[ -d $1 ]] && return
+    mkdir -p "$cache"
+    (
+        flock 9
+        [[ -d $1 ]] && exit
+        rm -rf --one-file-system "$1.partial"
+        "$2" "$1.partial" 9>&-
+        mv "$1.partial" "$1"
+    ) 9>"$1.lock"
+}
+
+build() {
+    [[ $suite =~ ^[a-z]+$ ]] || die "LAB_SUITE must name a Debian release, such as trixie"
+    export LAB_ROOT LAB_HELPERS
+    LAB_ROOT=$cache/$suite-$(package_list | digest)
+    LAB_HELPERS=$cache/helpers-$(cat "$LAB_SOURCE"/src/*.c | digest)
+    cached "$LAB_ROOT" build_root
+    cached "$LAB_HELPERS" build_helpers
+}

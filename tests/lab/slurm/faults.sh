@@ -1,0 +1,73 @@
+# shellcheck shell=bash
+# Slurm's faults. All but `drained` break something real and let Slurm find out by itself.
+
+stage_drained() {
+    local job
+    job=$(slurm_submit "$1" cms001)
+    on head scontrol update NodeName="$1" State=DRAIN Reason='fan 3 alarm on the BMC, check before the next jobs'
+    wait_for_flag "$1" DRAIN
+    echo "$job"
+}
+mend_drained() { slurm_resume "$1"; }
+
+restart_with_memory() {
+    on "$1" lab-stop slurmd
+    on "$1" lab-set-memory "$2"
+    on "$1" lab-start slurmd
+}
+
+stage_low_memory() {
+    restart_with_memory "$1" 12000
+    wait_for_reason "$1" 'Low RealMemory'
+}
+mend_low_memory() {
+    restart_with_memory "$1" 16000
+    slurm_resume "$1"
+}
+
+stage_prolog_error() {
+    local job
+    on "$1" touch /etc/lab/prolog-fails
+    job=$(queue_job "$1" atlas002)
+    wait_for_reason "$1" 'Prolog error'
+    echo "$job"
+}
+mend_prolog_error() {
+    on "$1" rm -f /etc/lab/prolog-fails
+    slurm_resume "$1"
+}
+
+stage_kill_task_failed() {
+    local job worker
+    job=$(slurm_submit "$1" bio003)
+    worker=$(job_workers "$1" "$job" | sed -n 1p)
+    # shellcheck disable=SC2016 # Expanded on the host.
+    on "$1" sh -c 'setsid hold-exit "$1" </dev/null >/dev/null 2>&1 & echo $! >/run/hold-exit.pid' sh "$worker"
+    wait_until 30 "process $worker is held" on "$1" grep -q '^TracerPid:.[1-9]' "/proc/$worker/status"
+    on head scancel "$job"
+    wait_for_reason "$1" 'Kill task failed'
+    echo "$job"
+}
+mend_kill_task_failed() {
+    on "$1" lab-stop hold-exit
+    slurm_resume "$1"
+}
+
+stage_not_responding() {
+    on "$1" lab-stop slurmd
+    wait_for_flag "$1" DOWN
+}
+mend_not_responding() {
+    on "$1" lab-stop slurmd
+    on "$1" lab-start slurmd
+    slurm_resume "$1"
+}
+
+stage_controller_down() {
+    on head lab-stop slurmctld
+}
+mend_controller_down() {
+    controller_answers 2>/dev/null || on head lab-start slurmctld
+    wait_until 60 "the controller answers" controller_answers
+    wait_until 60 "the nodes have registered" not node_matches 'node[01-03]' UNKNOWN
+}
