@@ -1,3 +1,3 @@
-//! The library behind the `nodetriage` binary and its tests. It is not a public interface.
-
 pub mod auth;
+pub mod cluster;
+pub mod config;

@@ -1,0 +1,54 @@
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantArray};
+
+/// Kinds of incident. They are part of the API, and runbooks attach to them.
+pub mod kind {
+    pub const DRAINED: &str = "drained";
+    pub const NOT_RESPONDING: &str = "not-responding";
+    pub const LOW_MEMORY: &str = "low-memory";
+    pub const PROLOG_ERROR: &str = "prolog-error";
+    pub const KILL_TASK_FAILED: &str = "kill-task-failed";
+    /// The cluster itself could not be read.
+    pub const SWEEP_FAILED: &str = "sweep-failed";
+    /// Opened by hand.
+    pub const NODE: &str = "node";
+    pub const JOB: &str = "job";
+    /// Planned work, not a fault.
+    pub const TASK: &str = "task";
+}
+
+/// One thing wrong with one node or job. Findings with the same kind and signature share an incident.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Finding {
+    pub kind: &'static str,
+    pub signature: String,
+    /// Completes "node01 …" or "node[01-09] …".
+    pub symptom: String,
+    pub node: Option<String>,
+    pub job: Option<String>,
+    pub severity: Severity,
+    /// How long it must last before it opens an incident.
+    pub settle: Duration,
+}
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, VariantArray, Serialize, Deserialize,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Severity {
+    Low,
+    #[default]
+    Normal,
+    High,
+}
+
+impl TryFrom<String> for Severity {
+    type Error = strum::ParseError;
+
+    fn try_from(name: String) -> Result<Self, Self::Error> {
+        name.parse()
+    }
+}

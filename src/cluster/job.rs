@@ -1,0 +1,99 @@
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+use super::Time;
+
+/// The id of one job. It cannot be an option, a range or a pattern.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct JobId(String);
+
+impl JobId {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for JobId {
+    type Err = String;
+
+    fn from_str(id: &str) -> Result<Self, String> {
+        let id = id.trim();
+        let plain = id.starts_with(|c: char| c.is_ascii_digit())
+            && id.len() <= 300
+            && id.chars().all(|c| c.is_ascii_alphanumeric() || "._+-@".contains(c));
+        if plain { Ok(Self(id.to_owned())) } else { Err(format!("{id:?} is not the id of one job")) }
+    }
+}
+
+impl TryFrom<String> for JobId {
+    type Error = String;
+
+    fn try_from(id: String) -> Result<Self, String> {
+        id.parse()
+    }
+}
+
+impl fmt::Display for JobId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    pub id: JobId,
+    pub owner: String,
+    pub name: String,
+    pub state: JobState,
+    /// The state in the scheduler's own words.
+    pub flags: String,
+    /// Why it waits or is held.
+    pub reason: Option<String>,
+    pub nodes: Vec<String>,
+    pub cores: u32,
+    pub submitted: Option<Time>,
+    /// `None` while it waits.
+    pub started: Option<Time>,
+    /// When its time limit ends it.
+    pub ends_by: Option<Time>,
+}
+
+impl Job {
+    /// Tells this start of this job from a restart, and from a later job with the same id.
+    pub fn identity(&self) -> String {
+        let stamp = |time: Option<Time>| time.map_or(0, |time| time.timestamp());
+        format!("job {} submitted {} started {}", self.id, stamp(self.submitted), stamp(self.started))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum JobState {
+    Waiting,
+    Held,
+    Running,
+    Suspended,
+    /// Told to end, but its processes are not all gone.
+    Ending,
+    Ended,
+}
+
+impl JobState {
+    pub fn has_processes(self) -> bool {
+        matches!(self, Self::Running | Self::Suspended | Self::Ending)
+    }
+}
+
+/// What the scheduler's full record adds to a job's row in the queue.
+#[derive(Clone, Debug)]
+pub struct JobRecord {
+    pub id: JobId,
+    pub evidence: i64,
+    pub facts: Vec<(String, String)>,
+    /// The node on which the output files are written.
+    pub first_node: Option<String>,
+    /// Each output file's label and path.
+    pub outputs: Vec<(&'static str, String)>,
+}

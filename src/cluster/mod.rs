@@ -1,0 +1,28 @@
+//! The words that all other modules share. Nothing here opens a connection.
+
+mod finding;
+mod host;
+pub mod hostlist;
+mod job;
+mod node;
+mod operation;
+mod outcome;
+mod plan;
+mod reading;
+mod scheduler;
+mod settings;
+pub mod shell;
+pub mod words;
+
+pub use finding::{Finding, Severity, kind};
+pub use host::Host;
+pub use job::{Job, JobId, JobRecord, JobState};
+pub use node::{Node, NodeState, Reason};
+pub use operation::{Args, Change, Context, Operation, Probe};
+pub use outcome::{Block, Certainty, Diagnosis, Outcome, Problem, Row, Table};
+pub use plan::{Commands, Effect, Loss, Need, Plan, ReadBack, Service, Target, Temporary};
+pub use reading::{Answer, Place, Read, Reader, Reply, Trouble};
+pub use scheduler::{Ending, JobFilter, Scheduler, Survey};
+pub use settings::Settings;
+
+pub type Time = chrono::DateTime<chrono::Utc>;

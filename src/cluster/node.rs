@@ -1,0 +1,66 @@
+use serde::{Deserialize, Serialize};
+use strum::{Display, VariantArray};
+
+use super::Time;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Node {
+    pub name: String,
+    /// The name to give SSH, where the scheduler knows the node by another.
+    pub host: Option<String>,
+    pub state: NodeState,
+    /// The state in the scheduler's own words.
+    pub flags: String,
+    /// Someone or something has closed the node to new jobs, whatever else is wrong with it.
+    pub closed: bool,
+    /// May linger on a healthy node: judge by `state`.
+    pub reason: Option<Reason>,
+    pub cores: u32,
+    pub cores_used: u32,
+    pub load: Option<f64>,
+    pub memory_mb: Option<u64>,
+    pub booted: Option<Time>,
+    /// Partitions or queues.
+    pub groups: Vec<String>,
+}
+
+impl Node {
+    pub fn reason_text(&self) -> &str {
+        self.reason.as_ref().map_or("", |reason| &reason.text)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reason {
+    pub text: String,
+    pub by: Option<String>,
+    pub at: Option<Time>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, VariantArray, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum NodeState {
+    Idle,
+    Busy,
+    /// Closed to new jobs, with some still running.
+    Draining,
+    Drained,
+    Down,
+    NotResponding,
+    /// Switched off to save power, or not installed yet. Not a fault.
+    Off,
+    #[default]
+    Unknown,
+}
+
+impl NodeState {
+    pub fn in_service(self) -> bool {
+        matches!(self, Self::Idle | Self::Busy)
+    }
+
+    pub fn label(self) -> String {
+        self.to_string().replace('-', " ")
+    }
+}

@@ -1,0 +1,146 @@
+//! What a runbook can name.
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Answer, Effect, JobId, Outcome, Plan, Problem, Read, ReadBack, Reader, Scheduler, Settings, hostlist};
+
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub reader: &'a dyn Reader,
+    pub scheduler: &'a dyn Scheduler,
+    pub settings: &'a Settings,
+    pub incident: Option<i64>,
+}
+
+impl Context<'_> {
+    pub async fn read(&self, read: Read) -> Answer {
+        self.reader.read(read).await
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Operation {
+    Probe(&'static dyn Probe),
+    Change(&'static dyn Change),
+}
+
+impl Operation {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Probe(probe) => probe.name(),
+            Self::Change(change) => change.name(),
+        }
+    }
+
+    pub fn params(self) -> &'static [&'static str] {
+        match self {
+            Self::Probe(probe) => probe.params(),
+            Self::Change(change) => change.params(),
+        }
+    }
+
+    pub fn effect(self) -> Effect {
+        match self {
+            Self::Probe(_) => Effect::Read,
+            Self::Change(change) => change.effect(),
+        }
+    }
+}
+
+#[async_trait]
+pub trait Probe: Sync {
+    fn name(&self) -> &'static str;
+    fn params(&self) -> &'static [&'static str];
+    async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem>;
+}
+
+/// A change only reads and plans. The gate sends.
+#[async_trait]
+pub trait Change: Sync {
+    fn name(&self) -> &'static str;
+    fn params(&self) -> &'static [&'static str];
+    fn effect(&self) -> Effect;
+    async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem>;
+    async fn read_back(&self, cx: Context<'_>, plan: &Plan) -> Result<Vec<ReadBack>, Problem>;
+
+    /// The shell functions that the plan's guards and commands call.
+    fn library(&self, scheduler: &dyn Scheduler) -> &'static str {
+        scheduler.library()
+    }
+
+    /// Whether the new state must last for the cluster's `steady_for` before it counts.
+    fn must_hold(&self) -> bool {
+        false
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Args(pub serde_json::Map<String, Value>);
+
+impl Args {
+    pub fn with(mut self, name: &str, value: impl Serialize) -> Self {
+        self.0.insert(name.into(), serde_json::json!(value));
+        self
+    }
+
+    pub fn text(&self, name: &str) -> Result<&str, Problem> {
+        self.0.get(name).and_then(Value::as_str).filter(|text| !text.trim().is_empty()).ok_or_else(|| missing(name))
+    }
+
+    /// One text or a list of them, each once. Never empty: to some tools, no name means all.
+    pub fn list(&self, name: &str) -> Result<Vec<String>, Problem> {
+        let items = match self.0.get(name) {
+            Some(Value::Array(items)) => items.as_slice(),
+            other => other.map(std::slice::from_ref).unwrap_or_default(),
+        };
+        let texts: Option<Vec<String>> = items.iter().map(|item| item.as_str().map(str::to_owned)).collect();
+        texts.map(distinct).filter(|texts| !texts.is_empty()).ok_or_else(|| missing(name))
+    }
+
+    pub fn nodes(&self) -> Result<Vec<String>, Problem> {
+        let names = hostlist::expand(&self.list("nodes")?.join(",")).map_err(invalid)?;
+        for name in &names {
+            name.parse::<super::Host>().map_err(invalid)?;
+        }
+        if names.is_empty() { Err(missing("nodes")) } else { Ok(distinct(names)) }
+    }
+
+    pub fn jobs(&self) -> Result<Vec<JobId>, Problem> {
+        self.list("jobs")?.iter().map(|id| id.parse().map_err(invalid)).collect()
+    }
+}
+
+fn distinct(mut items: Vec<String>) -> Vec<String> {
+    let mut seen = std::collections::HashSet::new();
+    items.retain(|item| seen.insert(item.clone()));
+    items
+}
+
+fn missing(name: &str) -> Problem {
+    Problem::new(format!("This step was given no {name}."), "Abandon the run, and start it again with a value.")
+}
+
+fn invalid(why: String) -> Problem {
+    Problem::new(format!("This step cannot use its input: {why}."), "Abandon the run, and start it again.")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_empty_list_is_an_error_and_a_pattern_is_not_an_id() {
+        for nothing in [json!([]), json!(""), json!(null), json!([" , "])] {
+            assert!(Args::default().with("nodes", &nothing).nodes().is_err(), "{nothing}");
+            assert!(Args::default().with("jobs", &nothing).jobs().is_err(), "{nothing}");
+        }
+        for pattern in ["*", "--user=cms001", "12_[1-9]", "1,2"] {
+            assert!(Args::default().with("jobs", [pattern]).jobs().is_err(), "{pattern}");
+        }
+        assert_eq!(Args::default().with("nodes", ["n[1-2]", "n2"]).nodes().unwrap(), ["n1", "n2"]);
+    }
+}

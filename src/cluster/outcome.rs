@@ -1,0 +1,140 @@
+//! What a probe tells: one sentence, data for the runbook's conditions, and blocks for the page.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Certainty {
+    Found,
+    None,
+    #[default]
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Outcome {
+    pub certainty: Certainty,
+    pub summary: String,
+    pub data: serde_json::Map<String, serde_json::Value>,
+    pub blocks: Vec<Block>,
+    pub diagnosis: Option<Diagnosis>,
+    /// The evidence entries that it rests on.
+    pub evidence: Vec<i64>,
+    /// The subjects (see `Need`) about which the answer is whole.
+    #[serde(skip)]
+    pub covers: Vec<String>,
+    /// The subjects that could not be read, and why.
+    #[serde(skip)]
+    pub misses: Vec<(String, Problem)>,
+}
+
+impl Outcome {
+    pub fn found(summary: impl Into<String>) -> Self {
+        Self { certainty: Certainty::Found, summary: summary.into(), ..Self::default() }
+    }
+
+    pub fn none(summary: impl Into<String>) -> Self {
+        Self { certainty: Certainty::None, summary: summary.into(), ..Self::default() }
+    }
+
+    pub fn with(mut self, key: &str, value: impl Serialize) -> Self {
+        self.data.insert(key.into(), serde_json::json!(value));
+        self
+    }
+
+    pub fn show(mut self, block: Block) -> Self {
+        self.blocks.push(block);
+        self
+    }
+
+    /// One unread subject makes the whole uncertain; what was read is still shown.
+    pub fn miss(&mut self, subject: String, problem: Problem) {
+        self.certainty = Certainty::Unknown;
+        self.blocks.push(Block::Problem(problem.clone()));
+        self.misses.push((subject, problem));
+    }
+}
+
+impl From<Problem> for Outcome {
+    fn from(problem: Problem) -> Self {
+        Self { summary: problem.what.clone(), blocks: vec![Block::Problem(problem)], ..Self::default() }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Diagnosis {
+    pub sentence: String,
+    /// Prefills the form in which the operator records the cause.
+    pub cause: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Block {
+    Facts { title: String, facts: Vec<(String, String)> },
+    Table(Table),
+    /// The end of an evidence entry's output. Held by reference, so that a purge leaves no copy.
+    Excerpt { title: String, evidence: i64 },
+    Warning(String),
+    Problem(Problem),
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Table {
+    pub title: String,
+    pub columns: Vec<String>,
+    pub rows: Vec<Row>,
+    /// Holds text from inside jobs, such as command lines: for operators only, and never mailed.
+    pub private: bool,
+}
+
+impl Table {
+    pub fn new(title: impl Into<String>, columns: &[&str], rows: impl IntoIterator<Item = Row>) -> Self {
+        let columns = columns.iter().map(|&column| column.into()).collect();
+        Self { title: title.into(), columns, rows: rows.into_iter().collect(), private: false }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Row {
+    /// What choosing this row hands to later steps.
+    pub key: Option<String>,
+    pub cells: Vec<String>,
+    pub marked: bool,
+}
+
+impl Row {
+    pub fn new(cells: impl IntoIterator<Item = String>) -> Self {
+        Self { cells: cells.into_iter().collect(), ..Self::default() }
+    }
+
+    pub fn keyed(self, key: impl ToString) -> Self {
+        Self { key: Some(key.to_string()), ..self }
+    }
+
+    pub fn marked(self, marked: bool) -> Self {
+        Self { marked, ..self }
+    }
+}
+
+/// Why something could not be told or done, and what to do next.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{what} {next}")]
+pub struct Problem {
+    pub what: String,
+    pub next: String,
+}
+
+impl Problem {
+    pub fn new(what: impl Into<String>, next: impl Into<String>) -> Self {
+        Self { what: what.into(), next: next.into() }
+    }
+
+    /// For output that came whole, but is not what the command should print.
+    pub fn unreadable(command: &str, why: impl std::fmt::Display) -> Self {
+        Self::new(format!("The answer of {command} cannot be trusted: {why}."), "Look at the raw output, then try again.")
+    }
+}

@@ -1,0 +1,161 @@
+//! A change as data. Plans are stored, so a new field needs a default.
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::{Args, Job, Place, Time};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Effect {
+    Read,
+    Change,
+    Destroy,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Plan {
+    /// In the imperative, such as "Resume node02": it labels the button.
+    pub title: String,
+    pub targets: Vec<Target>,
+    /// What was asked for but needs nothing or is gone, one sentence each.
+    pub left_out: Vec<String>,
+    /// The reason for planned work. It stands in for a cause.
+    pub reason: Option<String>,
+}
+
+impl Plan {
+    pub fn hash(&self) -> String {
+        let targets = serde_json::to_vec(&(&self.targets, &self.reason)).expect("a plan is plain data");
+        hex::encode(Sha256::digest(targets))
+    }
+
+    /// True if this plan does nothing that `confirmed` did not show.
+    pub fn is_within(&self, confirmed: &Plan) -> bool {
+        let shown: std::collections::HashMap<_, _> = confirmed.targets.iter().map(|t| (&t.key, t)).collect();
+        self.targets.iter().all(|target| shown.get(&target.key) == Some(&target))
+    }
+
+    pub fn nodes(&self) -> Vec<String> {
+        let nodes = self.targets.iter().flat_map(|target| target.nodes.iter().cloned());
+        std::collections::BTreeSet::from_iter(nodes).into_iter().collect()
+    }
+}
+
+/// One node, job or process. Every field must hold still while nothing that matters changes,
+/// because a difference in any of them asks the operator again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Target {
+    /// The node's name or the job's id.
+    pub key: String,
+    pub label: String,
+    pub commands: Commands,
+    /// The nodes that the incident must hold.
+    #[serde(default)]
+    pub nodes: Vec<String>,
+    #[serde(default)]
+    pub loss: Vec<Loss>,
+    #[serde(default)]
+    pub needs: Vec<Need>,
+    #[serde(default)]
+    pub service: Service,
+    /// Enters the register.
+    #[serde(default)]
+    pub temporary: Option<Temporary>,
+    /// The kind of register entry that this closes on its nodes.
+    #[serde(default)]
+    pub lifts: Option<String>,
+    #[serde(default)]
+    pub warnings: Vec<String>,
+}
+
+impl Target {
+    pub fn new(key: impl ToString, label: impl Into<String>, commands: Commands) -> Self {
+        Self {
+            key: key.to_string(),
+            label: label.into(),
+            commands,
+            nodes: Vec::new(),
+            loss: Vec::new(),
+            needs: Vec::new(),
+            service: Service::Unchanged,
+            temporary: None,
+            lifts: None,
+            warnings: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Commands {
+    pub place: Place,
+    /// Runs just before the command, and succeeds only if the target is still the one confirmed.
+    pub guard: String,
+    pub command: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Service {
+    #[default]
+    Unchanged,
+    TakesOut,
+    PutsBack,
+}
+
+/// A job whose work is thrown away.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Loss {
+    pub job: String,
+    pub name: String,
+    pub owner: String,
+    pub cores: u32,
+    pub started: Option<Time>,
+}
+
+impl Loss {
+    pub fn of(job: &Job) -> Self {
+        Self {
+            job: job.id.to_string(),
+            name: job.name.clone(),
+            owner: job.owner.clone(),
+            cores: job.cores,
+            started: job.started,
+        }
+    }
+
+    pub fn core_hours(&self, at: Time) -> f64 {
+        let seconds = self.started.map_or(0, |started| (at - started).num_seconds().max(0));
+        f64::from(self.cores) * seconds as f64 / 3600.0
+    }
+}
+
+/// Evidence that must be stored first. The gate gets it by running `probe` with `item` in its
+/// first parameter, and the probe must then list `subject` among those that it covers.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Need {
+    pub probe: String,
+    pub item: String,
+    pub subject: String,
+    pub label: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Temporary {
+    pub kind: String,
+    pub why: String,
+    pub earlier: String,
+    /// The change that undoes it, planned afresh when the time comes.
+    pub undo: String,
+    pub undo_args: Args,
+}
+
+/// What a later read says about one target.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReadBack {
+    pub key: String,
+    pub reached: bool,
+    pub seen: String,
+}

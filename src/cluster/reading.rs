@@ -1,0 +1,180 @@
+//! A question to a host, and its answer.
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use super::{Problem, words};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Place {
+    Head,
+    /// By the scheduler's name for it.
+    Node(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Read {
+    pub place: Place,
+    /// The command line, as the timeline shows it.
+    pub command: String,
+    /// Shell functions and variables that the command needs.
+    pub library: String,
+    pub max_bytes: usize,
+}
+
+impl Read {
+    pub fn at(place: Place, command: impl Into<String>) -> Self {
+        Self { place, command: command.into(), library: String::new(), max_bytes: 1 << 20 }
+    }
+
+    pub fn on_head(command: impl Into<String>) -> Self {
+        Self::at(Place::Head, command)
+    }
+
+    pub fn on_node(node: &str, command: impl Into<String>) -> Self {
+        Self::at(Place::Node(node.into()), command)
+    }
+
+    pub fn using(mut self, library: &str) -> Self {
+        self.library = format!("{}{library}\n", self.library);
+        self
+    }
+
+    /// For answers that grow with the cluster.
+    pub fn large(self) -> Self {
+        Self { max_bytes: 128 << 20, ..self }
+    }
+
+    pub fn script(&self) -> String {
+        format!("{}{}", self.library, self.command)
+    }
+}
+
+/// Every answer that passes through a reader is kept, whole or not.
+#[async_trait]
+pub trait Reader: Send + Sync {
+    async fn read(&self, read: Read) -> Answer;
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Reply {
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+    pub exit_status: Option<i32>,
+    pub trouble: Option<Trouble>,
+}
+
+impl Reply {
+    pub fn failed(trouble: Trouble, words: impl Into<Vec<u8>>) -> Self {
+        Self { stderr: words.into(), trouble: Some(trouble), ..Self::default() }
+    }
+
+    /// The end of stderr, where tools put their verdict.
+    pub fn last_words(&self) -> String {
+        let stderr = words::text(&self.stderr);
+        words::shorten(stderr.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default(), 300)
+    }
+
+    pub fn problem(&self, host: &str) -> Option<Problem> {
+        self.trouble.map(|trouble| trouble.explain(host, &self.last_words()))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Answer {
+    pub evidence: i64,
+    pub host: String,
+    pub command: String,
+    pub reply: Reply,
+}
+
+impl Answer {
+    /// The output of a command that ran to its end, whatever its exit status.
+    pub fn whole(&self) -> Result<String, Problem> {
+        match self.reply.problem(&self.host) {
+            Some(problem) => Err(problem),
+            None => Ok(words::text(&self.reply.stdout)),
+        }
+    }
+
+    /// The output of a command that ran to its end and succeeded.
+    pub fn text(&self) -> Result<String, Problem> {
+        let text = self.whole()?;
+        let next = match self.reply.exit_status {
+            Some(0) => return Ok(text),
+            Some(127) => "If the command is outside the default PATH, add a `setup` line to the cluster's configuration.",
+            _ => "Look at the raw output, then try again.",
+        };
+        let command = self.command.split(' ').next().unwrap_or_default();
+        let said = match self.reply.last_words() {
+            said if said.is_empty() => format!("exit status {}", self.reply.exit_status.unwrap_or_default()),
+            said => said,
+        };
+        Err(Problem::new(format!("{command} failed on {}: {}.", self.host, said.trim_end_matches('.')), next))
+    }
+}
+
+/// Why there is no whole answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Trouble {
+    Unreachable,
+    HostKey,
+    LoginRefused,
+    SudoRefused,
+    ShellFailed,
+    TimedOut,
+    CutOff,
+    TooLong,
+    UnknownHost,
+    ReadOnly,
+    DatabaseAway,
+}
+
+impl Trouble {
+    fn explain(self, host: &str, said: &str) -> Problem {
+        let (what, next) = match self {
+            Self::Unreachable => (
+                format!("{host} cannot be reached over SSH"),
+                "Check that it is powered on and on the network, and that sshd runs.",
+            ),
+            Self::HostKey => (
+                format!("The host key of {host} is unknown or has changed"),
+                "Verify the key's fingerprint at the host's console, then correct known_hosts.",
+            ),
+            Self::LoginRefused => {
+                (format!("{host} refused the SSH login"), "Check the cluster's SSH user and that its key is authorised.")
+            }
+            Self::SudoRefused => (
+                format!("sudo was refused on {host}"),
+                "The SSH account needs sudo without a password and without requiretty.",
+            ),
+            Self::ShellFailed => (
+                format!("The shell on {host} stopped before the command began"),
+                "Check the cluster's `setup` line and the account's login files.",
+            ),
+            Self::TimedOut => (
+                format!("The command on {host} hung and was stopped at its deadline"),
+                "Look for a hung file system or an overloaded daemon. On a slow cluster, raise `read_timeout`.",
+            ),
+            Self::CutOff => (format!("The answer from {host} was cut off"), "The link may have dropped. Try again."),
+            Self::TooLong => (
+                format!("The answer from {host} is over the size limit, so only its start and end were kept"),
+                "Look at the raw output.",
+            ),
+            Self::UnknownHost => (
+                format!("{host} is not a node that the scheduler has named, so it was not contacted"),
+                "Check the name, or sweep the cluster first.",
+            ),
+            Self::ReadOnly => {
+                ("This cluster is read-only".into(), "Set `allow_changes = true` in its configuration to send changes.")
+            }
+            Self::DatabaseAway => {
+                ("The database is away, so nothing was sent".into(), "The work goes on by itself when it is back.")
+            }
+        };
+        let said = said.trim_end_matches('.');
+        Problem::new(if said.is_empty() { format!("{what}.") } else { format!("{what} ({said}).") }, next)
+    }
+}

@@ -1,0 +1,56 @@
+//! What each scheduler supplies, so that the operations they share are written once.
+
+use async_trait::async_trait;
+
+use super::{Commands, Context, Finding, Job, JobId, JobRecord, Node, Operation, Problem};
+
+/// The whole cluster at one moment.
+#[derive(Debug, Default)]
+pub struct Survey {
+    pub nodes: Vec<Node>,
+    pub jobs: Vec<Job>,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Clone, Copy)]
+pub enum JobFilter<'a> {
+    OnNodes(&'a [String]),
+    Ids(&'a [JobId]),
+}
+
+/// The ways to take a job off its nodes. Each destroys its processes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+pub enum Ending {
+    Cancel,
+    Requeue,
+}
+
+#[async_trait]
+pub trait Scheduler: Sync {
+    fn name(&self) -> &'static str;
+    /// The name as people write it.
+    fn title(&self) -> &'static str;
+    /// The operations that only this scheduler has.
+    fn operations(&self) -> &'static [Operation];
+    /// The shell functions that its guards and commands call.
+    fn library(&self) -> &'static str;
+
+    async fn version(&self, cx: Context<'_>) -> Result<String, Problem>;
+    /// Takes a fixed number of commands, however large the cluster.
+    async fn survey(&self, cx: Context<'_>) -> Result<Survey, Problem>;
+    /// Exactly the named nodes. A name that the scheduler lacks is a problem.
+    async fn nodes(&self, cx: Context<'_>, names: &[String]) -> Result<Vec<Node>, Problem>;
+    /// What the node's own state says is wrong with it.
+    fn finding(&self, node: &Node) -> Option<Finding>;
+    /// Jobs that have not ended.
+    async fn jobs(&self, cx: Context<'_>, filter: JobFilter<'_>) -> Result<Vec<Job>, Problem>;
+    /// Stores the jobs' full records in one batch.
+    async fn job_records(&self, cx: Context<'_>, jobs: &[Job]) -> Result<Vec<JobRecord>, Problem>;
+    /// The pids on `node` that the scheduler counts as each job's. Their descendants are the job's too.
+    async fn job_pids(&self, cx: Context<'_>, node: &str, jobs: &[Job]) -> Result<Vec<(JobId, u32)>, Problem>;
+
+    fn drain(&self, node: &Node, reason: &str) -> Result<Commands, Problem>;
+    fn resume(&self, node: &Node) -> Result<Commands, Problem>;
+    fn end_job(&self, job: &Job, how: Ending) -> Result<Commands, Problem>;
+}

@@ -1,0 +1,154 @@
+//! The configuration file. `docs/configuration.md` is its manual.
+
+mod file;
+mod values;
+
+use std::{
+    io::Read,
+    ops::Range,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, anyhow, ensure};
+use lettre::message::Mailbox;
+use serde::Deserialize;
+
+use crate::cluster::{Host, Settings, words};
+
+const MAX_BYTES: u64 = 1 << 20;
+
+#[derive(Debug, Default)]
+pub struct Config {
+    pub site: Site,
+    pub clusters: Vec<ClusterConfig>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Site {
+    pub name: Option<String>,
+    /// Where people reach the service.
+    #[serde(deserialize_with = "values::web_address")]
+    pub url: Option<url::Url>,
+    #[serde(deserialize_with = "values::parsed")]
+    pub mail_from: Option<Mailbox>,
+    #[serde(deserialize_with = "values::parsed")]
+    pub mail_to: Option<Mailbox>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ClusterConfig {
+    pub name: String,
+    pub scheduler: String,
+    pub head: Host,
+    pub setup: Option<String>,
+    pub ssh: SshConfig,
+    pub settings: Settings,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct SshConfig {
+    pub user: Option<String>,
+    pub sudo: bool,
+    pub route: Route,
+    pub config_file: Option<PathBuf>,
+    pub identity_file: Option<PathBuf>,
+    pub known_hosts_file: Option<PathBuf>,
+}
+
+/// How the service reaches a compute node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+pub enum Route {
+    #[default]
+    Direct,
+    Jump,
+    ViaHead,
+}
+
+/// What is wrong, and where in the text.
+struct Mistake {
+    span: Option<Range<usize>>,
+    message: String,
+}
+
+impl Config {
+    pub fn load(path: &Path, schedulers: &[&str]) -> anyhow::Result<Self> {
+        let mut text = String::new();
+        std::fs::File::open(path)
+            .and_then(|file| file.take(MAX_BYTES + 1).read_to_string(&mut text))
+            .with_context(|| format!("cannot read {} as UTF-8 text", path.display()))?;
+        ensure!(text.len() as u64 <= MAX_BYTES, "{} is larger than 1 MiB", path.display());
+        let path = std::path::absolute(path)?;
+        Self::parse(&text, path.parent().unwrap_or(&path), schedulers).map_err(|Mistake { span, message }| {
+            let line = text[..span.map_or(0, |span| span.start)].matches('\n').count();
+            let shown = words::shorten(text.lines().nth(line).unwrap_or_default(), 100);
+            anyhow!("{}:{}: {message}\n    {shown}", path.display(), line + 1)
+        })
+    }
+
+    fn parse(text: &str, folder: &Path, schedulers: &[&str]) -> Result<Self, Mistake> {
+        let file: file::File = toml::from_str(text)
+            .map_err(|error| Mistake { span: error.span(), message: with_hint(error.message()) })?;
+        let clusters = file.clusters.into_iter().map(|(name, cluster)| cluster.check(name, folder, schedulers));
+        Ok(Self { site: file.site, clusters: clusters.collect::<Result<_, _>>()? })
+    }
+}
+
+/// serde quotes the unknown key first, and then the known ones.
+fn with_hint(message: &str) -> String {
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    let hint = quoted.next().filter(|_| message.starts_with("unknown")).and_then(|key| words::suggest(key, quoted));
+    format!("{message}. {}", hint.as_deref().unwrap_or("See docs/configuration.md."))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    const CLUSTER: &str = "[clusters.a]\nscheduler = \"slurm\"\nhead = \"head\"\n";
+
+    fn load(text: &str) -> anyhow::Result<Config> {
+        let file = tempfile::NamedTempFile::with_suffix(".toml").unwrap();
+        std::fs::write(&file, text).unwrap();
+        Config::load(file.path(), &["slurm"])
+    }
+
+    #[test]
+    fn a_new_cluster_is_read_only() {
+        assert!(!load(CLUSTER).unwrap().clusters[0].settings.allow_changes);
+    }
+
+    #[test]
+    fn a_file_saved_on_windows_reads_the_same() {
+        let text = "\u{feff}[clusters.a]\r\nscheduler = \" Slurm\"\r\nhead = \"head \"\r\nsweep_every = \"5 Min\"\r\n\
+                    timezone = \"america/chicago\"\r\nssh.route = \"Via-Head\"\r\n";
+        let cluster = load(text).unwrap().clusters.remove(0);
+        assert_eq!((cluster.scheduler.as_str(), cluster.head.as_str()), ("slurm", "head"));
+        assert_eq!(cluster.settings.sweep_every, Duration::from_mins(5));
+        assert_eq!(cluster.settings.timezone, chrono_tz::America::Chicago);
+        assert_eq!(cluster.ssh.route, Route::ViaHead);
+    }
+
+    #[test]
+    fn a_mistake_is_refused_with_its_line_and_a_hint() {
+        for (line, hint) in [
+            ("alow_changes = true", "Did you mean `allow_changes`?"),
+            ("allow_changes = \"yes\"", "expected a boolean"),
+            ("sweep_every = \"0s\"", "between 1s and"),
+            ("sweep_every = 30", "such as \"30s\""),
+            ("timezone = \"Mars\"", "such as \"America/Chicago\""),
+            ("ssh.route = \"tunnel\"", "direct, jump, via-head"),
+            ("ssh.user = \"a b\"", "not an account name"),
+            ("ssh.identity_file = \"/no/such/key\"", "/no/such/key"),
+            ("max_nodes_out = 0", "nonzero"),
+        ] {
+            let message = load(&format!("{CLUSTER}{line}\n")).unwrap_err().to_string();
+            assert!(message.contains(".toml:4: ") && message.contains(hint), "{message}");
+        }
+        let message = load(&CLUSTER.replace("slurm", "slrum")).unwrap_err().to_string();
+        assert!(message.contains(".toml:2: ") && message.contains("slurm"), "{message}");
+    }
+}
