@@ -27,7 +27,7 @@ check_host() {
 wait_until() {
     local limit=$1 what=$2 start=$SECONDS
     shift 2
-    until "$@" </dev/null >/dev/null 2>&1; do
+    until ("$@") </dev/null >/dev/null 2>&1; do
         ((SECONDS - start < limit)) || die "waited $limit s in vain until $what"
         # Quick at first, then sparing: many labs may be waiting at once.
         if ((SECONDS - start < 4)); then sleep 0.1; else sleep 0.5; fi

@@ -1,0 +1,67 @@
+//! Opens PostgreSQL and brings its schema up to date.
+
+mod private;
+
+use std::{path::Path, time::Duration};
+
+use anyhow::Context;
+use private::PrivateServer;
+use sqlx::{
+    PgPool,
+    postgres::{PgConnectOptions, PgPoolOptions},
+};
+
+pub struct Database {
+    pub pool: PgPool,
+    private: Option<PrivateServer>,
+}
+
+impl Database {
+    /// Without a URL, uses the private server in `data_dir`, and starts it if need be.
+    pub async fn open(url: Option<&str>, data_dir: &Path) -> anyhow::Result<Self> {
+        let (options, private) = match url.map(str::trim).filter(|url| !url.is_empty()) {
+            Some(url) => (url.parse::<PgConnectOptions>().context("DATABASE_URL is not a PostgreSQL URL")?, None),
+            None => {
+                let server = PrivateServer::open(data_dir).await?;
+                (server.connect_options(), Some(server))
+            }
+        };
+        let pool = PgPoolOptions::new()
+            .max_connections(16)
+            .acquire_timeout(Duration::from_secs(5))
+            // An instance frozen inside a transaction would otherwise hold its incident for ever.
+            .after_connect(|connection, _| {
+                Box::pin(async move {
+                    let settings = "SET idle_in_transaction_session_timeout = '20s'; SET client_min_messages = warning";
+                    sqlx::raw_sql(settings).execute(connection).await.map(drop)
+                })
+            })
+            .connect_lazy_with(options);
+        let database = Self { pool, private };
+        match sqlx::migrate!().run(&database.pool).await {
+            Ok(()) => Ok(database),
+            Err(error) => {
+                database.close().await;
+                Err(error).context("cannot open the database; check that PostgreSQL runs and that DATABASE_URL is right")
+            }
+        }
+    }
+
+    /// Starts the private server again if it has stopped.
+    pub async fn revive(&self) -> anyhow::Result<()> {
+        match &self.private {
+            Some(server) => server.start().await,
+            None => Ok(()),
+        }
+    }
+
+    /// Also stops the private server, unless another process still uses it.
+    pub async fn close(self) {
+        let _ = tokio::time::timeout(Duration::from_secs(5), self.pool.close()).await;
+        if let Some(server) = self.private
+            && let Err(error) = server.leave().await
+        {
+            tracing::warn!("the private PostgreSQL did not stop: {error:#}");
+        }
+    }
+}

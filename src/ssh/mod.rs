@@ -1,0 +1,126 @@
+//! The one door to the clusters.
+
+mod attempt;
+mod frame;
+mod pool;
+
+use std::time::Duration;
+
+pub use attempt::{AttemptId, Progress, TICKET_LIFE};
+use frame::{Capture, Frame};
+use openssh::Stdio;
+use pool::{Connection, Pool};
+use tokio::{io::AsyncWriteExt, time::Instant};
+
+use crate::{
+    cluster::{Host, Reply, Trouble, words},
+    config::{ClusterConfig, Route},
+};
+
+/// The remote deadline fires first, because only it can end the remote processes.
+const LOCAL_GRACE: Duration = Duration::from_secs(2);
+
+pub struct Ssh {
+    cluster: ClusterConfig,
+    pool: Pool,
+}
+
+impl Ssh {
+    pub fn new(cluster: &ClusterConfig) -> std::io::Result<Self> {
+        Ok(Self { cluster: cluster.clone(), pool: Pool::new(cluster)? })
+    }
+
+    /// Runs a script that changes nothing. It may be run twice.
+    pub async fn read(&self, host: &Host, script: &str, max_bytes: usize) -> Reply {
+        match self.run(host, script, max_bytes).await {
+            // A kept connection dies unnoticed when its host reboots.
+            (_, Link::Stale) => self.run(host, script, max_bytes).await.0,
+            (reply, Link::Sound) => reply,
+        }
+    }
+
+    pub async fn close_idle(&self) {
+        self.pool.close_idle(pool::IDLE_LIMIT).await;
+    }
+
+    pub async fn close(&self) {
+        self.pool.close_idle(Duration::ZERO).await;
+    }
+
+    async fn run(&self, host: &Host, script: &str, max_bytes: usize) -> (Reply, Link) {
+        let via_head = self.cluster.ssh.route == Route::ViaHead && *host != self.cluster.head;
+        let connection = match self.pool.connect(if via_head { &self.cluster.head } else { host }).await {
+            Ok(connection) => connection,
+            Err(said) => return (Reply::failed(refusal(&said).unwrap_or(Trouble::Unreachable), said), Link::Sound),
+        };
+        let frame = Frame::new();
+        let script = frame.wrap(self.cluster.setup.as_deref(), script);
+        let (mut stdout, mut stderr) = (frame.capture(max_bytes), frame.capture(64 << 10));
+        let limit = self.cluster.settings.read_timeout;
+        let started = Instant::now();
+        let exchange = exchange(&connection, self.command(via_head.then_some(host)), &script, &mut stdout, &mut stderr);
+        let _ = tokio::time::timeout(limit + LOCAL_GRACE, exchange).await;
+
+        let began = stdout.began();
+        let mut reply = frame::reply(stdout, stderr);
+        if reply.trouble == Some(Trouble::CutOff) {
+            let refusal = if began { None } else { refusal(&words::text(&reply.stderr)) };
+            let overdue = (started.elapsed() >= limit).then_some(Trouble::TimedOut);
+            let shell = (!began && !reply.stderr.is_empty()).then_some(Trouble::ShellFailed);
+            reply.trouble = refusal.or(overdue).or(shell).or(reply.trouble);
+        }
+        let silent = !began && matches!(reply.trouble, Some(Trouble::CutOff | Trouble::TimedOut));
+        let link = if silent && connection.was_kept() { Link::Stale } else { Link::Sound };
+        if silent {
+            connection.discard().await;
+        }
+        (reply, link)
+    }
+
+    /// Plain words only, so that a csh login shell reads it as sh would.
+    fn command(&self, onward: Option<&Host>) -> String {
+        let sudo = if self.cluster.ssh.sudo { "sudo -n " } else { "" };
+        let timeout = format!("timeout -s KILL {}", self.cluster.settings.read_timeout.as_secs_f64());
+        let options = "-T -o BatchMode=yes -o StrictHostKeyChecking=yes -o ConnectTimeout=10 -o LogLevel=ERROR";
+        match onward {
+            Some(node) => format!("{sudo}{timeout} ssh {options} -- {node} {timeout} sh -s"),
+            None => format!("{sudo}{timeout} sh -s"),
+        }
+    }
+}
+
+enum Link {
+    Sound,
+    Stale,
+}
+
+/// What went wrong is judged from what the captures hold, so the error carries nothing.
+async fn exchange(
+    connection: &Connection,
+    command: String,
+    script: &str,
+    stdout: &mut Capture,
+    stderr: &mut Capture,
+) -> Option<()> {
+    let mut command = connection.session().raw_command(command);
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().await.ok()?;
+    let (mut input, output, errors) = (child.stdin().take()?, child.stdout().take()?, child.stderr().take()?);
+    let send = async move { input.write_all(script.as_bytes()).await };
+    let _ = tokio::join!(send, stdout.fill(output), stderr.fill(errors));
+    // Waiting frees sshd's session slot, but a stuck process may hold the channel for ever.
+    tokio::time::timeout(Duration::from_millis(250), child.wait()).await.ok()?.ok().map(drop)
+}
+
+/// Reads why ssh or sudo gave up. Only for text from before the command began.
+fn refusal(said: &str) -> Option<Trouble> {
+    let has = |signs: &[&str]| signs.iter().any(|sign| said.contains(sign));
+    if has(&["Host key verification failed", "HOST IDENTIFICATION HAS CHANGED"]) {
+        Some(Trouble::HostKey)
+    } else if has(&["Permission denied (", "Too many authentication failures"]) {
+        Some(Trouble::LoginRefused)
+    } else if has(&["sudo:", "sudoers", "is not allowed to execute"]) {
+        Some(Trouble::SudoRefused)
+    } else {
+        has(&["ssh: ", "Connection closed", "Connection reset", "Connection timed out"]).then_some(Trouble::Unreachable)
+    }
+}

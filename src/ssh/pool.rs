@@ -1,0 +1,187 @@
+//! Kept connections, one for each host.
+
+use std::{
+    collections::HashMap,
+    fmt::Write,
+    num::NonZeroUsize,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use openssh::{ControlPersist, KnownHosts, Session, SessionBuilder};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::{
+    cluster::Host,
+    config::{ClusterConfig, Route},
+};
+
+pub const IDLE_LIMIT: Duration = Duration::from_mins(3);
+/// A master ends itself after this long unused, in case the service was killed.
+const ORPHAN_SECONDS: NonZeroUsize = NonZeroUsize::new(240).unwrap();
+const MAX_CONNECTIONS: usize = 256;
+/// sshd allows 10 sessions on a connection, and drops handshakes above 10 at once.
+const MAX_SESSIONS: usize = 8;
+const MAX_HANDSHAKES: usize = 8;
+const CONNECT_LIMIT: Duration = Duration::from_secs(30);
+
+pub struct Pool {
+    folder: tempfile::TempDir,
+    slots: Mutex<HashMap<Host, (Arc<Slot>, Instant)>>,
+    head: Host,
+    handshakes: Semaphore,
+}
+
+struct Slot {
+    session: tokio::sync::Mutex<Kept>,
+    turns: Arc<Semaphore>,
+}
+
+#[derive(Default)]
+enum Kept {
+    #[default]
+    Nothing,
+    Session(Arc<Session>),
+    Failure(Instant, String),
+}
+
+pub struct Connection {
+    slot: Arc<Slot>,
+    session: Arc<Session>,
+    kept: bool,
+    _turn: OwnedSemaphorePermit,
+}
+
+impl Pool {
+    pub fn new(cluster: &ClusterConfig) -> std::io::Result<Self> {
+        // Not TMPDIR: a control socket's path must be short.
+        let folder = tempfile::Builder::new().prefix("nodetriage-").tempdir_in("/tmp")?;
+        std::fs::write(folder.path().join("config"), ssh_config(cluster))?;
+        Ok(Self { folder, slots: Mutex::default(), head: cluster.head.clone(), handshakes: Semaphore::new(MAX_HANDSHAKES) })
+    }
+
+    /// The error is what ssh said.
+    pub async fn connect(&self, host: &Host) -> Result<Connection, String> {
+        let asked = Instant::now();
+        let (slot, evicted) = self.slot(host);
+        close(evicted).await;
+        let turn = slot.turns.clone().acquire_owned().await.expect("the semaphore is never closed");
+        let mut kept = slot.session.lock().await;
+        let (session, was_kept) = match &*kept {
+            Kept::Session(session) => (session.clone(), true),
+            // Those who queued behind a failed handshake share its verdict, and not its wait.
+            Kept::Failure(at, said) if *at > asked => return Err(said.clone()),
+            _ => {
+                let opened = self.open(host).await;
+                let session = opened.inspect_err(|said| *kept = Kept::Failure(Instant::now(), said.clone()))?;
+                *kept = Kept::Session(session.clone());
+                (session, false)
+            }
+        };
+        drop(kept);
+        Ok(Connection { slot, session, kept: was_kept, _turn: turn })
+    }
+
+    pub async fn close_idle(&self, limit: Duration) {
+        let idle: Vec<_> = {
+            let mut slots = self.slots.lock().expect("no holder panics");
+            slots.extract_if(|_, (slot, used)| Arc::strong_count(slot) == 1 && used.elapsed() >= limit).collect()
+        };
+        futures_util::future::join_all(idle.into_iter().map(|(_, (slot, _))| close(Some(slot)))).await;
+    }
+
+    /// Also returns the slot that had to make room.
+    fn slot(&self, host: &Host) -> (Arc<Slot>, Option<Arc<Slot>>) {
+        let mut slots = self.slots.lock().expect("no holder panics");
+        let mut evicted = None;
+        if slots.len() >= MAX_CONNECTIONS && !slots.contains_key(host) {
+            let unused = slots.iter().filter(|(_, (slot, _))| Arc::strong_count(slot) == 1);
+            let oldest = unused.min_by_key(|(_, (_, used))| *used).map(|(host, _)| host.clone());
+            evicted = oldest.and_then(|host| slots.remove(&host)).map(|(slot, _)| slot);
+        }
+        let (slot, used) = slots.entry(host.clone()).or_insert_with(|| {
+            (Arc::new(Slot { session: Default::default(), turns: Arc::new(Semaphore::new(MAX_SESSIONS)) }), Instant::now())
+        });
+        *used = Instant::now();
+        (slot.clone(), evicted)
+    }
+
+    async fn open(&self, host: &Host) -> Result<Arc<Session>, String> {
+        // The head never waits behind dead nodes.
+        let _handshake = if *host == self.head { None } else { self.handshakes.acquire().await.ok() };
+        let mut builder = SessionBuilder::default();
+        builder
+            .known_hosts_check(KnownHosts::Strict)
+            .config_file(self.folder.path().join("config"))
+            .control_directory(self.folder.path())
+            .control_persist(ControlPersist::IdleFor(ORPHAN_SECONDS));
+        match tokio::time::timeout(CONNECT_LIMIT, builder.connect_mux(host.as_str())).await {
+            Ok(Ok(session)) => Ok(Arc::new(session)),
+            Ok(Err(error)) => Err(std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string)),
+            Err(_) => Err("the login did not finish in time".into()),
+        }
+    }
+}
+
+impl Connection {
+    pub fn session(&self) -> &Session {
+        &self.session
+    }
+
+    pub fn was_kept(&self) -> bool {
+        self.kept
+    }
+
+    pub async fn discard(self) {
+        let mut kept = self.slot.session.lock().await;
+        if matches!(&*kept, Kept::Session(session) if Arc::ptr_eq(session, &self.session)) {
+            *kept = Kept::Nothing;
+        }
+        drop(kept);
+        close_session(self.session).await;
+    }
+}
+
+async fn close(slot: Option<Arc<Slot>>) {
+    if let Some(slot) = slot
+        && let Kept::Session(session) = std::mem::take(&mut *slot.session.lock().await)
+    {
+        close_session(session).await;
+    }
+}
+
+/// Dropping a session would block the thread.
+async fn close_session(session: Arc<Session>) {
+    if let Some(session) = Arc::into_inner(session) {
+        let _ = session.close().await;
+    }
+}
+
+/// A file, because options on the command line do not reach a jump hop. ssh takes the first value
+/// that it finds, so these come before the site's.
+fn ssh_config(cluster: &ClusterConfig) -> String {
+    let ssh = &cluster.ssh;
+    let mut text = String::new();
+    if ssh.route == Route::Jump {
+        let _ = writeln!(text, "Host * !{0}\nProxyJump {0}", cluster.head);
+    }
+    text.push_str(
+        "Host *\nStrictHostKeyChecking yes\nBatchMode yes\nConnectTimeout 10\nServerAliveInterval 5\n\
+         ServerAliveCountMax 3\nControlMaster no\nControlPath none\nRequestTTY no\nRemoteCommand none\n\
+         ForwardX11 no\nLogLevel ERROR\n",
+    );
+    if let Some(user) = &ssh.user {
+        let _ = writeln!(text, "User {user}");
+    }
+    if let Some(file) = &ssh.identity_file {
+        let _ = writeln!(text, "IdentityFile \"{}\"\nIdentitiesOnly yes", file.display());
+    }
+    if let Some(file) = &ssh.known_hosts_file {
+        let _ = writeln!(text, "UserKnownHostsFile \"{}\"", file.display());
+    }
+    let _ = match &ssh.config_file {
+        Some(file) => writeln!(text, "Include \"{}\"", file.display()),
+        None => writeln!(text, "Include ~/.ssh/config /etc/ssh/ssh_config"),
+    };
+    text
+}
