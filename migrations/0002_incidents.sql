@@ -36,7 +36,6 @@ CREATE TABLE incidents (
     -- Set when a sweep opened it: later findings with the same kind and signature join it.
     signature text,
     title text NOT NULL,
-    status text NOT NULL DEFAULT 'open',
     severity text NOT NULL,
     nodes text[] NOT NULL,
     jobs text[] NOT NULL,
@@ -57,7 +56,7 @@ CREATE TABLE incidents (
     chain_length integer NOT NULL DEFAULT 0,
     chain_head text NOT NULL DEFAULT ''
 );
-CREATE INDEX ON incidents (cluster) WHERE status <> 'resolved';
+CREATE INDEX ON incidents (cluster) WHERE resolved_at IS NULL;
 CREATE INDEX ON incidents USING gin (nodes);
 
 CREATE TABLE findings (

@@ -1,5 +1,22 @@
-//! Accounts, sessions and API tokens.
+//! Local accounts, sessions and API tokens.
 
+pub mod accounts;
+mod password;
 mod role;
+pub mod sessions;
+pub mod tokens;
 
 pub use role::{Actor, Role};
+use sha2::{Digest, Sha256};
+
+/// The name under which the service's own work is recorded. No account may have it.
+pub const SERVICE: &str = "nodetriage";
+
+fn new_secret() -> String {
+    hex::encode(rand::random::<[u8; 32]>())
+}
+
+/// A fast hash is enough: the secrets are random, so there is nothing to guess from.
+fn hash_secret(secret: &str) -> String {
+    hex::encode(Sha256::digest(secret))
+}

@@ -1,0 +1,79 @@
+use sqlx::PgConnection;
+
+use super::{Role, SERVICE, password};
+use crate::{
+    cluster::words,
+    error::{Error, Result},
+};
+
+#[derive(sqlx::FromRow)]
+pub struct Account {
+    pub name: String,
+    pub role: Role,
+    pub disabled: bool,
+}
+
+pub enum Edit<'a> {
+    Password(&'a str),
+    Role(Role),
+    Disabled(bool),
+}
+
+pub(super) fn normal_name(typed: &str) -> String {
+    words::shorten(&typed.to_lowercase(), 65)
+}
+
+pub async fn add(db: &mut PgConnection, name: &str, role: Role, password: &str, origin: &str) -> Result<()> {
+    let name = normal_name(name);
+    let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "._-@".contains(c));
+    if name.is_empty() || name.len() > 64 || !plain || name == SERVICE {
+        return Err(Error::invalid(format!("A name has up to 64 letters, digits and . _ - @, and is not {SERVICE}.")));
+    }
+    let query = sqlx::query("INSERT INTO users (name, role, password_hash) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
+    if query.bind(&name).bind(role).bind(password::hash(password).await?).execute(&mut *db).await?.rows_affected() == 0 {
+        return Err(Error::conflict(format!("There is already an account named {name}.")));
+    }
+    Ok(record(db, &name, &format!("added as {role}"), origin).await?)
+}
+
+/// Also signs the account out everywhere.
+pub async fn edit(db: &mut PgConnection, name: &str, edit: Edit<'_>, origin: &str) -> Result<()> {
+    let name = normal_name(name);
+    let (query, event) = match edit {
+        Edit::Password(password) => (
+            sqlx::query("UPDATE users SET password_hash = $1 WHERE name = $2").bind(password::hash(password).await?),
+            "password changed".into(),
+        ),
+        Edit::Role(role) => (sqlx::query("UPDATE users SET role = $1 WHERE name = $2").bind(role), format!("made {role}")),
+        Edit::Disabled(disabled) => (
+            sqlx::query("UPDATE users SET disabled = $1 WHERE name = $2").bind(disabled),
+            if disabled { "disabled" } else { "enabled" }.into(),
+        ),
+    };
+    if query.bind(&name).execute(&mut *db).await?.rows_affected() == 0 {
+        return Err(Error::NotFound("account"));
+    }
+    sqlx::query("DELETE FROM sessions WHERE user_name = $1").bind(&name).execute(&mut *db).await?;
+    Ok(record(db, &name, &event, origin).await?)
+}
+
+pub async fn list(db: &mut PgConnection) -> sqlx::Result<Vec<Account>> {
+    sqlx::query_as("SELECT name, role, disabled FROM users ORDER BY name").fetch_all(db).await
+}
+
+/// The names of those who can work on an incident.
+pub async fn colleagues(db: &mut PgConnection) -> sqlx::Result<Vec<String>> {
+    let able = list(db).await?.into_iter().filter(|account| account.role >= Role::Operator && !account.disabled);
+    Ok(able.map(|account| account.name).collect())
+}
+
+pub async fn colleague(db: &mut PgConnection, typed: &str) -> Result<String> {
+    let name = normal_name(typed);
+    let known = colleagues(db).await?.contains(&name);
+    if known { Ok(name) } else { Err(Error::invalid(format!("No operator is named {name}."))) }
+}
+
+pub(super) async fn record(db: &mut PgConnection, name: &str, event: &str, origin: &str) -> sqlx::Result<()> {
+    let query = sqlx::query("INSERT INTO account_events (user_name, event, origin) VALUES ($1, $2, $3)");
+    query.bind(name).bind(event).bind(origin).execute(db).await.map(drop)
+}

@@ -1,0 +1,68 @@
+use std::time::Duration;
+
+use sqlx::{PgConnection, PgPool};
+
+use super::{Actor, accounts::normal_name, hash_secret, new_secret, password};
+use crate::error::{Error, Result};
+
+const LIFE: Duration = Duration::from_hours(12);
+const FAILURE_WINDOW: Duration = Duration::from_mins(10);
+/// The limit for one name is per address, so that a stranger cannot lock an operator out.
+const MAX_FAILURES_FOR_NAME: i64 = 5;
+const MAX_FAILURES_FROM_ADDRESS: i64 = 50;
+
+/// Returns the new session's secret.
+pub async fn sign_in(pool: &PgPool, name: &str, password: &str, address: &str) -> Result<String> {
+    let name = normal_name(name);
+    let attempt = count_attempt(pool, &name, address).await?;
+    let query = sqlx::query_scalar("SELECT password_hash FROM users WHERE name = $1 AND NOT disabled");
+    if !password::matches(password, query.bind(&name).fetch_optional(pool).await?).await {
+        return Err(Error::invalid("The name or the password is wrong."));
+    }
+    let secret = new_secret();
+    sqlx::query(
+        "WITH counted AS (UPDATE account_events SET event = 'signed in' WHERE id = $4),
+              tidied AS (DELETE FROM sessions WHERE expires_at < now())
+         INSERT INTO sessions VALUES ($1, $2, now() + $3)",
+    )
+    .bind(hash_secret(&secret))
+    .bind(&name)
+    .bind(LIFE)
+    .bind(attempt)
+    .execute(pool)
+    .await?;
+    Ok(secret)
+}
+
+/// Counts as a failure from the start, so that guesses sent at once cannot outrun the limit.
+async fn count_attempt(pool: &PgPool, name: &str, address: &str) -> Result<i64> {
+    let mut db = pool.begin().await?;
+    sqlx::query("SELECT pg_advisory_xact_lock(1, hashtext($1))").bind(address).execute(&mut *db).await?;
+    let attempt = sqlx::query_scalar(
+        "INSERT INTO account_events (user_name, event, origin)
+         SELECT $1, 'sign-in failed', $2 FROM account_events
+         WHERE event = 'sign-in failed' AND origin = $2 AND at > now() - $3
+         HAVING count(*) FILTER (WHERE user_name = $1) < $4 AND count(*) < $5 RETURNING id",
+    )
+    .bind(name)
+    .bind(address)
+    .bind(FAILURE_WINDOW)
+    .bind(MAX_FAILURES_FOR_NAME)
+    .bind(MAX_FAILURES_FROM_ADDRESS)
+    .fetch_optional(&mut *db)
+    .await?;
+    db.commit().await?;
+    attempt.ok_or_else(|| Error::TooFast("Too many failed sign-ins. Try again in ten minutes.".into()))
+}
+
+pub async fn actor(db: &mut PgConnection, secret: &str) -> sqlx::Result<Option<Actor>> {
+    let query = sqlx::query_as(
+        "SELECT name, role FROM sessions JOIN users ON name = user_name
+         WHERE secret_hash = $1 AND expires_at > now() AND NOT disabled",
+    );
+    query.bind(hash_secret(secret)).fetch_optional(db).await
+}
+
+pub async fn sign_out(db: &mut PgConnection, secret: &str) -> sqlx::Result<()> {
+    sqlx::query("DELETE FROM sessions WHERE secret_hash = $1").bind(hash_secret(secret)).execute(db).await.map(drop)
+}

@@ -1,0 +1,52 @@
+//! An API token acts as its account, with that account's present role.
+
+use sqlx::PgConnection;
+
+use super::{
+    Actor,
+    accounts::{normal_name, record},
+    hash_secret, new_secret,
+};
+use crate::{
+    cluster::Time,
+    error::{Error, Result},
+    input,
+};
+
+#[derive(sqlx::FromRow)]
+pub struct Token {
+    pub id: i64,
+    pub user_name: String,
+    pub label: String,
+    pub created_at: Time,
+}
+
+/// Returns the secret, which is not stored.
+pub async fn issue(db: &mut PgConnection, name: &str, label: &str, origin: &str) -> Result<String> {
+    let (name, secret) = (normal_name(name), format!("nt_{}", new_secret()));
+    let query = sqlx::query_scalar(
+        "INSERT INTO tokens (secret_hash, user_name, label) SELECT $1, name, $3 FROM users WHERE name = $2 RETURNING id",
+    );
+    let query = query.bind(hash_secret(&secret)).bind(&name).bind(input::line("label", label)?);
+    let id: i64 = query.fetch_optional(&mut *db).await?.ok_or(Error::NotFound("account"))?;
+    record(db, &name, &format!("token {id} issued"), origin).await?;
+    Ok(secret)
+}
+
+pub async fn revoke(db: &mut PgConnection, id: i64, origin: &str) -> Result<()> {
+    let query = sqlx::query_scalar("UPDATE tokens SET revoked_at = now() WHERE id = $1 AND revoked_at IS NULL RETURNING user_name");
+    let name: String = query.bind(id).fetch_optional(&mut *db).await?.ok_or(Error::NotFound("token"))?;
+    Ok(record(db, &name, &format!("token {id} revoked"), origin).await?)
+}
+
+pub async fn list(db: &mut PgConnection) -> sqlx::Result<Vec<Token>> {
+    sqlx::query_as("SELECT * FROM tokens WHERE revoked_at IS NULL ORDER BY id").fetch_all(db).await
+}
+
+pub async fn actor(db: &mut PgConnection, secret: &str) -> sqlx::Result<Option<Actor>> {
+    let query = sqlx::query_as(
+        "SELECT name, role FROM tokens JOIN users ON name = user_name
+         WHERE secret_hash = $1 AND revoked_at IS NULL AND NOT disabled",
+    );
+    query.bind(hash_secret(secret)).fetch_optional(db).await
+}

@@ -1,0 +1,60 @@
+//! Which subjects the stored evidence is about. Only a stored reading can add to this.
+
+use std::{collections::HashMap, time::Duration};
+
+use sqlx::{PgConnection, types::Json};
+
+use crate::cluster::{Need, Outcome, Problem, Time};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Standing {
+    Stored,
+    /// Tried, and the failed attempt is stored.
+    Failed(Problem),
+    /// Never read, or too long ago.
+    Missing,
+}
+
+#[derive(Clone, Debug)]
+pub struct Coverage {
+    pub need: Need,
+    pub standing: Standing,
+    pub reading: Option<(i64, Time)>,
+}
+
+pub(super) async fn record(db: &mut PgConnection, reading: i64, outcome: &Outcome) -> sqlx::Result<()> {
+    let covers = outcome.covers.iter().map(|subject| (subject.as_str(), None));
+    // Collected last, so that one miss outweighs a cover of the same subject.
+    let misses = outcome.misses.iter().map(|(subject, problem)| (subject.as_str(), Some(Json(problem))));
+    let (subjects, problems): (Vec<_>, Vec<_>) = covers.chain(misses).collect::<HashMap<_, _>>().into_iter().unzip();
+    let query = sqlx::query(
+        "INSERT INTO coverage SELECT incident_id, probe, subject, at, id, problem
+         FROM readings, unnest($2::text[], $3::jsonb[]) AS t (subject, problem) WHERE id = $1
+         ON CONFLICT (incident_id, probe, subject)
+         DO UPDATE SET at = excluded.at, reading_id = excluded.reading_id, problem = excluded.problem",
+    );
+    query.bind(reading).bind(subjects).bind(problems).execute(db).await.map(drop)
+}
+
+pub async fn of(db: &mut PgConnection, incident: i64, needs: Vec<Need>, max_age: Duration) -> sqlx::Result<Vec<Coverage>> {
+    let rows: Vec<(String, String, i64, Time, Option<Json<Problem>>)> = sqlx::query_as(
+        "SELECT probe, subject, reading_id, at, problem FROM coverage
+         WHERE incident_id = $1 AND subject = ANY($2) AND at > clock_timestamp() - $3",
+    )
+    .bind(incident)
+    .bind(needs.iter().map(|need| need.subject.as_str()).collect::<Vec<_>>())
+    .bind(max_age)
+    .fetch_all(db)
+    .await?;
+    let fresh: HashMap<_, _> = rows.iter().map(|row| ((&row.0, &row.1), row)).collect();
+    let cover = |need: Need| {
+        let row = fresh.get(&(&need.probe, &need.subject)).copied();
+        let standing = match row {
+            Some((.., None)) => Standing::Stored,
+            Some((.., Some(Json(problem)))) => Standing::Failed(problem.clone()),
+            None => Standing::Missing,
+        };
+        Coverage { standing, reading: row.map(|row| (row.2, row.3)), need: need.clone() }
+    };
+    Ok(needs.into_iter().map(cover).collect())
+}

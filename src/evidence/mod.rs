@@ -1,0 +1,8 @@
+//! Reading from clusters in a way that leaves a record.
+
+pub mod coverage;
+mod reading;
+mod recorder;
+
+pub use reading::{Reading, purge, take_reading};
+pub use recorder::{Recorder, entry_for};

@@ -1,0 +1,89 @@
+//! Running a probe, and storing its evidence together with what it made of it.
+
+use sqlx::{PgConnection, PgPool, types::Json};
+
+use super::{Recorder, coverage};
+use crate::{
+    auth::Actor,
+    cluster::{Args, Outcome, Probe, Problem, Time},
+    error::{Error, Result},
+    fleet::Cluster,
+    incident::{
+        Incident,
+        timeline::{self, Kind, NewEntry},
+    },
+    input,
+};
+
+/// A probe's result that is not yet stored.
+pub struct Reading {
+    pub outcome: Outcome,
+    /// Set if the probe gave up as a whole.
+    pub problem: Option<Problem>,
+    probe: &'static str,
+    entries: Vec<NewEntry>,
+}
+
+pub async fn take_reading(
+    pool: &PgPool,
+    cluster: &Cluster,
+    incident: i64,
+    probe: &dyn Probe,
+    args: &Args,
+) -> sqlx::Result<Reading> {
+    let recorder = Recorder::new(pool, cluster, Some(incident));
+    let result = probe.run(recorder.context(), args).await;
+    let entries = recorder.finish()?;
+    let problem = result.as_ref().err().cloned();
+    let mut outcome = result.unwrap_or_else(Outcome::from);
+    outcome.evidence = entries.iter().filter_map(|entry| Some(entry.reserved?.0)).collect();
+    Ok(Reading { outcome, problem, probe: probe.name(), entries })
+}
+
+impl Reading {
+    /// One transaction holds the bytes and the claim that they cover a subject. Returns the id.
+    pub async fn store(self, db: &mut PgConnection, incident: i64) -> sqlx::Result<i64> {
+        // Evidence is as old as its oldest read.
+        let at: Option<Time> = self.entries.iter().filter_map(|entry| Some(entry.reserved?.1)).min();
+        timeline::add_all(db, incident, self.entries).await?;
+        let id = sqlx::query_scalar(
+            "INSERT INTO readings (incident_id, probe, at, evidence, outcome)
+             VALUES ($1, $2, coalesce($3, now()), $4, $5) RETURNING id",
+        )
+        .bind(incident)
+        .bind(self.probe)
+        .bind(at)
+        .bind(&self.outcome.evidence)
+        .bind(Json(&self.outcome))
+        .fetch_one(&mut *db)
+        .await?;
+        coverage::record(db, id, &self.outcome).await?;
+        if let Some(diagnosis) = &self.outcome.diagnosis {
+            Incident::diagnose(db, incident, diagnosis).await?;
+        }
+        Ok(id)
+    }
+}
+
+/// Deletes an entry's bytes, and the tables that probes made from them. The entry and its hashes stay.
+pub async fn purge(db: &mut PgConnection, incident: &Incident, entry: i64, by: &Actor, reason: &str) -> Result<()> {
+    let reason = input::text("reason", reason)?;
+    let entry = timeline::entry(db, incident.id, entry).await?;
+    let record = NewEntry::new(&by.name, Kind::Purge, format!("Purged the bytes of entry {}: {reason}", entry.id));
+    timeline::add(db, incident.id, NewEntry { refers_to: Some(entry.id), ..record }).await?;
+    let deleted = sqlx::query("DELETE FROM entry_bytes WHERE entry_id = $1").bind(entry.id).execute(&mut *db).await?;
+    if deleted.rows_affected() == 0 {
+        return Err(Error::conflict("This entry has no bytes to purge."));
+    }
+    sqlx::query(
+        "WITH purged AS (
+             UPDATE readings SET outcome = outcome || '{\"blocks\": [{\"warning\": \"Its evidence was purged.\"}]}'
+             WHERE incident_id = $1 AND $2 = ANY(evidence) RETURNING id)
+         DELETE FROM coverage WHERE reading_id IN (SELECT id FROM purged)",
+    )
+    .bind(incident.id)
+    .bind(entry.id)
+    .execute(db)
+    .await?;
+    Ok(())
+}

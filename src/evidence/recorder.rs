@@ -1,0 +1,102 @@
+use std::sync::Mutex;
+
+use async_trait::async_trait;
+use sqlx::PgPool;
+
+use crate::{
+    auth::SERVICE,
+    cluster::{Answer, Context, Host, Place, Read, Reader, Reply, Time, Trouble, words},
+    fleet::Cluster,
+    incident::timeline::{Bytes, Kind, NewEntry},
+};
+
+/// The reader that operations are given. It holds every answer until its owner commits them.
+pub struct Recorder<'a> {
+    pool: &'a PgPool,
+    cluster: &'a Cluster,
+    incident: Option<i64>,
+    entries: Mutex<Vec<NewEntry>>,
+    interruption: Mutex<Option<sqlx::Error>>,
+}
+
+impl<'a> Recorder<'a> {
+    /// Without an incident, a large answer is held only if it failed.
+    pub fn new(pool: &'a PgPool, cluster: &'a Cluster, incident: Option<i64>) -> Self {
+        Self { pool, cluster, incident, entries: Mutex::default(), interruption: Mutex::default() }
+    }
+
+    pub fn context(&self) -> Context<'_> {
+        Context { reader: self, scheduler: self.cluster.scheduler, settings: &self.cluster.settings, incident: self.incident }
+    }
+
+    /// Fails if the database was away for any read: the operation then saw a failure that says
+    /// nothing about the cluster, and its result must be dropped.
+    pub fn finish(self) -> sqlx::Result<Vec<NewEntry>> {
+        match self.interruption.into_inner().expect("no holder panics") {
+            Some(error) => Err(error),
+            None => Ok(self.entries.into_inner().expect("no holder panics")),
+        }
+    }
+
+    /// Takes an entry's id and time, and finds the host. Doing this first means that nothing is
+    /// sent while the database is away, nor to a host that the scheduler has not named.
+    pub async fn reserve(&self, place: &Place) -> sqlx::Result<((i64, Time), Option<Host>)> {
+        let node = match place {
+            Place::Head => None,
+            Place::Node(name) => Some(name),
+        };
+        let (id, at, host): (i64, Time, Option<String>) = sqlx::query_as(
+            "SELECT nextval('entries_id_seq'), now(),
+                    (SELECT coalesce(node->>'host', name) FROM nodes WHERE cluster = $1 AND name = $2)",
+        )
+        .bind(&self.cluster.name)
+        .bind(node)
+        .fetch_one(self.pool)
+        .await?;
+        let host = match node {
+            Some(name) if name != self.cluster.head.as_str() => host.and_then(|host| host.parse().ok()),
+            _ => Some(self.cluster.head.clone()),
+        };
+        Ok(((id, at), host))
+    }
+}
+
+#[async_trait]
+impl Reader for Recorder<'_> {
+    async fn read(&self, read: Read) -> Answer {
+        let name = match &read.place {
+            Place::Head => self.cluster.head.to_string(),
+            Place::Node(name) => name.clone(),
+        };
+        let (reserved, host) = match self.reserve(&read.place).await {
+            Ok(reserved) => reserved,
+            Err(error) => {
+                *self.interruption.lock().expect("no holder panics") = Some(error);
+                let reply = Reply::failed(Trouble::DatabaseAway, "");
+                return Answer { evidence: 0, host: name, command: read.command, reply };
+            }
+        };
+        let script = read.script();
+        let reply = match host {
+            Some(host) => self.cluster.ssh.read(&host, &script, read.max_bytes).await,
+            None => Reply::failed(Trouble::UnknownHost, ""),
+        };
+        if self.incident.is_some() || reply.exit_status != Some(0) || reply.trouble.is_some() || reply.stdout.len() < 1 << 20 {
+            let entry = NewEntry { reserved: Some(reserved), ..entry_for(&name, &read.command, script, reply.clone()) };
+            self.entries.lock().expect("no holder panics").push(entry);
+        }
+        Answer { evidence: reserved.0, host: name, command: read.command, reply }
+    }
+}
+
+pub fn entry_for(host: &str, command: &str, script: String, reply: Reply) -> NewEntry {
+    NewEntry {
+        host: Some(host.into()),
+        // The whole of a long command is in its script.
+        command: Some(if command.len() > 2000 { words::shorten(command, 2000) } else { command.into() }),
+        exit_status: reply.exit_status,
+        trouble: reply.trouble.map(|trouble| trouble.to_string()),
+        bytes: Some(Bytes { stdout: reply.stdout, stderr: reply.stderr, script: script.into_bytes() }),
+        ..NewEntry::new(SERVICE, Kind::Evidence, "")
+    }
+}

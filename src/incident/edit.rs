@@ -1,0 +1,171 @@
+//! What people record about an incident. Each function takes the incident as `lock` returned it.
+
+use chrono::Utc;
+use serde::{Deserialize, Serialize};
+use sqlx::PgConnection;
+use strum::{Display, EnumString, VariantArray};
+
+use super::{
+    Incident, locks,
+    timeline::{self, Kind, NewEntry},
+};
+use crate::{
+    auth::{self, Actor},
+    cluster::Severity,
+    error::{Error, Result},
+    input,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantArray, Serialize, sqlx::Type)]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+#[serde(rename_all = "kebab-case")]
+#[sqlx(type_name = "text", rename_all = "kebab-case")]
+pub enum Category {
+    Hardware,
+    Storage,
+    Network,
+    Software,
+    Configuration,
+    UserJob,
+    Maintenance,
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantArray, Serialize, sqlx::Type)]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+#[serde(rename_all = "kebab-case")]
+#[sqlx(type_name = "text", rename_all = "kebab-case")]
+pub enum Fault {
+    Ours,
+    NotOurs,
+    Unknown,
+}
+
+/// As typed. A field that is left out keeps its value.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Cause {
+    pub cause: Option<String>,
+    pub category: Option<String>,
+    pub fault: Option<String>,
+}
+
+/// As typed. A field that is left out keeps its value, and a blank one is cleared.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Details {
+    pub title: Option<String>,
+    pub owner: Option<String>,
+    pub severity: Option<String>,
+    pub ticket: Option<String>,
+    pub known_until: Option<String>,
+}
+
+impl Incident {
+    pub async fn note(&self, db: &mut PgConnection, by: &Actor, note: &str) -> Result<()> {
+        Ok(timeline::add(db, self.id, NewEntry::new(&by.name, Kind::Note, input::text("note", note)?)).await?)
+    }
+
+    pub async fn record_cause(&mut self, db: &mut PgConnection, by: &Actor, typed: &Cause) -> Result<()> {
+        let cause = input::text("cause", typed.cause.as_deref().or(self.cause.as_deref()).unwrap_or_default())?;
+        let category = filled(&typed.category).map(|typed| input::choice("category", typed)).transpose()?;
+        let category = category.or(self.cause_category).unwrap_or(Category::Other);
+        let fault = filled(&typed.fault).map(|typed| input::choice("fault", typed)).transpose()?.unwrap_or(self.fault);
+        if (Some(&cause), Some(category), fault) == (self.cause.as_ref(), self.cause_category, self.fault) {
+            return Ok(());
+        }
+        sqlx::query("UPDATE incidents SET cause = $2, cause_category = $3, fault = $4 WHERE id = $1")
+            .bind(self.id)
+            .bind(&cause)
+            .bind(category)
+            .bind(fault)
+            .execute(&mut *db)
+            .await?;
+        let summary = format!("Cause ({category}; fault: {fault}): {cause}");
+        (self.cause, self.cause_category, self.fault) = (Some(cause), Some(category), fault);
+        Ok(timeline::add(db, self.id, NewEntry::new(&by.name, Kind::Cause, summary)).await?)
+    }
+
+    pub async fn edit(&self, db: &mut PgConnection, by: &Actor, typed: &Details) -> Result<()> {
+        let mut new = self.clone();
+        if let Some(title) = &typed.title {
+            new.title = input::line("title", title)?;
+        }
+        if typed.owner.as_ref().is_some_and(|owner| Some(owner) != self.owner.as_ref()) {
+            new.owner = match filled(&typed.owner) {
+                Some(owner) => Some(auth::accounts::colleague(db, owner).await?),
+                None => None,
+            };
+        }
+        if let Some(severity) = filled(&typed.severity) {
+            new.severity = input::choice::<Severity>("severity", severity)?;
+        }
+        if let Some(ticket) = &typed.ticket {
+            new.ticket = input::optional_line("ticket", ticket)?;
+        }
+        if typed.known_until.is_some() {
+            new.known_until = filled(&typed.known_until).map(input::date).transpose()?;
+            if new.known_until != self.known_until && new.known_until.is_some_and(|day| day < Utc::now().date_naive()) {
+                return Err(Error::invalid("\"Known until\" must not be in the past."));
+            }
+        }
+        let changes = self.details().into_iter().zip(new.details()).filter(|(old, new)| old != new);
+        let changes: Vec<_> = changes.map(|(_, (name, value))| format!("{name}: {}", value.unwrap_or("none".into()))).collect();
+        if changes.is_empty() {
+            return Ok(());
+        }
+        sqlx::query("UPDATE incidents SET title = $2, owner = $3, severity = $4, ticket = $5, known_until = $6 WHERE id = $1")
+            .bind(self.id)
+            .bind(&new.title)
+            .bind(&new.owner)
+            .bind(new.severity.to_string())
+            .bind(&new.ticket)
+            .bind(new.known_until)
+            .execute(&mut *db)
+            .await?;
+        Ok(timeline::add(db, self.id, NewEntry::new(&by.name, Kind::Status, changes.join("; "))).await?)
+    }
+
+    /// The first person to act on an incident owns it.
+    pub async fn adopt(&self, db: &mut PgConnection, by: &Actor) -> sqlx::Result<()> {
+        let query = sqlx::query("UPDATE incidents SET owner = $2 WHERE id = $1 AND owner IS NULL");
+        query.bind(self.id).bind(&by.name).execute(db).await.map(drop)
+    }
+
+    /// The caller must have ended the incident's runs.
+    pub async fn mark_resolved(&self, db: &mut PgConnection, by: &Actor, resolution: Option<&str>) -> Result<()> {
+        let query = sqlx::query("UPDATE incidents SET resolved_at = now(), resolution = $2 WHERE id = $1");
+        query.bind(self.id).bind(resolution).execute(&mut *db).await?;
+        locks::release(db, self.id).await?;
+        let summary = resolution.map_or("Resolved".into(), |resolution| format!("Resolved: {resolution}"));
+        Ok(timeline::add(db, self.id, NewEntry::new(&by.name, Kind::Status, summary)).await?)
+    }
+
+    pub async fn reopen(&self, db: &mut PgConnection, by: &Actor) -> Result<()> {
+        if self.is_resolved() {
+            let query = sqlx::query("UPDATE incidents SET resolved_at = NULL, resolution = NULL WHERE id = $1");
+            query.bind(self.id).execute(&mut *db).await?;
+            timeline::add(db, self.id, NewEntry::new(&by.name, Kind::Status, "Reopened")).await?;
+        }
+        Ok(())
+    }
+
+    /// The ticket, if it is an address that is safe to link to.
+    pub fn ticket_link(&self) -> Option<url::Url> {
+        url::Url::parse(self.ticket.as_ref()?).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+    }
+
+    fn details(&self) -> [(&'static str, Option<String>); 5] {
+        [
+            ("Title", Some(self.title.clone())),
+            ("Owner", self.owner.clone()),
+            ("Severity", Some(self.severity.to_string())),
+            ("Ticket", self.ticket.clone()),
+            ("Known until", self.known_until.map(|day| day.to_string())),
+        ]
+    }
+}
+
+fn filled(field: &Option<String>) -> Option<&str> {
+    field.as_deref().filter(|text| !text.trim().is_empty())
+}

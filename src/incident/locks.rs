@@ -1,0 +1,34 @@
+//! An incident holds a node from its first change until it is resolved or another takes over.
+
+use sqlx::PgConnection;
+
+#[derive(Clone, Debug, sqlx::FromRow, serde::Serialize)]
+pub struct Holder {
+    pub node: String,
+    pub incident_id: i64,
+    pub title: String,
+    pub owner: Option<String>,
+}
+
+pub async fn holders(db: &mut PgConnection, cluster: &str, nodes: &[String]) -> sqlx::Result<Vec<Holder>> {
+    sqlx::query_as(
+        "SELECT node, incident_id, title, owner FROM locks JOIN incidents ON id = incident_id
+         WHERE locks.cluster = $1 AND node = ANY($2) ORDER BY node",
+    )
+    .bind(cluster)
+    .bind(nodes)
+    .fetch_all(db)
+    .await
+}
+
+pub async fn hold(db: &mut PgConnection, cluster: &str, nodes: &[String], incident: i64) -> sqlx::Result<()> {
+    let query = sqlx::query(
+        "INSERT INTO locks (cluster, node, incident_id) SELECT $1, unnest($2::text[]), $3
+         ON CONFLICT (cluster, node) DO UPDATE SET incident_id = $3, since = now() WHERE locks.incident_id <> $3",
+    );
+    query.bind(cluster).bind(nodes).bind(incident).execute(db).await.map(drop)
+}
+
+pub async fn release(db: &mut PgConnection, incident: i64) -> sqlx::Result<()> {
+    sqlx::query("DELETE FROM locks WHERE incident_id = $1").bind(incident).execute(db).await.map(drop)
+}

@@ -1,0 +1,125 @@
+//! Incidents and their timelines.
+//!
+//! Every transaction that touches an incident's rows first calls `lock`. That one rule orders the
+//! hash chain and rules out deadlocks between workers and people.
+
+mod edit;
+pub mod locks;
+mod search;
+pub mod timeline;
+
+use chrono::{NaiveDate, Utc};
+pub use edit::{Cause, Category, Details, Fault};
+pub use search::{Filter, PAGE_SIZE, search};
+use sqlx::PgConnection;
+use timeline::{Kind, NewEntry};
+
+use crate::{
+    cluster::{Diagnosis, Severity, Time},
+    error::{Error, Result},
+};
+
+#[derive(Clone, Debug, sqlx::FromRow)]
+pub struct Incident {
+    pub id: i64,
+    pub cluster: String,
+    pub scheduler: String,
+    pub kind: String,
+    pub signature: Option<String>,
+    pub title: String,
+    #[sqlx(try_from = "String")]
+    pub severity: Severity,
+    pub nodes: Vec<String>,
+    pub jobs: Vec<String>,
+    pub owner: Option<String>,
+    pub ticket: Option<String>,
+    pub diagnosis: Option<String>,
+    pub suggested_cause: Option<String>,
+    pub cause_category: Option<Category>,
+    pub cause: Option<String>,
+    pub fault: Fault,
+    pub known_until: Option<NaiveDate>,
+    pub resolution: Option<String>,
+    pub opened_by: String,
+    pub opened_at: Time,
+    pub resolved_at: Option<Time>,
+    pub version: i64,
+    pub chain_length: i32,
+    pub chain_head: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, serde::Serialize)]
+#[strum(serialize_all = "lowercase")]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Open,
+    /// Open, but silenced until a date.
+    Known,
+    Resolved,
+}
+
+pub struct NewIncident<'a> {
+    pub cluster: &'a str,
+    pub scheduler: &'a str,
+    pub kind: &'a str,
+    pub signature: Option<&'a str>,
+    pub title: &'a str,
+    pub severity: Severity,
+    pub nodes: &'a [String],
+    pub jobs: &'a [String],
+}
+
+impl Incident {
+    pub async fn open(db: &mut PgConnection, new: NewIncident<'_>, by: &str) -> sqlx::Result<Self> {
+        let incident: Self = sqlx::query_as(
+            "INSERT INTO incidents (cluster, scheduler, kind, signature, title, severity, nodes, jobs, opened_by)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) RETURNING *",
+        )
+        .bind(new.cluster)
+        .bind(new.scheduler)
+        .bind(new.kind)
+        .bind(new.signature)
+        .bind(new.title)
+        .bind(new.severity.to_string())
+        .bind(new.nodes)
+        .bind(new.jobs)
+        .bind(by)
+        .fetch_one(&mut *db)
+        .await?;
+        timeline::add(db, incident.id, NewEntry::new(by, Kind::Status, format!("Opened: {}", new.title))).await?;
+        Ok(incident)
+    }
+
+    pub async fn get(db: &mut PgConnection, id: i64) -> Result<Self> {
+        let query = sqlx::query_as("SELECT * FROM incidents WHERE id = $1").bind(id);
+        query.fetch_optional(db).await?.ok_or(Error::NotFound("incident"))
+    }
+
+    /// Holds the incident until the transaction ends, and tells open pages that it changed.
+    pub async fn lock(db: &mut PgConnection, id: i64) -> Result<Self> {
+        let query = sqlx::query_as("UPDATE incidents SET version = version + 1 WHERE id = $1 RETURNING *").bind(id);
+        query.fetch_optional(db).await?.ok_or(Error::NotFound("incident"))
+    }
+
+    pub async fn unresolved(db: &mut PgConnection, cluster: &str) -> sqlx::Result<Vec<Self>> {
+        let query = sqlx::query_as("SELECT * FROM incidents WHERE cluster = $1 AND resolved_at IS NULL ORDER BY id");
+        query.bind(cluster).fetch_all(db).await
+    }
+
+    pub async fn diagnose(db: &mut PgConnection, id: i64, diagnosis: &Diagnosis) -> sqlx::Result<()> {
+        let query = sqlx::query("UPDATE incidents SET diagnosis = $2, suggested_cause = $3 WHERE id = $1");
+        query.bind(id).bind(&diagnosis.sentence).bind(&diagnosis.cause).execute(db).await.map(drop)
+    }
+
+    pub fn status(&self) -> Status {
+        match (self.resolved_at, self.known_until) {
+            (Some(_), _) => Status::Resolved,
+            (None, Some(until)) if until >= Utc::now().date_naive() => Status::Known,
+            _ => Status::Open,
+        }
+    }
+
+    pub fn is_resolved(&self) -> bool {
+        self.resolved_at.is_some()
+    }
+}

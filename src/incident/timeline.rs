@@ -1,0 +1,209 @@
+//! The append-only record. Each entry's hash covers the hash of the one before it.
+
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+use sqlx::PgConnection;
+
+use crate::{
+    auth::Actor,
+    cluster::{Time, words},
+    error::{Error, Result},
+    input,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, Serialize, sqlx::Type)]
+#[strum(serialize_all = "lowercase")]
+#[serde(rename_all = "lowercase")]
+#[sqlx(type_name = "text", rename_all = "lowercase")]
+pub enum Kind {
+    Status,
+    Finding,
+    Evidence,
+    /// Supplied by a person. It never counts as evidence that a change needs.
+    Attachment,
+    Note,
+    Cause,
+    Run,
+    Confirmation,
+    Waiver,
+    Takeover,
+    Change,
+    Purge,
+}
+
+#[derive(Clone, Debug, Serialize, sqlx::FromRow)]
+pub struct Entry {
+    pub id: i64,
+    pub incident_id: i64,
+    pub position: i32,
+    pub at: Time,
+    pub actor: String,
+    pub kind: Kind,
+    pub summary: String,
+    pub host: Option<String>,
+    pub command: Option<String>,
+    pub exit_status: Option<i32>,
+    pub trouble: Option<String>,
+    /// Of the raw bytes of standard output, or of the attached file.
+    pub sha256: Option<String>,
+    pub stderr_sha256: Option<String>,
+    pub script_sha256: Option<String>,
+    pub refers_to: Option<i64>,
+    pub hash: String,
+}
+
+#[derive(Clone, Debug, Default, sqlx::FromRow)]
+pub struct Bytes {
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+    pub script: Vec<u8>,
+}
+
+pub struct NewEntry {
+    pub actor: String,
+    pub kind: Kind,
+    pub summary: String,
+    /// The id and time that were taken before a command was sent.
+    pub reserved: Option<(i64, Time)>,
+    pub host: Option<String>,
+    pub command: Option<String>,
+    pub exit_status: Option<i32>,
+    pub trouble: Option<String>,
+    pub refers_to: Option<i64>,
+    pub bytes: Option<Bytes>,
+}
+
+impl NewEntry {
+    pub fn new(actor: &str, kind: Kind, summary: impl Into<String>) -> Self {
+        Self {
+            actor: actor.into(),
+            kind,
+            summary: summary.into(),
+            reserved: None,
+            host: None,
+            command: None,
+            exit_status: None,
+            trouble: None,
+            refers_to: None,
+            bytes: None,
+        }
+    }
+}
+
+impl Entry {
+    /// Stored chains depend on this exact list.
+    pub fn hash_after(&self, previous: &str) -> String {
+        let fields = serde_json::json!([
+            previous,
+            self.id,
+            self.incident_id,
+            self.position,
+            self.at.timestamp_micros(),
+            self.actor,
+            self.kind,
+            self.summary,
+            self.host,
+            self.command,
+            self.exit_status,
+            self.trouble,
+            self.sha256,
+            self.stderr_sha256,
+            self.script_sha256,
+            self.refers_to,
+        ]);
+        sha256(fields.to_string().as_bytes())
+    }
+
+    pub fn has_bytes(&self) -> bool {
+        self.sha256.is_some()
+    }
+}
+
+pub fn sha256(bytes: &[u8]) -> String {
+    hex::encode(Sha256::digest(bytes))
+}
+
+pub async fn add(db: &mut PgConnection, incident: i64, entry: NewEntry) -> sqlx::Result<()> {
+    add_all(db, incident, vec![entry]).await
+}
+
+/// Call inside a transaction.
+pub async fn add_all(db: &mut PgConnection, incident: i64, new: Vec<NewEntry>) -> sqlx::Result<()> {
+    if new.is_empty() {
+        return Ok(());
+    }
+    let (mut length, mut head, now, mut ids): (i32, String, Time, Vec<i64>) = sqlx::query_as(
+        "SELECT chain_length, chain_head, clock_timestamp(),
+                ARRAY(SELECT nextval('entries_id_seq') FROM generate_series(1, $2) ORDER BY 1 DESC)
+         FROM incidents WHERE id = $1 FOR NO KEY UPDATE",
+    )
+    .bind(incident)
+    .bind(new.iter().filter(|entry| entry.reserved.is_none()).count() as i64)
+    .fetch_one(&mut *db)
+    .await?;
+    let (mut entries, mut kept) = (Vec::new(), Vec::new());
+    for new in new {
+        let (id, at) = new.reserved.unwrap_or_else(|| (ids.pop().expect("one id was taken for each"), now));
+        let digest = |part: fn(&Bytes) -> &[u8]| new.bytes.as_ref().map(|bytes| sha256(part(bytes)));
+        length += 1;
+        let mut entry = Entry {
+            id,
+            incident_id: incident,
+            position: length,
+            at,
+            sha256: digest(|bytes| &bytes.stdout),
+            stderr_sha256: digest(|bytes| &bytes.stderr),
+            script_sha256: digest(|bytes| &bytes.script),
+            actor: new.actor,
+            kind: new.kind,
+            summary: words::text(new.summary.as_bytes()),
+            host: new.host,
+            command: new.command,
+            exit_status: new.exit_status,
+            trouble: new.trouble,
+            refers_to: new.refers_to,
+            hash: String::new(),
+        };
+        head = entry.hash_after(&head);
+        entry.hash.clone_from(&head);
+        entries.push(entry);
+        kept.extend(new.bytes.map(|bytes| (id, bytes)));
+    }
+    let column = |part: fn(&Bytes) -> &[u8]| kept.iter().map(|(_, bytes)| part(bytes)).collect::<Vec<_>>();
+    sqlx::query(
+        "WITH added AS (INSERT INTO entries SELECT * FROM jsonb_populate_recordset(NULL::entries, $4)),
+              kept AS (INSERT INTO entry_bytes SELECT * FROM unnest($5::bigint[], $6::bytea[], $7::bytea[], $8::bytea[]))
+         UPDATE incidents SET chain_length = $2, chain_head = $3, version = version + 1 WHERE id = $1",
+    )
+    .bind(incident)
+    .bind(length)
+    .bind(head)
+    .bind(sqlx::types::Json(entries))
+    .bind(kept.iter().map(|(id, _)| *id).collect::<Vec<_>>())
+    .bind(column(|bytes| &bytes.stdout))
+    .bind(column(|bytes| &bytes.stderr))
+    .bind(column(|bytes| &bytes.script))
+    .execute(db)
+    .await
+    .map(drop)
+}
+
+pub async fn entries(db: &mut PgConnection, incident: i64) -> sqlx::Result<Vec<Entry>> {
+    sqlx::query_as("SELECT * FROM entries WHERE incident_id = $1 ORDER BY position").bind(incident).fetch_all(db).await
+}
+
+pub async fn entry(db: &mut PgConnection, incident: i64, id: i64) -> Result<Entry> {
+    let query = sqlx::query_as("SELECT * FROM entries WHERE incident_id = $1 AND id = $2").bind(incident).bind(id);
+    query.fetch_optional(db).await?.ok_or(Error::NotFound("evidence"))
+}
+
+/// `None` once they were purged.
+pub async fn bytes(db: &mut PgConnection, entry: i64) -> sqlx::Result<Option<Bytes>> {
+    sqlx::query_as("SELECT * FROM entry_bytes WHERE entry_id = $1").bind(entry).fetch_optional(db).await
+}
+
+pub async fn attach(db: &mut PgConnection, incident: i64, by: &Actor, label: &str, content: Vec<u8>) -> Result<()> {
+    let mut entry = NewEntry::new(&by.name, Kind::Attachment, input::line("description", label)?);
+    entry.bytes = Some(Bytes { stdout: content, ..Bytes::default() });
+    Ok(add(db, incident, entry).await?)
+}

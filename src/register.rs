@@ -1,0 +1,110 @@
+//! Temporary changes that are still in force, such as a drain of ours.
+
+use std::time::Duration;
+
+use sqlx::{PgConnection, types::Json};
+
+use crate::{
+    cluster::{Args, Plan, Time},
+    error::{Error, Result},
+};
+
+/// The kind of entry that keeps a node out of service.
+pub const DRAIN: &str = "drain";
+
+#[derive(Clone, Debug, sqlx::FromRow)]
+pub struct Entry {
+    pub id: i64,
+    pub incident_id: i64,
+    pub change_id: i64,
+    pub cluster: String,
+    pub node: String,
+    pub kind: String,
+    pub why: String,
+    pub earlier: String,
+    pub undo: String,
+    pub undo_args: Json<Args>,
+    pub owner: String,
+    pub made_at: Time,
+    pub review_at: Time,
+    pub seen_at: Option<Time>,
+    pub closed_at: Option<Time>,
+}
+
+impl Entry {
+    pub fn overdue(&self) -> bool {
+        self.review_at < chrono::Utc::now()
+    }
+}
+
+/// Call in the transaction that commits the intent, so that no change is in force unlisted.
+pub async fn enter(db: &mut PgConnection, change: i64, plan: &Plan, review_after: Duration) -> sqlx::Result<()> {
+    for target in &plan.targets {
+        let Some(temporary) = &target.temporary else { continue };
+        sqlx::query(
+            "INSERT INTO register (incident_id, change_id, cluster, node, kind, why, earlier, undo, undo_args, owner, review_at)
+             SELECT incident_id, changes.id, cluster, $2, $3, $4, $5, $6, $7, confirmed_by, now() + $8
+             FROM changes JOIN incidents ON incidents.id = incident_id WHERE changes.id = $1",
+        )
+        .bind(change)
+        .bind(&target.key)
+        .bind(&temporary.kind)
+        .bind(&temporary.why)
+        .bind(&temporary.earlier)
+        .bind(&temporary.undo)
+        .bind(Json(&temporary.undo_args))
+        .bind(review_after)
+        .execute(&mut *db)
+        .await?;
+    }
+    Ok(())
+}
+
+pub async fn mark_seen(db: &mut PgConnection, change: i64, nodes: &[String]) -> sqlx::Result<()> {
+    let query = sqlx::query("UPDATE register SET seen_at = now() WHERE change_id = $1 AND node = ANY($2)");
+    query.bind(change).bind(nodes).execute(db).await.map(drop)
+}
+
+/// For targets on which the change is known not to have run.
+pub async fn withdraw(db: &mut PgConnection, change: i64, nodes: &[String]) -> sqlx::Result<()> {
+    let query = sqlx::query(
+        "UPDATE register SET closed_at = now(), closed_how = 'never made'
+         WHERE change_id = $1 AND node = ANY($2) AND closed_at IS NULL",
+    );
+    query.bind(change).bind(nodes).execute(db).await.map(drop)
+}
+
+pub async fn close(db: &mut PgConnection, cluster: &str, nodes: &[String], kind: &str, how: &str) -> sqlx::Result<()> {
+    let query = sqlx::query(
+        "UPDATE register SET closed_at = now(), closed_how = $4
+         WHERE cluster = $1 AND node = ANY($2) AND kind = $3 AND closed_at IS NULL",
+    );
+    query.bind(cluster).bind(nodes).bind(kind).bind(how).execute(db).await.map(drop)
+}
+
+pub async fn in_force(db: &mut PgConnection, cluster: &str) -> sqlx::Result<Vec<Entry>> {
+    let query = sqlx::query_as("SELECT * FROM register WHERE cluster = $1 AND closed_at IS NULL ORDER BY review_at, id");
+    query.bind(cluster).fetch_all(db).await
+}
+
+pub async fn left_by(db: &mut PgConnection, incident: i64) -> sqlx::Result<Vec<Entry>> {
+    let query = sqlx::query_as("SELECT * FROM register WHERE incident_id = $1 AND closed_at IS NULL ORDER BY id");
+    query.bind(incident).fetch_all(db).await
+}
+
+pub async fn get(db: &mut PgConnection, id: i64) -> Result<Entry> {
+    let query = sqlx::query_as("SELECT * FROM register WHERE id = $1").bind(id);
+    query.fetch_optional(db).await?.ok_or(Error::NotFound("temporary change"))
+}
+
+/// One set of arguments that undoes all of `entries`: their lists are joined.
+pub fn undo_args<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Args {
+    let mut all = Args::default();
+    for (name, value) in entries.into_iter().flat_map(|entry| &entry.undo_args.0.0) {
+        match (all.0.get_mut(name).and_then(|known| known.as_array_mut()), value.as_array()) {
+            (Some(known), Some(more)) => known.extend(more.iter().cloned()),
+            _ => drop(all.0.insert(name.clone(), value.clone())),
+        }
+    }
+    all
+}
