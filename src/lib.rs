@@ -8,5 +8,7 @@ pub mod fleet;
 pub mod incident;
 pub mod input;
 pub mod inventory;
+pub mod node;
 pub mod register;
+pub mod scheduler;
 pub mod ssh;

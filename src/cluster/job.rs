@@ -44,6 +44,9 @@ impl fmt::Display for JobId {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
     pub id: JobId,
+    /// What the job is called on its nodes, where that is not its id.
+    #[serde(default)]
+    pub local_id: Option<String>,
     pub owner: String,
     pub name: String,
     pub state: JobState,
@@ -90,7 +93,6 @@ impl JobState {
 #[derive(Clone, Debug)]
 pub struct JobRecord {
     pub id: JobId,
-    pub evidence: i64,
     pub facts: Vec<(String, String)>,
     /// The node on which the output files are written.
     pub first_node: Option<String>,

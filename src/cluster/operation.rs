@@ -1,6 +1,7 @@
 //! What a runbook can name.
 
 use async_trait::async_trait;
+use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -18,6 +19,11 @@ impl Context<'_> {
     pub async fn read(&self, read: Read) -> Answer {
         self.reader.read(read).await
     }
+}
+
+/// Awaits a bounded number at a time, and keeps their order.
+pub async fn in_parallel<F: Future>(work: impl IntoIterator<Item = F>) -> Vec<F::Output> {
+    futures_util::stream::iter(Vec::from_iter(work)).buffered(32).collect().await
 }
 
 #[derive(Clone, Copy)]

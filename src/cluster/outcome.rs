@@ -48,10 +48,16 @@ impl Outcome {
         self
     }
 
-    /// One unread subject makes the whole uncertain; what was read is still shown.
-    pub fn miss(&mut self, subject: String, problem: Problem) {
+    /// One unread part makes the whole uncertain; what was read is still shown.
+    pub fn doubt(&mut self, problem: Problem) {
         self.certainty = Certainty::Unknown;
-        self.blocks.push(Block::Problem(problem.clone()));
+        if !self.blocks.iter().any(|block| matches!(block, Block::Problem(shown) if *shown == problem)) {
+            self.blocks.push(Block::Problem(problem));
+        }
+    }
+
+    pub fn miss(&mut self, subject: String, problem: Problem) {
+        self.doubt(problem.clone());
         self.misses.push((subject, problem));
     }
 }

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::{Commands, Context, Finding, Job, JobId, JobRecord, Node, Operation, Problem};
+use super::{Commands, Context, Finding, Job, JobId, JobRecord, Node, Operation, Problem, Snapshot};
 
 /// The whole cluster at one moment.
 #[derive(Debug, Default)]
@@ -48,9 +48,9 @@ pub trait Scheduler: Sync {
     /// Stores the jobs' full records in one batch.
     async fn job_records(&self, cx: Context<'_>, jobs: &[Job]) -> Result<Vec<JobRecord>, Problem>;
     /// The pids on `node` that the scheduler counts as each job's. Their descendants are the job's too.
-    async fn job_pids(&self, cx: Context<'_>, node: &str, jobs: &[Job]) -> Result<Vec<(JobId, u32)>, Problem>;
+    async fn job_pids(&self, cx: Context<'_>, node: &Snapshot, jobs: &[Job]) -> Result<Vec<(JobId, u32)>, Problem>;
 
-    fn drain(&self, node: &Node, reason: &str) -> Result<Commands, Problem>;
+    fn drain(&self, node: &Node, reason: &str) -> Commands;
     fn resume(&self, node: &Node) -> Result<Commands, Problem>;
     fn end_job(&self, job: &Job, how: Ending) -> Result<Commands, Problem>;
 }

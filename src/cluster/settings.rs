@@ -18,6 +18,12 @@ pub struct Settings {
     pub review_after: Duration,
 }
 
+impl Settings {
+    pub fn time(&self, time: Option<super::Time>) -> String {
+        time.map_or("–".into(), |time| time.with_timezone(&self.timezone).format("%Y-%m-%d %H:%M %Z").to_string())
+    }
+}
+
 impl Default for Settings {
     fn default() -> Self {
         Self {

@@ -40,6 +40,14 @@ pub fn span(length: TimeDelta) -> String {
     }
 }
 
+pub fn since(time: Option<super::Time>) -> String {
+    time.map_or("–".into(), |time| span(chrono::Utc::now() - time))
+}
+
+pub fn megabytes(mb: u64) -> String {
+    if mb < 10_000 { format!("{mb} MB") } else { format!("{:.1} GB", mb as f64 / 1024.0) }
+}
+
 /// "Did you mean `x`?", if one of `known` is close to `word`.
 pub fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<String> {
     let word = word.to_lowercase();

@@ -1,0 +1,53 @@
+//! Files on a node, read with the rights of their owner.
+
+use chrono::TimeDelta;
+
+use crate::cluster::{Block, Context, Problem, Read, shell, words};
+
+pub const LIBRARY: &str = include_str!("files.sh");
+const TAIL_BYTES: usize = 64 << 10;
+
+#[derive(Debug)]
+pub enum Tail {
+    Read { evidence: i64, size: u64, quiet_for: TimeDelta },
+    Missing,
+    /// A FIFO or a device, say. Opening it could hang, or take data from the job.
+    NotAFile(String),
+}
+
+pub async fn tail(cx: Context<'_>, node: &str, user: &str, path: &str) -> Result<Tail, Problem> {
+    let command = shell::line("tail_of", [user, path, &TAIL_BYTES.to_string()]);
+    let answer = cx.read(Read::on_node(node, command).using(LIBRARY)).await;
+    answer.whole()?;
+    let said = answer.reply.last_words();
+    let stderr = words::text(&answer.reply.stderr);
+    if stderr.starts_with("stat: ") && stderr.ends_with(": No such file or directory\n") {
+        return Ok(Tail::Missing);
+    }
+    let facts: Vec<_> = said.splitn(4, ' ').collect();
+    if let (Some(0), [now, size, changed, kind]) = (answer.reply.exit_status, &facts[..])
+        && let (Ok(now), Ok(size), Ok(changed)) = (now.parse::<i64>(), size.parse(), changed.parse())
+    {
+        let quiet_for = TimeDelta::try_seconds(now.saturating_sub(changed)).unwrap_or_default();
+        return Ok(match kind.starts_with("regular") {
+            true => Tail::Read { evidence: answer.evidence, size, quiet_for },
+            false => Tail::NotAFile((*kind).into()),
+        });
+    }
+    let what = format!("{} on {node} could not be read as {user}: {said}.", words::shorten(path, 200));
+    Err(Problem::new(what, "Check the file's rights, and whether its file system answers."))
+}
+
+impl Tail {
+    pub fn block(&self, label: &str, path: &str) -> Block {
+        let path = words::shorten(path, 200);
+        match self {
+            Self::Read { evidence, size, quiet_for } => Block::Excerpt {
+                title: format!("{label}: {path} ({size} bytes, last written {} before)", words::span(*quiet_for)),
+                evidence: *evidence,
+            },
+            Self::Missing => Block::Warning(format!("{label}: {path} does not exist.")),
+            Self::NotAFile(kind) => Block::Warning(format!("{label}: {path} is a {kind}, so it was not read.")),
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Closing a node to new jobs, and opening it again. Neither touches a running job.
+
+use async_trait::async_trait;
+
+use crate::{
+    cluster::{
+        Args, Change, Context, Effect, Node, NodeState, Plan, Problem, ReadBack, Service, Target, Temporary, hostlist,
+        words,
+    },
+    register::DRAIN,
+};
+
+pub struct Drain;
+
+#[async_trait]
+impl Change for Drain {
+    fn name(&self) -> &'static str {
+        "scheduler.drain"
+    }
+
+    fn params(&self) -> &'static [&'static str] {
+        &["nodes", "reason"]
+    }
+
+    fn effect(&self) -> Effect {
+        Effect::Change
+    }
+
+    async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
+        let reason = words::shorten(args.text("reason")?, 300);
+        let why = format!("{}{reason}", our_prefix(cx));
+        let mut plan = Plan { reason: Some(reason), ..Plan::default() };
+        for node in cx.scheduler.nodes(cx, &args.nodes()?).await? {
+            if node.closed {
+                // A second drain would overwrite the first one's reason.
+                plan.left_out.push(format!("{} is already drained{}.", node.name, whose(&node)));
+                continue;
+            }
+            let temporary = Temporary {
+                kind: DRAIN.into(),
+                why: why.clone(),
+                // Not idle or busy: the plan must not change whenever a job starts.
+                earlier: if node.state.in_service() { "in service".into() } else { node.state.label() },
+                undo: Resume.name().into(),
+                undo_args: Args::default().with("nodes", [&node.name]),
+            };
+            let replaced = node.reason.is_some() && !node.state.in_service();
+            plan.targets.push(Target {
+                nodes: vec![node.name.clone()],
+                service: Service::TakesOut,
+                temporary: Some(temporary),
+                warnings: Vec::from_iter(replaced.then(|| format!("This replaces the reason on {}{}.", node.name, whose(&node)))),
+                ..Target::new(&node.name, &node.name, cx.scheduler.drain(&node, &why))
+            });
+        }
+        plan.title = format!("Drain {}", hostlist::fold(plan.nodes()));
+        Ok(plan)
+    }
+
+    async fn read_back(&self, cx: Context<'_>, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
+        read_back(cx, plan, |node| node.closed).await
+    }
+}
+
+pub struct Resume;
+
+#[async_trait]
+impl Change for Resume {
+    fn name(&self) -> &'static str {
+        "scheduler.resume"
+    }
+
+    fn params(&self) -> &'static [&'static str] {
+        &["nodes"]
+    }
+
+    fn effect(&self) -> Effect {
+        Effect::Change
+    }
+
+    async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
+        let (mut plan, mut refusal) = (Plan::default(), None);
+        for node in cx.scheduler.nodes(cx, &args.nodes()?).await? {
+            if is_open(&node) {
+                plan.left_out.push(format!("{} is already in service.", node.name));
+                continue;
+            }
+            let foreign = !node.reason_text().starts_with(&our_prefix(cx));
+            let warning = format!("This incident did not take {} out of service{}.", node.name, whose(&node));
+            match cx.scheduler.resume(&node) {
+                Ok(commands) => plan.targets.push(Target {
+                    nodes: vec![node.name.clone()],
+                    service: Service::PutsBack,
+                    lifts: Some(DRAIN.into()),
+                    warnings: Vec::from_iter(foreign.then_some(warning)),
+                    ..Target::new(&node.name, &node.name, commands)
+                }),
+                Err(problem) => plan.left_out.push(refusal.insert(problem).what.clone()),
+            }
+        }
+        plan.title = format!("Resume {}", hostlist::fold(plan.nodes()));
+        refusal.filter(|_| plan.targets.is_empty()).map_or(Ok(plan), Err)
+    }
+
+    async fn read_back(&self, cx: Context<'_>, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
+        read_back(cx, plan, is_open).await
+    }
+
+    fn must_hold(&self) -> bool {
+        true
+    }
+}
+
+fn is_open(node: &Node) -> bool {
+    !node.closed && (node.state.in_service() || node.state == NodeState::Off)
+}
+
+/// Tells anyone who reads the scheduler's output where to look.
+fn our_prefix(cx: Context<'_>) -> String {
+    format!("nodetriage incident {}: ", cx.incident.unwrap_or_default())
+}
+
+fn whose(node: &Node) -> String {
+    let Some(reason) = &node.reason else { return String::new() };
+    let by = reason.by.as_ref().map_or("its reason is".into(), |by| format!("{by} wrote"));
+    format!(": {by} “{}”", words::shorten(&reason.text, 200))
+}
+
+async fn read_back(cx: Context<'_>, plan: &Plan, reached: fn(&Node) -> bool) -> Result<Vec<ReadBack>, Problem> {
+    let judge = |node: Node| {
+        let reason = if is_open(&node) { String::new() } else { whose(&node) };
+        ReadBack { reached: reached(&node), seen: format!("{} is {}{reason}", node.name, node.flags), key: node.name }
+    };
+    Ok(cx.scheduler.nodes(cx, &plan.nodes()).await?.into_iter().map(judge).collect())
+}

@@ -1,0 +1,107 @@
+//! The scheduler's view of nodes.
+
+use async_trait::async_trait;
+
+use crate::cluster::{
+    Args, Block, Context, Diagnosis, JobFilter, JobState, Node, Outcome, Probe, Problem, Row, Table, hostlist, words,
+};
+
+pub struct Nodes;
+
+#[async_trait]
+impl Probe for Nodes {
+    fn name(&self) -> &'static str {
+        "scheduler.nodes"
+    }
+
+    fn params(&self) -> &'static [&'static str] {
+        &["nodes"]
+    }
+
+    async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
+        let nodes = cx.scheduler.nodes(cx, &args.nodes()?).await?;
+        let sick: Vec<_> = nodes.iter().filter_map(|node| Some((node, cx.scheduler.finding(node)?))).collect();
+        let mut outcome = match sick.first() {
+            None => Outcome::none(format!("{} reports nothing wrong: {}.", cx.scheduler.title(), states(&nodes))),
+            Some((first, finding)) => {
+                let alike = sick.iter().filter(|(_, other)| other.signature == finding.signature);
+                let diagnosis = diagnose(first, &hostlist::fold(alike.map(|(node, _)| &node.name)), &finding.symptom);
+                let found = Outcome::found(&diagnosis.sentence);
+                Outcome { diagnosis: Some(diagnosis), ..found }
+            }
+        };
+        outcome = outcome.with("kind", sick.first().map_or("", |(_, finding)| finding.kind));
+        Ok(outcome.with("in_service", nodes.iter().all(|node| node.state.in_service())).show(table(cx, &nodes)))
+    }
+}
+
+fn diagnose(node: &Node, names: &str, symptom: &str) -> Diagnosis {
+    let reason = node.reason.clone().unwrap_or_default();
+    let by = reason.by.map(|by| format!(" by {by}")).unwrap_or_default();
+    let when = reason.at.map(|at| format!(" Set{by} at {}.", at.format("%Y-%m-%d %H:%M UTC"))).unwrap_or_default();
+    let cause = if reason.text.is_empty() { format!("{names} {symptom}") } else { reason.text };
+    Diagnosis { sentence: format!("{names} {}.{when}", symptom.trim_end_matches('.')), cause }
+}
+
+fn states(nodes: &[Node]) -> String {
+    let mut by_state = std::collections::BTreeMap::<_, Vec<_>>::new();
+    nodes.iter().for_each(|node| by_state.entry(node.state.label()).or_default().push(&node.name));
+    by_state.iter().map(|(state, names)| format!("{} {state}", hostlist::fold(names))).collect::<Vec<_>>().join("; ")
+}
+
+fn table(cx: Context<'_>, nodes: &[Node]) -> Block {
+    let rows = nodes.iter().map(|node| {
+        let reason = node.reason.clone().filter(|_| node.closed || !node.state.in_service()).unwrap_or_default();
+        let cells = [
+            node.name.clone(),
+            node.flags.clone(),
+            format!("{} of {}", node.cores_used, node.cores),
+            words::shorten(&reason.text, 500),
+            reason.by.unwrap_or("–".into()),
+            cx.settings.time(reason.at),
+        ];
+        Row::new(cells).keyed(&node.name)
+    });
+    Block::Table(Table::new("", &["Node", "State", "Cores in use", "Reason", "Set by", "Set at"], rows))
+}
+
+/// Tells whether an incident's nodes and jobs are well again. Both lists are optional.
+pub struct Mended;
+
+#[async_trait]
+impl Probe for Mended {
+    fn name(&self) -> &'static str {
+        "scheduler.mended"
+    }
+
+    fn params(&self) -> &'static [&'static str] {
+        &["nodes", "jobs"]
+    }
+
+    async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
+        cx.scheduler.version(cx).await?;
+        let (mut seen, mut wrong) = (vec![format!("{} answers", cx.scheduler.title())], Vec::new());
+        if args.list("nodes").is_ok() {
+            let nodes = cx.scheduler.nodes(cx, &args.nodes()?).await?;
+            seen.push(states(&nodes));
+            for node in &nodes {
+                match cx.scheduler.finding(node) {
+                    Some(finding) => wrong.push(format!("{} {}", node.name, finding.symptom)),
+                    None if !node.state.in_service() => wrong.push(format!("{} is {}", node.name, node.flags)),
+                    None => {}
+                }
+            }
+        }
+        if args.list("jobs").is_ok() {
+            let jobs = cx.scheduler.jobs(cx, JobFilter::Ids(&args.jobs()?)).await?;
+            seen.push(format!("{} in the queue, none held or stuck", words::count(jobs.len(), "job")));
+            let stuck = jobs.iter().filter(|job| matches!(job.state, JobState::Held | JobState::Ending));
+            wrong.extend(stuck.map(|job| format!("job {} is {}", job.id, job.flags)));
+        }
+        let outcome = match wrong.is_empty() {
+            true => Outcome::none(format!("{}.", seen.join("; "))),
+            false => Outcome::found(format!("{}.", words::shorten(&wrong.join("; "), 500))),
+        };
+        Ok(outcome.with("ok", wrong.is_empty()))
+    }
+}

@@ -1,0 +1,147 @@
+//! Slurm, read through its text output: that is the same from 20.11 on, while the JSON is missing
+//! from many builds and changes its schema with each release.
+
+mod conf;
+mod daemon;
+mod findings;
+mod nodes;
+mod queue;
+mod settings;
+
+use async_trait::async_trait;
+
+use crate::cluster::{
+    Commands, Context, Ending, Finding, Job, JobFilter, JobId, JobRecord, Node, Operation, Place, Problem, Process, Read,
+    Scheduler, Snapshot, Survey, shell,
+};
+
+const LIBRARY: &str = include_str!("slurm.sh");
+
+pub struct Slurm;
+
+#[async_trait]
+impl Scheduler for Slurm {
+    fn name(&self) -> &'static str {
+        "slurm"
+    }
+
+    fn title(&self) -> &'static str {
+        "Slurm"
+    }
+
+    fn operations(&self) -> &'static [Operation] {
+        &[Operation::Probe(&daemon::Daemon), Operation::Probe(&settings::Settings)]
+    }
+
+    fn library(&self) -> &'static str {
+        LIBRARY
+    }
+
+    async fn version(&self, cx: Context<'_>) -> Result<String, Problem> {
+        let config = ask(cx, Read::on_head("scontrol show config")).await?;
+        let version = setting(&config, "SLURM_VERSION").ok_or(Problem::unreadable("scontrol", "it names no version"))?;
+        Ok(format!("Slurm {version}"))
+    }
+
+    async fn survey(&self, cx: Context<'_>) -> Result<Survey, Problem> {
+        let (nodes, jobs) = tokio::join!(nodes::all(cx), queue::jobs(cx, None));
+        let nodes = nodes?;
+        Ok(Survey { findings: nodes.iter().filter_map(findings::of_node).collect(), nodes, jobs: jobs? })
+    }
+
+    async fn nodes(&self, cx: Context<'_>, names: &[String]) -> Result<Vec<Node>, Problem> {
+        nodes::named(cx, names).await
+    }
+
+    fn finding(&self, node: &Node) -> Option<Finding> {
+        findings::of_node(node)
+    }
+
+    async fn jobs(&self, cx: Context<'_>, filter: JobFilter<'_>) -> Result<Vec<Job>, Problem> {
+        queue::jobs(cx, Some(filter)).await
+    }
+
+    async fn job_records(&self, cx: Context<'_>, jobs: &[Job]) -> Result<Vec<JobRecord>, Problem> {
+        queue::records(cx, jobs).await
+    }
+
+    /// Not `scontrol listpids`: it sees nothing of a job whose kill has failed.
+    async fn job_pids(&self, _: Context<'_>, node: &Snapshot, jobs: &[Job]) -> Result<Vec<(JobId, u32)>, Problem> {
+        let mut pids = Vec::new();
+        for job in jobs {
+            let id = job.local_id.as_deref().unwrap_or(job.id.as_str());
+            let (title, cgroup) = (format!("slurmstepd: [{id}."), format!("job_{id}"));
+            let owns = |process: &&Process| {
+                (process.uid == 0 && process.command.starts_with(&title))
+                    || process.cgroups.iter().any(|path| path.contains("slurm") && path.split('/').any(|part| part == cgroup))
+            };
+            pids.extend(node.processes.iter().filter(owns).map(|process| (job.id.clone(), process.pid)));
+        }
+        node.no_commands.clone().filter(|_| pids.is_empty()).map_or(Ok(pids), Err)
+    }
+
+    fn drain(&self, node: &Node, reason: &str) -> Commands {
+        let guard = if node.state.in_service() { shell::line("still_in_service", [&node.name]) } else { same_node(node) };
+        let values = [format!("NodeName={}", node.name), "State=DRAIN".into(), format!("Reason={reason}")];
+        Commands { place: Place::Head, guard, command: shell::line("scontrol update", values) }
+    }
+
+    /// Never DOWN first, as many guides advise: that kills the node's jobs. One node at a time,
+    /// because on a list Slurm may fail and still change some.
+    fn resume(&self, node: &Node) -> Result<Commands, Problem> {
+        let has = |flag| nodes::has_flag(node, flag);
+        if has("INVALID_REG") {
+            let what = format!("{} has less hardware than slurm.conf says, so Slurm refuses to resume it.", node.name);
+            return Err(Problem::new(what, "Repair the node or correct slurm.conf first."));
+        }
+        if !node.closed && !has("DOWN") {
+            let what = format!("{} is {}: neither drained nor down, so there is nothing to resume.", node.name, node.flags);
+            return Err(Problem::new(what, "Slurm uses it again as soon as slurmd answers."));
+        }
+        // RESUME would also cancel a reboot that someone has asked for.
+        let state = if has("REBOOT_REQUESTED") && !has("DOWN") { "State=UNDRAIN" } else { "State=RESUME" };
+        let command = shell::line("scontrol update", [&format!("NodeName={}", node.name), state]);
+        Ok(Commands { place: Place::Head, guard: same_node(node), command })
+    }
+
+    fn end_job(&self, job: &Job, how: Ending) -> Result<Commands, Problem> {
+        let stamp = |time: Option<crate::cluster::Time>| time.map_or(0, |time| time.timestamp()).to_string();
+        let guard = shell::line("same_job", [job.id.to_string(), stamp(job.submitted), stamp(job.started)]);
+        let command = match how {
+            Ending::Cancel => "scancel",
+            Ending::Requeue => "scontrol requeue",
+        };
+        Ok(Commands { place: Place::Head, guard, command: shell::line(command, [job.id.as_str()]) })
+    }
+}
+
+fn same_node(node: &Node) -> String {
+    let booted = node.booted.map(|time| time.timestamp().to_string()).unwrap_or_default();
+    let reason = node.reason.as_ref().map_or(String::new(), |reason| {
+        let stamp = reason.by.as_ref().zip(reason.at).map(|(by, at)| format!(" [{by}@{}]", at.timestamp()));
+        format!("{}{}", reason.text.split('\n').next().unwrap_or_default(), stamp.unwrap_or_default())
+    });
+    shell::line("same_node", [&node.name, &booted, &reason.replace(|c| !matches!(c, ' '..='~'), "")])
+}
+
+/// Asks one of Slurm's tools, and names the commonest failure for what it is.
+async fn ask(cx: Context<'_>, read: Read) -> Result<String, Problem> {
+    let answer = cx.read(read.using(LIBRARY)).await;
+    answer.whole()?;
+    let said = answer.reply.last_words();
+    if said.contains("Unable to contact slurm controller") || said.contains("Socket timed out") {
+        let what = format!("The Slurm controller does not answer ({said}).");
+        return Err(Problem::new(what, format!("Run `scontrol ping` on {}, and read slurmctld's log.", answer.host)));
+    }
+    answer.text()
+}
+
+/// A value from the `Name = value` lines of `scontrol show config` and `scontrol show slurmd`.
+fn setting<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    text.lines().filter_map(|line| line.split_once('=')).find(|(key, _)| key.trim() == name).map(|(_, value)| value.trim())
+}
+
+/// Slurm prints words such as `None` and `N/A` where there is no time.
+fn time(text: &str) -> Option<crate::cluster::Time> {
+    chrono::DateTime::from_timestamp(text.parse().ok().filter(|&seconds| seconds > 0)?, 0)
+}

@@ -1,0 +1,194 @@
+//! `scontrol show node`.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::ask;
+use crate::cluster::{Context, Node, NodeState, Problem, Read, Reason, hostlist, shell};
+
+/// Slurm indents the later lines of a reason by this much, so a reason cannot imitate a field.
+const REASON_INDENT: &str = "          ";
+
+/// The suffixes that older releases print in place of flags.
+const SUFFIXES: [(char, &str); 5] =
+    [('*', "NOT_RESPONDING"), ('~', "POWERED_DOWN"), ('#', "POWERING_UP"), ('%', "POWERING_DOWN"), ('@', "REBOOT_REQUESTED")];
+
+pub struct Record {
+    pub node: Node,
+    pub fields: HashMap<String, String>,
+}
+
+pub async fn all(cx: Context<'_>) -> Result<Vec<Node>, Problem> {
+    let records = ask(cx, Read::on_head("scontrol -a show nodes").large());
+    let (records, names) = tokio::join!(records, ask(cx, Read::on_head("sinfo -a -h -o %N").large()));
+    let mut records = parse(&records?);
+    let names = hostlist::expand(&names?).map_err(|why| Problem::unreadable("sinfo", why))?;
+    let names = BTreeSet::from_iter(names.iter().map(String::as_str));
+    // A node's comment is printed raw and can imitate a whole record. sinfo prints no free text.
+    records.retain(|record| names.contains(record.node.name.as_str()));
+    require(&records, names)?;
+    Ok(records.into_iter().map(|record| record.node).collect())
+}
+
+pub async fn named(cx: Context<'_>, names: &[String]) -> Result<Vec<Node>, Problem> {
+    Ok(records(cx, names).await?.into_iter().map(|record| record.node).collect())
+}
+
+pub async fn records(cx: Context<'_>, names: &[String]) -> Result<Vec<Record>, Problem> {
+    let read = Read::on_head(shell::line("scontrol -a show node", [hostlist::fold(names)])).large();
+    let mut records = parse(&ask(cx, read).await?);
+    let names = BTreeSet::from_iter(names.iter().map(String::as_str));
+    records.retain(|record| names.contains(record.node.name.as_str()));
+    require(&records, names)?;
+    Ok(records)
+}
+
+fn require(records: &[Record], mut names: BTreeSet<&str>) -> Result<(), Problem> {
+    if let Some(twice) = records.iter().find(|record| !names.remove(record.node.name.as_str())) {
+        let why = format!("{} appears twice, so some node's comment imitates a record", twice.node.name);
+        return Err(Problem::unreadable("scontrol", why));
+    }
+    match (records.is_empty(), names.is_empty()) {
+        (true, _) => Err(Problem::unreadable("scontrol", "it lists no node")),
+        (_, false) => Err(Problem::unreadable("scontrol", format!("it lacks {}", hostlist::fold(names)))),
+        _ => Ok(()),
+    }
+}
+
+fn parse(text: &str) -> Vec<Record> {
+    let text = format!("\n{text}");
+    let records = text.split("\nNodeName=").skip(1).map(record);
+    // An imitation may lack a state. A real node that is dropped here is missed by `require`.
+    records.flatten().collect()
+}
+
+fn record(text: &str) -> Option<Record> {
+    let (name, rest) = text.split_once(' ')?;
+    let mut fields = HashMap::new();
+    let mut reason = None;
+    let mut lines = rest.split('\n').peekable();
+    while let Some(line) = lines.next() {
+        if line.starts_with("   Comment=") || line.starts_with("   Extra=") {
+            break;
+        }
+        if let Some(first) = line.strip_prefix("   Reason=") {
+            let reason = reason.insert(stamped(first));
+            while let Some(more) = lines.next_if(|line| line.starts_with(REASON_INDENT)) {
+                reason.text = format!("{}\n{}", reason.text, &more[REASON_INDENT.len()..]);
+            }
+            break;
+        }
+        for (key, value) in line.split(' ').filter_map(|word| word.split_once('=')) {
+            fields.entry(key.to_owned()).or_insert_with(|| value.to_owned());
+        }
+    }
+    let field = |key: &str| fields.get(key).map(String::as_str).filter(|value| !["", "N/A", "(null)"].contains(value));
+    let mut node = Node {
+        name: name.into(),
+        host: field("NodeHostName").filter(|host| *host != name).map(str::to_owned),
+        flags: field("State")?.into(),
+        reason,
+        cores: field("CPUTot")?.parse().ok()?,
+        cores_used: field("CPUAlloc")?.parse().ok()?,
+        load: field("CPULoad").and_then(|load| load.parse().ok()),
+        memory_mb: field("RealMemory").and_then(|memory| memory.parse().ok()),
+        booted: field("BootTime").and_then(super::time),
+        groups: field("Partitions").map(|list| list.split(',').map(str::to_owned).collect()).unwrap_or_default(),
+        ..Node::default()
+    };
+    node.closed = has_flag(&node, "DRAIN") || has_flag(&node, "FAIL");
+    node.state = state(&node);
+    Some(Record { node, fields })
+}
+
+/// Splits `text [user@time]`.
+fn stamped(line: &str) -> Reason {
+    let stamp = line.strip_suffix(']').and_then(|line| line.rsplit_once(" ["));
+    match stamp.and_then(|(text, stamp)| Some((text, stamp.rsplit_once('@')?))) {
+        Some((text, (by, at))) => Reason { text: text.into(), by: Some(by.into()), at: super::time(at) },
+        None => Reason { text: line.into(), ..Reason::default() },
+    }
+}
+
+pub fn has_flag(node: &Node, flag: &str) -> bool {
+    node.flags.split('+').any(|word| word.trim_end_matches(|c: char| !c.is_ascii_uppercase()) == flag)
+        || SUFFIXES.iter().any(|&(suffix, meaning)| meaning == flag && node.flags.contains(suffix))
+}
+
+fn state(node: &Node) -> NodeState {
+    let any = |flags: &[&str]| flags.iter().any(|flag| has_flag(node, flag));
+    let off = any(&["POWERED_DOWN", "POWERING_DOWN", "POWERING_UP", "POWER", "FUTURE"]);
+    let busy = any(&["ALLOCATED", "MIXED", "COMPLETING"]);
+    if any(&["NOT_RESPONDING"]) && !off {
+        NodeState::NotResponding
+    } else if any(&["DOWN", "ERROR", "REBOOT", "REBOOT_ISSUED"]) {
+        NodeState::Down
+    } else if node.closed {
+        if busy { NodeState::Draining } else { NodeState::Drained }
+    } else if off {
+        NodeState::Off
+    } else if any(&["INVALID_REG"]) {
+        NodeState::Down
+    } else if busy {
+        NodeState::Busy
+    } else if any(&["IDLE", "RESERVED", "MAINT"]) {
+        NodeState::Idle
+    } else {
+        NodeState::Unknown
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use super::*;
+
+    const DRAINED: &str = include_str!("../../../tests/fixtures/slurm/undrain.txt");
+
+    pub fn only_node(text: &str) -> Node {
+        let mut records = parse(text);
+        assert_eq!(records.len(), 1);
+        records.remove(0).node
+    }
+
+    pub fn with_state(flags: &str) -> Node {
+        only_node(&DRAINED.replace("MIXED+DRAIN", flags))
+    }
+
+    #[test]
+    fn a_reason_is_read_whole_and_is_not_mistaken_for_fields() {
+        let node = only_node(DRAINED);
+        assert_eq!((node.state, node.cores, node.cores_used, node.memory_mb), (NodeState::Draining, 2, 1, Some(3850)));
+        assert_eq!(node.reason_text(), "disk errors on /scratch | see ticket 4711, State=bad");
+        assert_eq!(node.reason.unwrap().by.unwrap(), "root");
+    }
+
+    #[test]
+    fn a_node_in_two_partitions_is_one_node() {
+        let records = parse(include_str!("../../../tests/fixtures/slurm/two-partitions.txt"));
+        assert_eq!(hostlist::fold(records.iter().map(|record| &record.node.name)), "node[01-03]");
+        assert!(records.iter().any(|record| record.node.groups.len() == 2));
+    }
+
+    #[test]
+    fn old_and_new_spellings_of_a_state_agree() {
+        for (spellings, state) in [
+            (["DOWN*", "DOWN+NOT_RESPONDING"], NodeState::NotResponding),
+            (["IDLE*+DRAIN", "IDLE+DRAIN+NOT_RESPONDING"], NodeState::NotResponding),
+            (["IDLE+POWER", "IDLE+CLOUD+POWERED_DOWN+NOT_RESPONDING"], NodeState::Off),
+            (["MIXED@", "MIXED+REBOOT_REQUESTED"], NodeState::Busy),
+            (["MAINT", "IDLE+MAINTENANCE+RESERVED"], NodeState::Idle),
+            (["UNKNOWN", "SOMETHING_NEW"], NodeState::Unknown),
+        ] {
+            assert_eq!(spellings.map(|flags| with_state(flags).state), [state; 2], "{spellings:?}");
+        }
+    }
+
+    #[test]
+    fn a_missing_or_doubled_node_is_not_an_answer() {
+        let check = |text: &str, names: &[&str]| require(&parse(text), names.iter().copied().collect());
+        assert!(check(DRAINED, &["node01"]).is_ok());
+        assert!(check("", &[]).is_err());
+        assert!(check(DRAINED, &["node01", "node02"]).is_err());
+        assert!(check(&DRAINED[..200], &["node01"]).is_err());
+        assert!(check(&DRAINED.repeat(2), &["node01"]).is_err());
+    }
+}

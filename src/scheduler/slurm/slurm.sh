@@ -1,0 +1,30 @@
+# shellcheck shell=sh
+
+# A site's profile may set these to filter or reformat what the tools print and do.
+for name in $(env | sed -n 's/^\(S\(QUEUE\|INFO\|CANCEL\|CONTROL\)_[A-Z0-9_]*\)=.*/\1/p'); do unset "$name"; done
+# Seconds since 1970, so that no time zone is guessed.
+export SLURM_TIME_FORMAT=%s
+
+# The lines that Slurm wrote about a node. A comment, which comes last, could imitate them.
+node_lines() {
+    lines=$(scontrol -a show node "$1") || return
+    printf '%s\n' "$lines" | sed -n '/^   Comment=/q; /^   Extra=/q; p'
+}
+
+# same_node NODE BOOT_TIME REASON: REASON is the printable ASCII of its first line, with its stamp.
+same_node() {
+    lines=$(node_lines "$1") || return
+    [ "$(printf '%s\n' "$lines" | sed -n 's/^   BootTime=\([0-9]*\).*/\1/p')" = "$2" ] &&
+        [ "$(printf '%s\n' "$lines" | sed -n 's/^   Reason=//p' | tr -cd ' -~')" = "$3" ]
+}
+
+still_in_service() {
+    lines=$(node_lines "$1") || return
+    printf '%s\n' "$lines" | grep '^   State=' | grep -qvE '^   State=[^ ]*(DRAIN|DOWN|FAIL)'
+}
+
+# same_job ID SUBMIT_TIME START_TIME: START_TIME is 0 for a job that waits.
+same_job() {
+    [ "$(squeue -a -h -r -j "$1" -o '%i %V %T %S' |
+        sed -E 's/ (PENDING|[A-Z_]*_HOLD|SPECIAL_EXIT) .*/ 0/; s/ [A-Z_]+ / /')" = "$1 $2 $3" ]
+}
