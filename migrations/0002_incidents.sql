@@ -57,6 +57,7 @@ CREATE TABLE incidents (
     chain_head text NOT NULL DEFAULT ''
 );
 CREATE INDEX ON incidents (cluster) WHERE resolved_at IS NULL;
+CREATE INDEX ON incidents (resolved_at);
 CREATE INDEX ON incidents USING gin (nodes);
 
 CREATE TABLE findings (

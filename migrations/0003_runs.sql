@@ -46,24 +46,31 @@ CREATE TABLE changes (
     step_id bigint NOT NULL UNIQUE REFERENCES steps,
     operation text NOT NULL,
     args jsonb NOT NULL,
-    destructive boolean NOT NULL,
+    effect text NOT NULL,
     state text NOT NULL,
     plan jsonb NOT NULL,
+    -- The nodes of the plan.
+    nodes text[] NOT NULL,
+    -- The needs for which no evidence could be had. A waiver covers exactly these.
+    unmet jsonb NOT NULL,
+    -- Stands for the plan and its unmet needs. A confirmation must quote it.
     plan_hash text NOT NULL,
     -- Why the operator is asked again, or why the change failed.
     notice text,
     confirmed_by text,
     confirmed_at timestamptz,
-    -- The needs that were waived.
-    waived jsonb NOT NULL DEFAULT '[]',
     waiver_reason text,
     sent_at timestamptz,
     checking_since timestamptz,
     reached_since timestamptz,
     read_back jsonb NOT NULL DEFAULT '[]',
-    -- The targets whose guard refused.
-    skipped text[] NOT NULL DEFAULT '{}'
+    -- The targets whose guard refused, and those whose command reported an error.
+    skipped text[] NOT NULL DEFAULT '{}',
+    errored text[] NOT NULL DEFAULT '{}',
+    settled_at timestamptz
 );
+CREATE INDEX ON changes (id) WHERE settled_at IS NULL;
+CREATE INDEX ON changes (settled_at);
 CREATE INDEX ON changes (incident_id);
 
 CREATE TABLE attempts (
@@ -98,10 +105,20 @@ CREATE TABLE register (
     owner text NOT NULL,
     made_at timestamptz NOT NULL DEFAULT now(),
     review_at timestamptz NOT NULL,
-    -- A read has shown it in force. Until then the entry records an intent.
-    seen_at timestamptz,
     closed_at timestamptz,
     closed_how text
 );
 CREATE INDEX ON register (cluster, node) WHERE closed_at IS NULL;
 CREATE INDEX ON register (incident_id);
+
+-- Wakes the workers of every instance. They also poll, because a notification can be lost.
+CREATE FUNCTION wake_workers() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    NOTIFY nodetriage;
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER wake AFTER INSERT OR UPDATE OF wake_at ON runs
+    FOR EACH ROW WHEN (NEW.wake_at <= now()) EXECUTE FUNCTION wake_workers();
+CREATE TRIGGER wake AFTER UPDATE OF due_at ON sweeps
+    FOR EACH ROW WHEN (NEW.due_at <= now()) EXECUTE FUNCTION wake_workers();

@@ -3,7 +3,7 @@
 use anyhow::Context;
 
 use crate::{
-    cluster::{Host, Scheduler, Settings},
+    cluster::{Host, Place, Scheduler, Settings},
     config::Config,
     error::{Error, Result},
     ssh::Ssh,
@@ -15,6 +15,15 @@ pub struct Cluster {
     pub settings: Settings,
     pub scheduler: &'static dyn Scheduler,
     pub ssh: Ssh,
+}
+
+impl Cluster {
+    pub fn name_of(&self, place: &Place) -> String {
+        match place {
+            Place::Head => self.head.to_string(),
+            Place::Node(name) => name.clone(),
+        }
+    }
 }
 
 pub struct Fleet {

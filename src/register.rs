@@ -5,7 +5,9 @@ use std::time::Duration;
 use sqlx::{PgConnection, types::Json};
 
 use crate::{
+    auth::SERVICE,
     cluster::{Args, Plan, Time},
+    incident::timeline::{self, Kind, NewEntry},
     error::{Error, Result},
 };
 
@@ -27,7 +29,6 @@ pub struct Entry {
     pub owner: String,
     pub made_at: Time,
     pub review_at: Time,
-    pub seen_at: Option<Time>,
     pub closed_at: Option<Time>,
 }
 
@@ -58,11 +59,6 @@ pub async fn enter(db: &mut PgConnection, change: i64, plan: &Plan, review_after
         .await?;
     }
     Ok(())
-}
-
-pub async fn mark_seen(db: &mut PgConnection, change: i64, nodes: &[String]) -> sqlx::Result<()> {
-    let query = sqlx::query("UPDATE register SET seen_at = now() WHERE change_id = $1 AND node = ANY($2)");
-    query.bind(change).bind(nodes).execute(db).await.map(drop)
 }
 
 /// For targets on which the change is known not to have run.
@@ -107,4 +103,35 @@ pub fn undo_args<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Args {
         }
     }
     all
+}
+
+/// What any try of one step of a run has left in force.
+pub async fn made_at_step(db: &mut PgConnection, run: i64, position: i32) -> sqlx::Result<Vec<Entry>> {
+    let query = sqlx::query_as(
+        "SELECT register.* FROM register JOIN changes ON changes.id = change_id JOIN steps ON steps.id = step_id
+         WHERE run_id = $1 AND position = $2 AND closed_at IS NULL ORDER BY register.id",
+    );
+    query.bind(run).bind(position).fetch_all(db).await
+}
+
+/// Closes the entries that a read, begun at `read_at`, shows not to be in force on `nodes`.
+pub async fn close_undone(db: &mut PgConnection, cluster: &str, kind: &str, nodes: &[&str], read_at: Time) -> sqlx::Result<()> {
+    let undone: Vec<Entry> = sqlx::query_as(
+        "SELECT register.* FROM register JOIN changes ON changes.id = change_id
+         WHERE cluster = $1 AND kind = $2 AND node = ANY($3) AND closed_at IS NULL AND settled_at < $4
+           AND NOT EXISTS (SELECT FROM changes ours WHERE ours.settled_at IS NULL AND ours.sent_at IS NOT NULL AND node = ANY(ours.nodes))",
+    )
+    .bind(cluster)
+    .bind(kind)
+    .bind(nodes)
+    .bind(read_at)
+    .fetch_all(&mut *db)
+    .await?;
+    for entry in undone {
+        let summary = format!("The {kind} of {} is no longer in force, so it has left the register.", entry.node);
+        timeline::add(db, entry.incident_id, NewEntry::new(SERVICE, Kind::Finding, summary)).await?;
+        let query = sqlx::query("UPDATE register SET closed_at = now(), closed_how = 'undone outside' WHERE id = $1");
+        query.bind(entry.id).execute(&mut *db).await?;
+    }
+    Ok(())
 }

@@ -3,6 +3,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
+use super::{hostlist, words};
+
 /// Kinds of incident. They are part of the API, and runbooks attach to them.
 pub mod kind {
     pub const DRAINED: &str = "drained";
@@ -31,6 +33,35 @@ pub struct Finding {
     pub severity: Severity,
     /// How long it must last before it opens an incident.
     pub settle: Duration,
+}
+
+impl Finding {
+    pub fn subject(&self) -> &str {
+        self.job.as_deref().or(self.node.as_deref()).unwrap_or_default()
+    }
+
+    /// Stays the same from sweep to sweep.
+    pub fn key(&self) -> String {
+        format!("{} {}", self.kind, self.subject())
+    }
+
+    /// One phrase for a group of findings.
+    pub fn describe(findings: &[&Self]) -> String {
+        let nodes: Vec<_> = findings.iter().filter_map(|finding| finding.node.clone()).collect();
+        let jobs: Vec<_> = findings.iter().filter_map(|finding| finding.job.clone()).collect();
+        let symptom = findings.first().map_or("", |first| &first.symptom);
+        let alike = findings.iter().all(|finding| finding.symptom == symptom);
+        format!("{} {symptom}{}", Self::subjects(&nodes, &jobs), if alike { "" } else { ", and the like" })
+    }
+
+    pub fn subjects(nodes: &[String], jobs: &[String]) -> String {
+        match (hostlist::fold(nodes), jobs) {
+            (_, [job]) => format!("Job {job}"),
+            (_, [_, ..]) => words::count(jobs.len(), "job"),
+            (names, []) if names.len() > 80 => words::count(nodes.len(), "node"),
+            (names, []) => names,
+        }
+    }
 }
 
 #[derive(

@@ -1,17 +1,24 @@
 //! A change as data. Plans are stored, so a new field needs a default.
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::{Args, Job, Place, Time};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::EnumString, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Effect {
     Read,
     Change,
     Destroy,
+}
+
+impl TryFrom<String> for Effect {
+    type Error = strum::ParseError;
+
+    fn try_from(name: String) -> Result<Self, Self::Error> {
+        name.parse()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -27,15 +34,22 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn hash(&self) -> String {
-        let targets = serde_json::to_vec(&(&self.targets, &self.reason)).expect("a plan is plain data");
-        hex::encode(Sha256::digest(targets))
+    pub fn needs(&self) -> Vec<Need> {
+        self.targets.iter().flat_map(|target| target.needs.iter().cloned()).collect()
+    }
+
+    pub fn losses(&self) -> Vec<&Loss> {
+        self.targets.iter().flat_map(|target| &target.loss).collect()
     }
 
     /// True if this plan does nothing that `confirmed` did not show.
     pub fn is_within(&self, confirmed: &Plan) -> bool {
         let shown: std::collections::HashMap<_, _> = confirmed.targets.iter().map(|t| (&t.key, t)).collect();
         self.targets.iter().all(|target| shown.get(&target.key) == Some(&target))
+    }
+
+    pub fn places(&self) -> Vec<&Place> {
+        std::collections::BTreeSet::from_iter(self.targets.iter().map(|target| &target.commands.place)).into_iter().collect()
     }
 
     pub fn nodes(&self) -> Vec<String> {

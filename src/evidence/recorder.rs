@@ -64,10 +64,7 @@ impl<'a> Recorder<'a> {
 #[async_trait]
 impl Reader for Recorder<'_> {
     async fn read(&self, read: Read) -> Answer {
-        let name = match &read.place {
-            Place::Head => self.cluster.head.to_string(),
-            Place::Node(name) => name.clone(),
-        };
+        let name = self.cluster.name_of(&read.place);
         let (reserved, host) = match self.reserve(&read.place).await {
             Ok(reserved) => reserved,
             Err(error) => {

@@ -10,6 +10,12 @@ pub struct Holder {
     pub owner: Option<String>,
 }
 
+/// Lets one transaction at a time weigh a cluster's locks and limits, or touch several of its
+/// incidents. Take it before any incident's lock.
+pub async fn take_turn(db: &mut PgConnection, cluster: &str) -> sqlx::Result<()> {
+    sqlx::query("SELECT pg_advisory_xact_lock(2, hashtext($1))").bind(cluster).execute(db).await.map(drop)
+}
+
 pub async fn holders(db: &mut PgConnection, cluster: &str, nodes: &[String]) -> sqlx::Result<Vec<Holder>> {
     sqlx::query_as(
         "SELECT node, incident_id, title, owner FROM locks JOIN incidents ON id = incident_id

@@ -106,6 +106,15 @@ impl Incident {
         query.bind(cluster).fetch_all(db).await
     }
 
+    /// Adds to the nodes and jobs that the incident is about.
+    pub async fn involve(db: &mut PgConnection, id: i64, nodes: &[String], jobs: &[String]) -> sqlx::Result<()> {
+        let query = sqlx::query(
+            "UPDATE incidents SET nodes = ARRAY(SELECT DISTINCT unnest(nodes || $2) ORDER BY 1),
+                                  jobs = ARRAY(SELECT DISTINCT unnest(jobs || $3) ORDER BY 1) WHERE id = $1",
+        );
+        query.bind(id).bind(nodes).bind(jobs).execute(db).await.map(drop)
+    }
+
     pub async fn diagnose(db: &mut PgConnection, id: i64, diagnosis: &Diagnosis) -> sqlx::Result<()> {
         let query = sqlx::query("UPDATE incidents SET diagnosis = $2, suggested_cause = $3 WHERE id = $1");
         query.bind(id).bind(&diagnosis.sentence).bind(&diagnosis.cause).execute(db).await.map(drop)

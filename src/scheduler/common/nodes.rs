@@ -25,7 +25,7 @@ impl Probe for Nodes {
             None => Outcome::none(format!("{} reports nothing wrong: {}.", cx.scheduler.title(), states(&nodes))),
             Some((first, finding)) => {
                 let alike = sick.iter().filter(|(_, other)| other.signature == finding.signature);
-                let diagnosis = diagnose(first, &hostlist::fold(alike.map(|(node, _)| &node.name)), &finding.symptom);
+                let diagnosis = diagnose(cx, first, &hostlist::fold(alike.map(|(node, _)| &node.name)), &finding.symptom);
                 let found = Outcome::found(&diagnosis.sentence);
                 Outcome { diagnosis: Some(diagnosis), ..found }
             }
@@ -35,10 +35,10 @@ impl Probe for Nodes {
     }
 }
 
-fn diagnose(node: &Node, names: &str, symptom: &str) -> Diagnosis {
+fn diagnose(cx: Context<'_>, node: &Node, names: &str, symptom: &str) -> Diagnosis {
     let reason = node.reason.clone().unwrap_or_default();
     let by = reason.by.map(|by| format!(" by {by}")).unwrap_or_default();
-    let when = reason.at.map(|at| format!(" Set{by} at {}.", at.format("%Y-%m-%d %H:%M UTC"))).unwrap_or_default();
+    let when = reason.at.map(|at| format!(" Set{by} at {}.", cx.settings.time(Some(at)))).unwrap_or_default();
     let cause = if reason.text.is_empty() { format!("{names} {symptom}") } else { reason.text };
     Diagnosis { sentence: format!("{names} {}.{when}", symptom.trim_end_matches('.')), cause }
 }

@@ -1,0 +1,12 @@
+format: 1
+id: drain
+title: Drain nodes
+guide: Closes nodes to new jobs. Running jobs go on. The drain enters the register of temporary changes.
+params:
+  nodes: nodes
+  reason: text
+steps:
+  - id: drain
+    title: Drain
+    act: scheduler.drain
+    guide: Running jobs are not touched. A node that someone else has drained is left as it is.

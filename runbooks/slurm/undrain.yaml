@@ -1,0 +1,62 @@
+format: 1
+id: undrain
+title: Return a drained node to service
+scheduler: slurm
+for: [drained]
+guide: >-
+  Finds out who drained the node and why, and whether it is fit for jobs. Then it resumes the node
+  without harming the jobs on it.
+params:
+  nodes: nodes
+steps:
+  - id: state
+    title: Who drained it, when and why
+    probe: scheduler.nodes
+  - id: own_runbook
+    title: This reason has its own runbook
+    when: state.ok and state.kind in ['not-responding', 'low-memory', 'prolog-error', 'kill-task-failed']
+    run: node-fault
+  - id: handed_over
+    title: Done there
+    when: own_runbook.ok
+    end: succeeded
+  - id: jobs
+    title: Jobs on the node
+    probe: scheduler.jobs_on
+  - id: daemon
+    title: Is slurmd alive?
+    probe: slurm.daemon
+    on_fail: continue
+  - id: settings
+    title: Slurm's view beside slurm.conf
+    probe: slurm.settings
+    on_fail: continue
+  - id: decide
+    title: Record the cause and decide
+    guide: >-
+      Resume the node only if the reason for the drain has been dealt with. If a person set it, ask
+      them first. Nothing is sent before you have seen and confirmed the commands.
+    ask:
+      cause: true
+      select: jobs
+      choose:
+        - {id: resume, label: Resume the node. Its jobs keep running.}
+        - {id: requeue, label: Requeue the selected jobs first. They start again elsewhere., rows: true}
+        - {id: cancel, label: Cancel the selected jobs first., rows: true}
+        - {id: leave, label: Leave it drained.}
+  - id: leave
+    title: Leave it drained
+    when: decide.ok and decide.choice == 'leave'
+    end: succeeded
+  - id: end_jobs
+    title: End the jobs that hold up the drain
+    when: decide.ok and decide.choice in ['cancel', 'requeue']
+    run: end-jobs
+    with: {jobs: decide.selected, how: decide.choice}
+  - id: resume
+    title: Resume the node
+    act: scheduler.resume
+    guide: >-
+      This sends `State=RESUME` alone, which keeps running jobs. Many guides set `State=DOWN` first.
+      **Never do that: DOWN kills every job on the node.** Afterwards the node is watched, to see
+      that it stays in service.

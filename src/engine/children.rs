@@ -1,0 +1,65 @@
+//! A `run` step: it starts other runbooks and waits for them.
+
+use serde_json::Value;
+
+use super::{
+    Run, RunStatus, start,
+    tick::{Next, Stop, Tick},
+};
+use crate::{
+    auth::SERVICE,
+    cluster::{Args, Outcome, Problem, words},
+    runbook::{Book, expression},
+};
+
+impl Tick<'_> {
+    /// After a child has failed, no further one starts.
+    pub(super) async fn tend_children(&self, runbook: &str) -> Result<(), Stop> {
+        let book = self.run.book.child(runbook);
+        let all = self.children_params(&book)?;
+        let at_once = self.step.at_once.as_ref().map(|count| expression::value(count, &self.scope)).transpose()?;
+        let at_once = at_once.and_then(|count| count.as_u64()).unwrap_or(1).max(1) as usize;
+
+        let (mut db, incident) = self.run.fence().begin(self.pool).await?;
+        let query = sqlx::query_as("SELECT * FROM runs WHERE parent_step_id = $1 ORDER BY id");
+        let children: Vec<Run> = query.bind(self.record.id).fetch_all(&mut *db).await?;
+        // A retry of the step does not repeat what an earlier try finished.
+        let query = sqlx::query_scalar(
+            "SELECT runs.params FROM runs JOIN steps ON steps.id = parent_step_id
+             WHERE run_id = $1 AND steps.position = $2 AND runs.status = 'succeeded'",
+        );
+        let done: Vec<sqlx::types::Json<Args>> = query.bind(self.run.id).bind(self.run.position).fetch_all(&mut *db).await?;
+        let begun = |params: &&Args| done.iter().chain(children.iter().map(|child| &child.params)).any(|own| own.0 == **params);
+        let mut unfinished = children.iter().filter(|child| child.ended_at.is_none()).count();
+        let failed = children.iter().any(|child| child.ended_at.is_some() && child.status != RunStatus::Succeeded);
+        if !failed {
+            for params in all.iter().filter(|params| !begun(params)).take(at_once.saturating_sub(unfinished)) {
+                start::insert(&mut db, incident.id, Some(self.record.id), &book, params, SERVICE).await?;
+                unfinished += 1;
+            }
+        }
+        let title = &book.runbook().title;
+        let tally = if all.len() == 1 { String::new() } else { format!(" ({} of {} done)", done.len(), words::count(all.len(), "run")) };
+        let next = match (unfinished, failed) {
+            (1.., _) => Next::Children,
+            (0, false) => Next::Done(Some(Outcome::found(format!("“{title}” has finished{tally}.")))),
+            (0, true) => Next::Failed(Some(Problem::new(format!("“{title}” failed{tally}."), "Look at its steps.").into())),
+        };
+        self.apply(&mut db, next).await?;
+        Ok(db.commit().await?)
+    }
+
+    fn children_params(&self, book: &Book) -> Result<Vec<Args>, Problem> {
+        let names = || book.runbook().params.iter().map(|param| param.name.as_str());
+        let Some(each) = &self.step.each else { return Ok(vec![expression::arguments(self.step, names(), &self.scope)?]) };
+        let Value::Array(items) = expression::value(each, &self.scope)? else {
+            return Err(Problem::new(format!("`{each}` is not a list."), "Correct `each` in the runbook."));
+        };
+        let mut scope = self.scope.clone();
+        let params = items.into_iter().map(|item| {
+            scope.insert("item".into(), item);
+            expression::arguments(self.step, names(), &scope)
+        });
+        params.collect()
+    }
+}

@@ -1,0 +1,173 @@
+//! What people do to runs. Pages and the API both come through here.
+
+use sqlx::PgConnection;
+
+use super::{Answer, Engine, Run, RunStatus, StepRecord, StepStatus, answer};
+use crate::{
+    auth::{Actor, accounts},
+    cluster::{Effect, Outcome},
+    error::{Error, Result},
+    fleet::Cluster,
+    gate::{
+        ChangeRecord, State,
+        people::{self, Confirmation},
+    },
+    incident::{
+        Incident, locks,
+        timeline::{self, Kind, NewEntry},
+    },
+    input,
+};
+
+pub enum StepAction<'a> {
+    Answer(&'a Answer),
+    Confirm(&'a Confirmation),
+    /// For a change that was run by hand, or whose outcome is unknown.
+    ReadBack,
+    /// Tries a failed step again, or makes a waiting plan afresh.
+    Retry,
+    Skip(&'a str),
+}
+
+impl Engine {
+    /// `step` names one try of a step, so a form that is sent twice finds it closed.
+    pub async fn act_on_step(&self, incident: i64, step: i64, action: StepAction<'_>, by: &Actor) -> Result<()> {
+        let mut db = self.pool.begin().await?;
+        let cluster = self.fleet.get(&Incident::get(&mut db, incident).await?.cluster)?;
+        locks::take_turn(&mut db, &cluster.name).await?;
+        let mut incident = Incident::lock(&mut db, incident).await?;
+        let (run, record) = open_step(&mut db, incident.id, step).await?;
+        match (action, record.status) {
+            (StepAction::Answer(typed), StepStatus::Waiting) => {
+                let outcome = answer::accept(&mut db, &mut incident, (&run, &record), by, typed).await?;
+                close_step(&mut db, (&run, &record), StepStatus::Done, outcome, by).await?;
+            }
+            (StepAction::Confirm(typed), _) => {
+                people::confirm(&mut db, cluster, &mut incident, step, by, typed).await?;
+                set_going(&mut db, &run, &record).await?;
+            }
+            (StepAction::ReadBack, _) => {
+                people::read_back(&mut db, step, by).await?;
+                set_going(&mut db, &run, &record).await?;
+            }
+            (StepAction::Retry, _) => retry(&mut db, &run, &record, by).await?,
+            (StepAction::Skip(reason), _) => skip(&mut db, cluster, &run, &record, by, reason).await?,
+            (StepAction::Answer(_), _) => return Err(moved_on()),
+        }
+        sqlx::query("UPDATE runs SET background = false WHERE id = $1").bind(run.id).execute(&mut *db).await?;
+        incident.adopt(&mut db, by).await?;
+        Ok(db.commit().await?)
+    }
+
+    pub async fn hand_over(&self, incident: i64, run: i64, to: &str, by: &Actor) -> Result<()> {
+        let mut db = self.pool.begin().await?;
+        let run = unfinished_run(&mut db, incident, run).await?;
+        let to = accounts::colleague(&mut db, to).await?;
+        let query = sqlx::query(
+            "WITH handed AS (UPDATE runs SET assignee = $3 WHERE id = $2) UPDATE incidents SET owner = $3 WHERE id = $1",
+        );
+        query.bind(incident).bind(run.id).bind(&to).execute(&mut *db).await?;
+        let summary = format!("Handed “{}” to {to}", run.runbook().title);
+        timeline::add(&mut db, incident, NewEntry::new(&by.name, Kind::Run, summary)).await?;
+        Ok(db.commit().await?)
+    }
+
+    /// Ends the run with those above and below it. It undoes nothing.
+    pub async fn abandon(&self, incident: i64, run: i64, reason: &str, by: &Actor) -> Result<()> {
+        let mut db = self.pool.begin().await?;
+        let mut run = unfinished_run(&mut db, incident, run).await?;
+        while let Some(step) = run.parent_step_id {
+            let query = sqlx::query_as("SELECT runs.* FROM runs JOIN steps ON run_id = runs.id WHERE steps.id = $1");
+            run = query.bind(step).fetch_one(&mut *db).await?;
+        }
+        abandon_tree(&mut db, run, by, Some(&input::text("reason", reason)?)).await?;
+        Ok(db.commit().await?)
+    }
+}
+
+fn moved_on() -> Error {
+    Error::conflict("The run has moved on since this page was shown. Nothing was done twice.")
+}
+
+async fn unfinished_run(db: &mut PgConnection, incident: i64, run: i64) -> Result<Run> {
+    Incident::lock(db, incident).await?;
+    match Run::get(db, run).await? {
+        run if run.incident_id != incident => Err(Error::NotFound("run")),
+        run if run.ended_at.is_some() => Err(Error::conflict("This run has already ended.")),
+        run => Ok(run),
+    }
+}
+
+async fn open_step(db: &mut PgConnection, incident: i64, step: i64) -> Result<(Run, StepRecord)> {
+    let query = sqlx::query_as("SELECT runs.* FROM runs JOIN steps ON run_id = runs.id WHERE steps.id = $1 AND incident_id = $2");
+    let run: Run = query.bind(step).bind(incident).fetch_optional(&mut *db).await?.ok_or(Error::NotFound("step"))?;
+    let current = run.steps(db).await?.pop().filter(|last| last.id == step && last.position == run.position);
+    let record = current.filter(|_| run.ended_at.is_none()).ok_or_else(moved_on)?;
+    Ok((run, record))
+}
+
+async fn set_going(db: &mut PgConnection, run: &Run, record: &StepRecord) -> sqlx::Result<()> {
+    record.set(db, StepStatus::Running, None, None).await?;
+    run.wake(db).await
+}
+
+async fn retry(db: &mut PgConnection, run: &Run, record: &StepRecord, by: &Actor) -> Result<()> {
+    let proposed = ChangeRecord::of_step(db, record.id).await?.is_some_and(|change| change.state == State::Proposed);
+    match record.status {
+        StepStatus::Waiting if proposed => Ok(set_going(db, run, record).await?),
+        StepStatus::Failed => {
+            run.begin_step(db).await?;
+            run.wake(db).await?;
+            let summary = format!("Tried again: {}", title(run));
+            Ok(timeline::add(db, run.incident_id, NewEntry::new(&by.name, Kind::Run, summary)).await?)
+        }
+        _ => Err(moved_on()),
+    }
+}
+
+async fn skip(db: &mut PgConnection, cluster: &Cluster, run: &Run, record: &StepRecord, by: &Actor, reason: &str) -> Result<()> {
+    let step = run.current_step().ok_or_else(moved_on)?;
+    if run.book.effect_of(step, cluster.scheduler) != Effect::Read {
+        return Err(Error::conflict("A step that changes the cluster cannot be skipped. Confirm it, or abandon the run."));
+    }
+    let outcome = Outcome { summary: format!("Skipped: {}", input::text("reason", reason)?), ..record.outcome() };
+    for child in unfinished_children(db, run.id).await? {
+        abandon_tree(db, child, by, None).await?;
+    }
+    // The reading's own tables are not copied, so that a purge of it leaves nothing behind.
+    close_step(db, (run, record), StepStatus::Skipped, Outcome { blocks: Vec::new(), ..outcome }, by).await
+}
+
+async fn close_step(db: &mut PgConnection, (run, record): (&Run, &StepRecord), status: StepStatus, outcome: Outcome, by: &Actor) -> Result<()> {
+    record.set(db, status, Some(&outcome), Some(&by.name)).await?;
+    run.go_on(db).await?;
+    let summary = format!("{}: {}", title(run), outcome.summary);
+    Ok(timeline::add(db, run.incident_id, NewEntry::new(&by.name, Kind::Run, summary)).await?)
+}
+
+fn title(run: &Run) -> &str {
+    run.current_step().map_or("", |step| &step.title)
+}
+
+async fn unfinished_children(db: &mut PgConnection, run: i64) -> sqlx::Result<Vec<Run>> {
+    let query = sqlx::query_as(
+        "SELECT runs.* FROM runs JOIN steps ON steps.id = parent_step_id WHERE run_id = $1 AND runs.ended_at IS NULL",
+    );
+    query.bind(run).fetch_all(db).await
+}
+
+/// Without a reason, it refuses while a change has no outcome.
+pub(super) async fn abandon_tree(db: &mut PgConnection, top: Run, by: &Actor, reason: Option<&str>) -> Result<()> {
+    let mut pending = vec![top];
+    while let Some(run) = pending.pop() {
+        pending.extend(unfinished_children(db, run.id).await?);
+        if let Some(record) = run.steps(db).await?.pop().filter(|last| last.ended_at.is_none()) {
+            people::dismiss(db, record.id, by, reason).await?;
+            record.set(db, StepStatus::Abandoned, None, Some(&by.name)).await?;
+        }
+        run.set(db, RunStatus::Abandoned, None).await?;
+        let summary = format!("Abandoned “{}”{}", run.runbook().title, reason.map(|why| format!(": {why}")).unwrap_or_default());
+        timeline::add(db, run.incident_id, NewEntry::new(&by.name, Kind::Run, summary)).await?;
+    }
+    Ok(())
+}

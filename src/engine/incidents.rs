@@ -1,0 +1,135 @@
+//! Opening and resolving incidents by hand: the parts that involve runs.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{
+    Engine, Run, TypedParams, control,
+    start::{self, read_params},
+    start_leading_steps,
+};
+use crate::{
+    auth::Actor,
+    cluster::{Args, Certainty, Severity, hostlist, kind, words},
+    error::{Error, Result},
+    evidence::take_reading,
+    incident::{Incident, NewIncident, locks},
+    input, inventory,
+    runbook::{self, ParamKind, Runbook},
+    scheduler::common::Mended,
+};
+
+/// As typed.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Opening {
+    pub cluster: String,
+    pub title: String,
+    pub nodes: String,
+    pub jobs: String,
+    pub severity: String,
+    pub note: String,
+}
+
+impl Engine {
+    pub async fn open_incident(&self, typed: &Opening, by: &Actor) -> Result<i64> {
+        let cluster = self.fleet.get(&typed.cluster)?;
+        let mut db = self.pool.begin().await?;
+        let nodes = inventory::resolve(&mut db, &cluster.name, &typed.nodes).await?;
+        let jobs = runbook::job_ids(&typed.jobs)?;
+        let (kind, subject) = match (&nodes[..], &jobs[..]) {
+            ([], []) => return Err(Error::invalid("Name a node or a job.")),
+            (_, []) => (kind::NODE, hostlist::fold(&nodes)),
+            _ => (kind::JOB, format!("job {}", jobs.join(", "))),
+        };
+        let title = input::optional_line("title", &typed.title)?.unwrap_or(words::shorten(&format!("Trouble with {subject}"), 200));
+        let severity = if typed.severity.trim().is_empty() { Severity::Normal } else { input::choice("severity", &typed.severity)? };
+        let scheduler = cluster.scheduler.name();
+        let new = NewIncident { cluster: &cluster.name, scheduler, kind, signature: None, title: &title, severity, nodes: &nodes, jobs: &jobs };
+        let incident = Incident::open(&mut db, new, &by.name).await?;
+        incident.adopt(&mut db, by).await?;
+        if !typed.note.trim().is_empty() {
+            incident.note(&mut db, by, &typed.note).await?;
+        }
+        start_leading_steps(&mut db, &self.catalogue, &incident, &nodes, &jobs, &by.name).await?;
+        db.commit().await?;
+        Ok(incident.id)
+    }
+
+    /// Starts a runbook in the open incident that already has all of its nodes and jobs, or else
+    /// in a new one. Returns the incident and the run.
+    pub async fn start_task(&self, cluster: &str, runbook: &str, typed: &TypedParams, by: &Actor) -> Result<(i64, i64)> {
+        let cluster = self.fleet.get(cluster)?;
+        let book = self.catalogue.book(cluster.scheduler.name(), runbook)?;
+        let mut db = self.pool.begin().await?;
+        locks::take_turn(&mut db, &cluster.name).await?;
+        let params = read_params(&mut db, &cluster.name, book.runbook(), typed).await?;
+        let nodes = values(book.runbook(), &params, [ParamKind::Node, ParamKind::Nodes]);
+        let jobs = values(book.runbook(), &params, [ParamKind::Job, ParamKind::Jobs]);
+        let existing = sqlx::query_scalar(
+            "SELECT id FROM incidents WHERE cluster = $1 AND resolved_at IS NULL AND nodes @> $2 AND jobs @> $3
+               AND cardinality($2) + cardinality($3) > 0
+             ORDER BY EXISTS (SELECT FROM locks WHERE incident_id = id AND node = ANY($2)) DESC, id DESC",
+        );
+        let incident = match existing.bind(&cluster.name).bind(&nodes).bind(&jobs).fetch_optional(&mut *db).await? {
+            Some(id) => Incident::lock(&mut db, id).await?,
+            None => {
+                let subject = if jobs.is_empty() { hostlist::fold(&nodes) } else { jobs.join(", ") };
+                let new = NewIncident {
+                    cluster: &cluster.name,
+                    scheduler: cluster.scheduler.name(),
+                    kind: kind::TASK,
+                    signature: None,
+                    title: &words::shorten(format!("{}: {subject}", book.runbook().title).trim_end_matches(": "), 200),
+                    severity: Severity::Low,
+                    nodes: &nodes,
+                    jobs: &jobs,
+                };
+                Incident::open(&mut db, new, &by.name).await?
+            }
+        };
+        let run = start::start(&mut db, &incident, &book, &params, by).await?;
+        db.commit().await?;
+        Ok((incident.id, run))
+    }
+
+    /// Ends the incident's runs and frees its nodes. Its temporary changes stay in the register.
+    pub async fn resolve(&self, incident: i64, resolution: &str, by: &Actor) -> Result<()> {
+        let resolution = input::optional_text("closing note", resolution)?;
+        let mut db = self.pool.begin().await?;
+        let incident = Incident::lock(&mut db, incident).await?;
+        if incident.is_resolved() {
+            return Ok(());
+        }
+        for run in Run::of_incident(&mut db, incident.id).await? {
+            if run.ended_at.is_none() && run.parent_step_id.is_none() {
+                control::abandon_tree(&mut db, run, by, None).await?;
+            }
+        }
+        incident.adopt(&mut db, by).await?;
+        incident.mark_resolved(&mut db, by, resolution.as_deref()).await?;
+        Ok(db.commit().await?)
+    }
+
+    /// Resolves only if the cluster, read now, shows that the trouble is gone.
+    pub async fn resolve_as_fixed_outside(&self, incident: i64, note: &str, by: &Actor) -> Result<()> {
+        let note = input::optional_text("closing note", note)?.unwrap_or_default();
+        let incident = Incident::get(&mut *self.pool.acquire().await?, incident).await?;
+        let args = Args::default().with("nodes", &incident.nodes).with("jobs", &incident.jobs);
+        let reading = take_reading(&self.pool, self.fleet.get(&incident.cluster)?, incident.id, &Mended, &args).await?;
+        let (certainty, seen) = (reading.outcome.certainty, reading.outcome.summary.clone());
+        let mut db = self.pool.begin().await?;
+        reading.store(&mut db, incident.id).await?;
+        db.commit().await?;
+        match certainty {
+            Certainty::None => self.resolve(incident.id, &format!("Fixed outside. Read back: {seen} {note}"), by).await,
+            Certainty::Found => Err(Error::conflict(format!("It is not fixed: {seen}"))),
+            Certainty::Unknown => Err(Error::conflict(format!("Whether it is fixed could not be read. {seen}"))),
+        }
+    }
+}
+
+fn values(runbook: &Runbook, params: &Args, kinds: [ParamKind; 2]) -> Vec<String> {
+    let given = runbook.params.iter().filter(|param| kinds.contains(&param.kind) && params.0[&param.name] != Value::Null);
+    given.flat_map(|param| params.list(&param.name).unwrap_or_default()).collect()
+}

@@ -1,0 +1,178 @@
+//! Runs and steps as they are stored.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::json;
+use sqlx::{PgConnection, types::Json};
+
+use crate::{
+    cluster::{Args, Outcome, Time},
+    error::{Error, Result},
+    gate::Fence,
+    runbook::{Book, Runbook, Step, expression::Scope},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, Serialize, sqlx::Type)]
+#[strum(serialize_all = "lowercase")]
+#[serde(rename_all = "lowercase")]
+#[sqlx(type_name = "text", rename_all = "lowercase")]
+pub enum RunStatus {
+    Active,
+    /// For an answer or a confirmation.
+    Waiting,
+    /// At a step that failed.
+    Paused,
+    Succeeded,
+    Failed,
+    Abandoned,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, Serialize, sqlx::Type)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(rename_all = "kebab-case")]
+#[sqlx(type_name = "text", rename_all = "kebab-case")]
+pub enum StepStatus {
+    Running,
+    /// For a person.
+    Waiting,
+    Done,
+    Failed,
+    Skipped,
+    /// Its `when` did not hold.
+    NotNeeded,
+    Abandoned,
+}
+
+#[derive(Clone, Debug, sqlx::FromRow)]
+pub struct Run {
+    pub id: i64,
+    pub incident_id: i64,
+    pub parent_step_id: Option<i64>,
+    pub book: Json<Book>,
+    pub params: Json<Args>,
+    pub status: RunStatus,
+    pub position: i32,
+    pub started_by: String,
+    pub started_at: Time,
+    pub ended_at: Option<Time>,
+    pub assignee: Option<String>,
+    pub background: bool,
+    pub epoch: i64,
+}
+
+#[derive(Clone, Debug, sqlx::FromRow)]
+pub struct StepRecord {
+    pub id: i64,
+    pub run_id: i64,
+    pub position: i32,
+    pub status: StepStatus,
+    pub started_at: Time,
+    pub ended_at: Option<Time>,
+    pub ended_by: Option<String>,
+    pub result: Option<Json<Outcome>>,
+    /// The database's clock when the row was read.
+    pub now: Time,
+}
+
+impl Run {
+    pub async fn get(db: &mut PgConnection, id: i64) -> Result<Self> {
+        sqlx::query_as("SELECT * FROM runs WHERE id = $1").bind(id).fetch_optional(db).await?.ok_or(Error::NotFound("run"))
+    }
+
+    pub async fn of_incident(db: &mut PgConnection, incident: i64) -> sqlx::Result<Vec<Self>> {
+        sqlx::query_as("SELECT * FROM runs WHERE incident_id = $1 ORDER BY id").bind(incident).fetch_all(db).await
+    }
+
+    /// Those that cannot go on without a person.
+    pub async fn waiting(db: &mut PgConnection) -> sqlx::Result<Vec<Self>> {
+        let query = sqlx::query_as("SELECT * FROM runs WHERE ended_at IS NULL AND status <> 'active' ORDER BY id DESC LIMIT 500");
+        query.fetch_all(db).await
+    }
+
+    pub fn runbook(&self) -> &Runbook {
+        self.book.runbook()
+    }
+
+    pub fn current_step(&self) -> Option<&Step> {
+        self.runbook().steps.get(self.position as usize).filter(|_| self.ended_at.is_none())
+    }
+
+    pub(super) fn fence(&self) -> Fence {
+        Fence { incident: self.incident_id, run: self.id, epoch: self.epoch }
+    }
+
+    /// The latest try of each step that has begun, in order.
+    pub async fn steps(&self, db: &mut PgConnection) -> sqlx::Result<Vec<StepRecord>> {
+        let query = sqlx::query_as(
+            "SELECT DISTINCT ON (position) steps.*, coalesce(steps.outcome, readings.outcome) AS result, now()
+             FROM steps LEFT JOIN readings ON readings.id = reading_id WHERE run_id = $1 ORDER BY position, steps.id DESC",
+        );
+        query.bind(self.id).fetch_all(db).await
+    }
+
+    pub(super) fn scope(&self, steps: &[StepRecord]) -> Scope {
+        let mut scope = Scope::from_iter([("params".into(), json!(self.params))]);
+        for record in steps.iter().filter(|record| record.position < self.position) {
+            let outcome = record.outcome();
+            let mut result = if record.status == StepStatus::Skipped { Scope::new() } else { outcome.data };
+            let done = record.status == StepStatus::Done;
+            result.insert("ok".into(), json!(done && result.get("ok") != Some(&json!(false))));
+            result.insert("ran".into(), json!(done || record.status == StepStatus::Failed));
+            result.insert("summary".into(), json!(outcome.summary));
+            scope.insert(self.runbook().steps[record.position as usize].id.clone(), result.into());
+        }
+        scope
+    }
+
+    /// Also ends the lease, and takes the run from any worker that has it.
+    pub(super) async fn set(&self, db: &mut PgConnection, status: RunStatus, wake_in: Option<Duration>) -> sqlx::Result<()> {
+        let query = sqlx::query(
+            "UPDATE runs SET status = $2, wake_at = now() + $3, lease_until = NULL, epoch = epoch + 1,
+                 ended_at = CASE WHEN $2 IN ('succeeded', 'failed', 'abandoned') THEN now() END
+             WHERE id = $1",
+        );
+        query.bind(self.id).bind(status).bind(wake_in).execute(db).await.map(drop)
+    }
+
+    pub(super) async fn wake(&self, db: &mut PgConnection) -> sqlx::Result<()> {
+        self.set(db, RunStatus::Active, Some(Duration::ZERO)).await
+    }
+
+    pub(super) async fn go_on(&self, db: &mut PgConnection) -> sqlx::Result<()> {
+        sqlx::query("UPDATE runs SET position = position + 1 WHERE id = $1").bind(self.id).execute(&mut *db).await?;
+        self.wake(db).await
+    }
+
+    pub(super) async fn begin_step(&self, db: &mut PgConnection) -> sqlx::Result<StepRecord> {
+        let query = sqlx::query_as(
+            "INSERT INTO steps (run_id, position, status) VALUES ($1, $2, 'running') RETURNING *, outcome AS result, now()",
+        );
+        query.bind(self.id).bind(self.position).fetch_one(db).await
+    }
+}
+
+impl StepRecord {
+    pub fn outcome(&self) -> Outcome {
+        self.result.clone().map(|outcome| outcome.0).unwrap_or_default()
+    }
+
+    pub(super) async fn set(
+        &self,
+        db: &mut PgConnection,
+        status: StepStatus,
+        outcome: Option<&Outcome>,
+        by: Option<&str>,
+    ) -> sqlx::Result<()> {
+        let query = sqlx::query(
+            "UPDATE steps SET status = $2, outcome = coalesce($3, outcome), ended_by = $4,
+                 ended_at = CASE WHEN $2 NOT IN ('running', 'waiting') THEN now() END
+             WHERE id = $1",
+        );
+        query.bind(self.id).bind(status).bind(outcome.map(Json)).bind(by).execute(db).await.map(drop)
+    }
+
+    pub(super) async fn show_reading(&self, db: &mut PgConnection, reading: i64) -> sqlx::Result<()> {
+        sqlx::query("UPDATE steps SET reading_id = $2 WHERE id = $1").bind(self.id).bind(reading).execute(db).await.map(drop)
+    }
+}

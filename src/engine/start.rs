@@ -1,0 +1,148 @@
+//! Starting runs.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+use sqlx::{PgConnection, types::Json};
+
+use super::Engine;
+use crate::{
+    auth::{Actor, SERVICE},
+    cluster::{Args, words},
+    error::{Error, Result},
+    incident::{
+        Incident,
+        timeline::{self, Kind, NewEntry},
+    },
+    register,
+    runbook::{Book, Catalogue, ParamKind, Runbook},
+};
+
+/// Beyond this many unfinished runs, nodes that join an incident get no run of their own.
+const MAX_LEADING_RUNS: i64 = 5;
+
+/// Each parameter's text, as in a form.
+pub type TypedParams = BTreeMap<String, String>;
+
+impl Engine {
+    /// A node or job parameter that is left out means those of the incident.
+    pub async fn start_run(&self, incident: i64, runbook: &str, typed: &TypedParams, by: &Actor) -> Result<i64> {
+        let mut db = self.pool.begin().await?;
+        let incident = Incident::lock(&mut db, incident).await?;
+        let book = self.catalogue.book(self.fleet.get(&incident.cluster)?.scheduler.name(), runbook)?;
+        let mut all = incident.default_params(book.runbook());
+        all.extend(typed.clone());
+        let params = read_params(&mut db, &incident.cluster, book.runbook(), &all).await?;
+        let run = start(&mut db, &incident, &book, &params, by).await?;
+        db.commit().await?;
+        Ok(run)
+    }
+
+    /// Plans the undo of a register entry in the incident that made it. Returns that incident.
+    pub async fn undo(&self, entry: i64, by: &Actor) -> Result<i64> {
+        let mut db = self.pool.begin().await?;
+        let entry = register::get(&mut db, entry).await?;
+        let incident = Incident::lock(&mut db, entry.incident_id).await?;
+        self.fleet.get(&incident.cluster)?;
+        if entry.closed_at.is_some() {
+            return Err(Error::conflict("This temporary change is no longer in force."));
+        }
+        let book = Book::undoing(&entry.undo, format!("Undo the {} of {}", entry.kind, entry.node));
+        start(&mut db, &incident, &book, &entry.undo_args, by).await?;
+        db.commit().await?;
+        Ok(incident.id)
+    }
+}
+
+impl Incident {
+    pub fn default_params(&self, runbook: &Runbook) -> TypedParams {
+        let text = |kind| match kind {
+            ParamKind::Node | ParamKind::Nodes => Some(crate::cluster::hostlist::fold(&self.nodes)),
+            ParamKind::Job | ParamKind::Jobs => Some(self.jobs.join(", ")),
+            _ => None,
+        };
+        runbook.params.iter().filter_map(|param| Some((param.name.clone(), text(param.kind)?))).collect()
+    }
+}
+
+pub(super) async fn read_params(db: &mut PgConnection, cluster: &str, runbook: &Runbook, typed: &TypedParams) -> Result<Args> {
+    let names = || runbook.params.iter().map(|param| param.name.as_str());
+    if let Some(stray) = typed.keys().find(|name| !names().any(|known| known == *name)) {
+        let hint = words::suggest(stray, names()).unwrap_or_default();
+        return Err(Error::invalid(format!("This runbook has no parameter `{}`. {hint}", words::shorten(stray, 60))));
+    }
+    let mut params = Args::default();
+    for param in &runbook.params {
+        let text = typed.get(&param.name).map_or("", String::as_str);
+        params.0.insert(param.name.clone(), param.read(db, cluster, text).await?);
+    }
+    Ok(params)
+}
+
+/// Asked twice, as by a double click, it returns the run that is already under way.
+pub(super) async fn start(db: &mut PgConnection, incident: &Incident, book: &Book, params: &Args, by: &Actor) -> Result<i64> {
+    let query = sqlx::query_scalar(
+        "SELECT id FROM runs WHERE incident_id = $1 AND ended_at IS NULL AND book->>'main' = $2 AND params = $3",
+    );
+    if let Some(run) = query.bind(incident.id).bind(&book.runbook().id).bind(Json(params)).fetch_optional(&mut *db).await? {
+        return Ok(run);
+    }
+    incident.reopen(db, by).await?;
+    incident.adopt(db, by).await?;
+    Ok(insert(db, incident.id, None, book, params, &by.name).await?)
+}
+
+/// Starts the runbook of the incident's kind. It stops at the first step that needs a person.
+pub async fn start_leading_steps(
+    db: &mut PgConnection,
+    catalogue: &Catalogue,
+    incident: &Incident,
+    nodes: &[String],
+    jobs: &[String],
+    by: &str,
+) -> sqlx::Result<()> {
+    let Some(book) = catalogue.for_kind(&incident.scheduler, &incident.kind) else { return Ok(()) };
+    let query = sqlx::query_scalar("SELECT count(*) FROM runs WHERE incident_id = $1 AND ended_at IS NULL");
+    let unfinished: i64 = query.bind(incident.id).fetch_one(&mut *db).await?;
+    if unfinished >= MAX_LEADING_RUNS {
+        return Ok(());
+    }
+    let mut params = Args::default();
+    for param in &book.runbook().params {
+        let value = match param.kind {
+            ParamKind::Nodes => json!(nodes),
+            ParamKind::Node => json!(nodes.first()),
+            ParamKind::Jobs => json!(jobs),
+            ParamKind::Job => json!(jobs.first()),
+            _ => json!(null),
+        };
+        params.0.insert(param.name.clone(), value);
+    }
+    insert(db, incident.id, None, &book, &params, by).await.map(drop)
+}
+
+pub(super) async fn insert(
+    db: &mut PgConnection,
+    incident: i64,
+    parent_step: Option<i64>,
+    book: &Book,
+    params: &Args,
+    by: &str,
+) -> sqlx::Result<i64> {
+    let summary = format!("Started “{}”", book.runbook().title);
+    timeline::add(db, incident, NewEntry::new(by, Kind::Run, summary)).await?;
+    sqlx::query_scalar(
+        "INSERT INTO runs (incident_id, parent_step_id, book, params, started_by, background)
+         VALUES ($1, $2, $3, $4, $5,
+                 coalesce((SELECT background FROM runs JOIN steps ON run_id = runs.id WHERE steps.id = $2), $6))
+         RETURNING id",
+    )
+    .bind(incident)
+    .bind(parent_step)
+    .bind(Json(book))
+    .bind(Json(params))
+    .bind(by)
+    .bind(by == SERVICE)
+    .fetch_one(db)
+    .await
+}

@@ -1,0 +1,207 @@
+//! One piece of work on a claimed run. It ends by saying when the run is next due.
+
+use std::time::Duration;
+
+use sqlx::{PgConnection, PgPool};
+
+use super::{Run, RunStatus, StepRecord, StepStatus, answer};
+use crate::{
+    auth::SERVICE,
+    cluster::{Certainty, Outcome, Problem, words},
+    error::{Error, Result},
+    evidence::{Reading, take_reading},
+    fleet::Cluster,
+    gate::{ChangeRecord, Passage, Verdict},
+    incident::timeline::{self, Kind, NewEntry},
+    register,
+    runbook::{
+        self, Action, Ending, OnFail, Step, Wait,
+        expression::{self, Scope},
+    },
+};
+
+pub(super) enum Next {
+    /// `None` keeps what the step already shows.
+    Done(Option<Outcome>),
+    Failed(Option<Outcome>),
+    NotNeeded,
+    Person(Option<Outcome>),
+    Later(Duration),
+    /// A child that ends wakes its parent.
+    Children,
+    End(Ending),
+}
+
+pub(super) enum Stop {
+    /// The step fails.
+    Problem(Problem),
+    /// The tick is dropped, and made again when its lease has run out.
+    Error(Error),
+}
+
+impl From<Problem> for Stop {
+    fn from(problem: Problem) -> Self {
+        Self::Problem(problem)
+    }
+}
+
+impl<E: Into<Error>> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::Error(error.into())
+    }
+}
+
+pub(super) struct Tick<'a> {
+    pub pool: &'a PgPool,
+    pub cluster: &'a Cluster,
+    pub run: &'a Run,
+    pub step: &'a Step,
+    pub record: StepRecord,
+    pub earlier: Vec<StepRecord>,
+    pub scope: Scope,
+}
+
+pub async fn tick(pool: &PgPool, cluster: &Cluster, run: &Run) -> Result<()> {
+    let (mut db, _) = run.fence().begin(pool).await?;
+    let Some(step) = run.current_step() else {
+        finish(&mut db, run, Ending::Succeeded).await?;
+        return Ok(db.commit().await?);
+    };
+    let mut earlier = run.steps(&mut db).await?;
+    let record = match earlier.pop_if(|last| last.position == run.position) {
+        Some(record) => record,
+        None => run.begin_step(&mut db).await?,
+    };
+    db.commit().await?;
+    let tick = Tick { pool, cluster, run, step, record, scope: run.scope(&earlier), earlier };
+    match tick.work().await {
+        Ok(()) => Ok(()),
+        Err(Stop::Problem(problem)) => tick.conclude(Next::Failed(Some(problem.into())), None).await,
+        Err(Stop::Error(error)) => Err(error),
+    }
+}
+
+impl Tick<'_> {
+    async fn work(&self) -> Result<(), Stop> {
+        let action = self.step.action();
+        let (next, reading) = match action {
+            _ if !expression::holds(self.step.when.as_deref(), &self.scope)? => (Next::NotNeeded, None),
+            Action::Probe(name) => {
+                let reading = self.read(name).await?;
+                let unknown = reading.outcome.certainty == Certainty::Unknown;
+                (if unknown { Next::Failed(None) } else { Next::Done(None) }, Some(reading))
+            }
+            Action::Wait(wait) => self.wait(wait).await?,
+            Action::Ask(ask) => (Next::Person(Some(answer::question(self, ask)?)), None),
+            Action::Act(name) => (self.act(name).await?, None),
+            Action::Undo(step) => (self.undo(step).await?, None),
+            Action::Run(runbook) => return self.tend_children(runbook).await,
+            Action::End(ending) => (Next::End(ending), None),
+        };
+        Ok(self.conclude(next, reading).await?)
+    }
+
+    async fn read(&self, name: &str) -> Result<Reading, Stop> {
+        let probe = runbook::probe(self.cluster.scheduler, name)?;
+        let args = expression::arguments(self.step, probe.params().iter().copied(), &self.scope)?;
+        Ok(take_reading(self.pool, self.cluster, self.run.incident_id, probe, &args).await?)
+    }
+
+    async fn wait(&self, wait: &Wait) -> Result<(Next, Option<Reading>), Stop> {
+        let mut reading = self.read(&wait.probe).await?;
+        let mut scope = self.scope.clone();
+        scope.insert("result".into(), reading.outcome.data.clone().into());
+        if reading.outcome.certainty != Certainty::Unknown && expression::holds(Some(&wait.until), &scope)? {
+            return Ok((Next::Done(None), Some(reading)));
+        }
+        let waited = self.record.now - self.record.started_at;
+        if waited.to_std().unwrap_or_default() >= wait.deadline {
+            let what = format!("This has not come about in {}.", words::span(waited));
+            reading.outcome.doubt(Problem::new(what, "Find out why. Then try again to wait as long once more."));
+            return Ok((Next::Failed(None), Some(reading)));
+        }
+        // A wait of days must not fill the record with equal answers.
+        let news = reading.outcome.summary != self.record.outcome().summary;
+        let pause = Duration::from_secs((waited.num_seconds() / 10).clamp(1, 60).unsigned_abs());
+        Ok((Next::Later(pause), news.then_some(reading)))
+    }
+
+    async fn act(&self, name: &str) -> Result<Next, Stop> {
+        let change = runbook::change(self.cluster.scheduler, name)?;
+        self.pass_gate(name, &expression::arguments(self.step, change.params().iter().copied(), &self.scope)?).await
+    }
+
+    async fn undo(&self, step: &str) -> Result<Next, Stop> {
+        let mut db = self.pool.acquire().await?;
+        let (operation, args) = match ChangeRecord::of_step(&mut db, self.record.id).await? {
+            Some(change) => (change.operation, change.args.0),
+            None => {
+                let position = self.run.runbook().steps.iter().position(|other| other.id == step).unwrap_or_default();
+                let entries = register::made_at_step(&mut db, self.run.id, position as i32).await?;
+                let Some(first) = entries.first() else {
+                    return Ok(Next::Done(Some(Outcome::none("That step left nothing in force, so nothing was undone."))));
+                };
+                (first.undo.clone(), register::undo_args(&entries))
+            }
+        };
+        drop(db);
+        self.pass_gate(&operation, &args).await
+    }
+
+    async fn pass_gate(&self, name: &str, args: &crate::cluster::Args) -> Result<Next, Stop> {
+        let change = runbook::change(self.cluster.scheduler, name)?;
+        let passage = Passage { pool: self.pool, cluster: self.cluster, fence: self.run.fence(), step: self.record.id, change, args };
+        Ok(match passage.advance().await? {
+            Verdict::NeedsPerson => Next::Person(None),
+            Verdict::AskAgainIn(pause) => Next::Later(pause),
+            Verdict::Succeeded(outcome) => Next::Done(Some(outcome)),
+            Verdict::Failed(outcome) => Next::Failed(Some(outcome)),
+        })
+    }
+
+    async fn conclude(&self, next: Next, reading: Option<Reading>) -> Result<()> {
+        let (mut db, incident) = self.run.fence().begin(self.pool).await?;
+        if let Some(reading) = reading {
+            let reading = reading.store(&mut db, incident.id).await?;
+            self.record.show_reading(&mut db, reading).await?;
+        }
+        self.apply(&mut db, next).await?;
+        Ok(db.commit().await?)
+    }
+
+    pub(super) async fn apply(&self, db: &mut PgConnection, next: Next) -> sqlx::Result<()> {
+        let (status, outcome) = match &next {
+            Next::Done(outcome) => (StepStatus::Done, outcome.as_ref()),
+            Next::Failed(outcome) => (StepStatus::Failed, outcome.as_ref()),
+            Next::Person(outcome) => (StepStatus::Waiting, outcome.as_ref()),
+            Next::NotNeeded => (StepStatus::NotNeeded, None),
+            Next::Later(_) | Next::Children => (StepStatus::Running, None),
+            Next::End(Ending::Succeeded) => (StepStatus::Done, None),
+            Next::End(Ending::Failed) => (StepStatus::Failed, None),
+        };
+        self.record.set(db, status, outcome, None).await?;
+        match next {
+            Next::Failed(_) if self.step.on_fail == OnFail::Pause => self.run.set(db, RunStatus::Paused, None).await,
+            Next::Done(_) | Next::Failed(_) | Next::NotNeeded => self.run.go_on(db).await,
+            Next::Person(_) => self.run.set(db, RunStatus::Waiting, None).await,
+            Next::Later(pause) => self.run.set(db, RunStatus::Active, Some(pause)).await,
+            Next::Children => self.run.set(db, RunStatus::Active, None).await,
+            Next::End(ending) => finish(db, self.run, ending).await,
+        }
+    }
+}
+
+async fn finish(db: &mut PgConnection, run: &Run, ending: Ending) -> sqlx::Result<()> {
+    let (status, word) = match ending {
+        Ending::Succeeded => (RunStatus::Succeeded, "Finished"),
+        Ending::Failed => (RunStatus::Failed, "Failed:"),
+    };
+    run.set(db, status, None).await?;
+    // Raising the epoch drops a tick of the parent that has not seen this end.
+    let wake_parent = sqlx::query(
+        "UPDATE runs SET wake_at = now(), lease_until = NULL, epoch = epoch + 1
+         WHERE id = (SELECT run_id FROM steps WHERE id = $1 AND status = 'running')",
+    );
+    wake_parent.bind(run.parent_step_id).execute(&mut *db).await?;
+    timeline::add(db, run.incident_id, NewEntry::new(SERVICE, Kind::Run, format!("{word} “{}”", run.runbook().title))).await
+}

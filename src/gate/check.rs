@@ -1,0 +1,109 @@
+//! The read-back. Only this decides that a change has succeeded.
+
+use std::time::Duration;
+
+use sqlx::{PgConnection, types::Json};
+
+use super::{ChangeRecord, Passage, State, Verdict};
+use crate::{
+    auth::SERVICE,
+    cluster::{ReadBack, words},
+    error::Result,
+    evidence::Recorder,
+    incident::timeline::{self, NewEntry},
+    inventory, register,
+};
+
+/// How long to keep looking at a target whose command was skipped or reported an error.
+const FAINT_HOPE: Duration = Duration::from_secs(5);
+
+impl Passage<'_> {
+    pub(super) async fn check(&self, record: ChangeRecord) -> Result<Verdict> {
+        let (seen, entries) = self.read_back(&record).await?;
+        let settings = &self.cluster.settings;
+        let hold = if self.change.must_hold() { settings.steady_for } else { Duration::ZERO };
+        let waited = record.age(record.checking_since);
+        let pending: Vec<_> = seen.iter().filter(|target| !target.reached).collect();
+        let hopeless = pending.iter().all(|target| record.skipped.contains(&target.key) || record.errored.contains(&target.key));
+        let end = if pending.is_empty() {
+            (record.age(record.reached_since) >= hold).then_some(State::Succeeded)
+        } else {
+            (waited >= if hopeless { FAINT_HOPE } else { settings.read_back_timeout }).then_some(State::Failed)
+        };
+
+        let (mut db, incident) = self.fence.begin(self.pool).await?;
+        if end.is_some() || seen != record.read_back.0 {
+            timeline::add_all(&mut db, incident.id, entries).await?;
+            store(&mut db, &record, &seen).await?;
+        }
+        if let Some(state) = end {
+            self.close_register_entries(&mut db, &record, &seen).await?;
+            let notice = describe(&mut db, &record, &seen, hold).await?;
+            record.settle(&mut db, state, SERVICE, &notice).await?;
+            inventory::ask_for_sweep(&mut db, &incident.cluster).await?;
+        }
+        db.commit().await?;
+        Ok(Verdict::AskAgainIn(if end.is_some() { Duration::ZERO } else { (waited / 10).max(Duration::from_secs(1)) }))
+    }
+
+    pub(super) async fn leave_unknown(&self, record: &ChangeRecord) -> Result<Verdict> {
+        let (seen, entries) = self.read_back(record).await?;
+        let (mut db, incident) = self.fence.begin(self.pool).await?;
+        timeline::add_all(&mut db, incident.id, entries).await?;
+        store(&mut db, record, &seen).await?;
+        let notice = "The host cannot say whether it ran. It will not be sent again, and the nodes stay held.";
+        record.settle(&mut db, State::Unknown, SERVICE, notice).await?;
+        db.commit().await?;
+        Ok(Verdict::NeedsPerson)
+    }
+
+    /// One verdict for each target. A target that could not be read has not reached its state.
+    async fn read_back(&self, record: &ChangeRecord) -> Result<(Vec<ReadBack>, Vec<NewEntry>)> {
+        let recorder = Recorder::new(self.pool, self.cluster, Some(self.fence.incident));
+        let read = self.change.read_back(recorder.context(), &record.plan).await;
+        let unread = read.as_ref().err().map_or("it was not in the answer", |problem| problem.what.trim_end_matches('.'));
+        let by_key: std::collections::HashMap<_, _> = read.iter().flatten().map(|seen| (&seen.key, seen)).collect();
+        let seen = record.plan.targets.iter().map(|target| match by_key.get(&target.key) {
+            Some(&seen) => seen.clone(),
+            None => ReadBack { key: target.key.clone(), reached: false, seen: format!("{} could not be read: {unread}", target.label) },
+        });
+        Ok((seen.collect(), recorder.finish()?))
+    }
+
+    async fn close_register_entries(&self, db: &mut PgConnection, record: &ChangeRecord, seen: &[ReadBack]) -> sqlx::Result<()> {
+        for (target, _) in record.plan.targets.iter().zip(seen).filter(|(_, seen)| seen.reached) {
+            if let Some(kind) = &target.lifts {
+                register::close(db, &self.cluster.name, &target.nodes, kind, "undone").await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+async fn store(db: &mut PgConnection, record: &ChangeRecord, seen: &[ReadBack]) -> sqlx::Result<()> {
+    let query = sqlx::query(
+        "UPDATE changes SET read_back = $2, reached_since = CASE WHEN $3 THEN coalesce(reached_since, now()) END WHERE id = $1",
+    );
+    query.bind(record.id).bind(Json(seen)).bind(seen.iter().all(|target| target.reached)).execute(db).await.map(drop)
+}
+
+async fn describe(db: &mut PgConnection, record: &ChangeRecord, seen: &[ReadBack], hold: Duration) -> sqlx::Result<String> {
+    let reached = seen.iter().all(|target| target.reached);
+    let shown: Vec<_> = seen.iter().filter(|target| target.reached == reached).map(|target| target.seen.as_str()).collect();
+    let shown = words::shorten(&shown.join("; "), 600);
+    let mut text = match (reached, hold.is_zero()) {
+        (true, true) => format!("Read back: {shown}."),
+        (true, false) => format!("Read back: {shown}, steady for {}.", humantime::format_duration(hold)),
+        (false, _) => format!("The read-back does not show the change: {shown}."),
+    };
+    if !record.skipped.is_empty() {
+        let skipped = words::shorten(&record.skipped.join(", "), 600);
+        text += &format!(" Not touched, because the last check before the command did not pass: {skipped}.");
+    }
+    if !reached {
+        let query = sqlx::query_scalar("SELECT string_agg(DISTINCT last_words, '; ') FROM attempts WHERE change_id = $1");
+        let said: Option<String> = query.bind(record.id).fetch_one(db).await?;
+        text.extend(said.map(|said| format!(" The host said: {}", words::shorten(&said, 600))));
+    }
+    Ok(text)
+}

@@ -1,0 +1,67 @@
+//! How much of a cluster may be touched at once. Putting nodes back is never limited.
+
+use std::collections::BTreeSet;
+
+use sqlx::PgConnection;
+
+use crate::{
+    cluster::{Plan, Problem, Service, words},
+    fleet::Cluster,
+    register,
+};
+
+pub async fn exceeded(
+    db: &mut PgConnection,
+    cluster: &Cluster,
+    incident: i64,
+    step: i64,
+    plan: &Plan,
+) -> sqlx::Result<Option<Problem>> {
+    // A node that this incident had out before may go out again: its test has failed.
+    let had_out: Vec<String> = sqlx::query_scalar(
+        "SELECT node FROM register JOIN locks USING (cluster, node, incident_id)
+         WHERE incident_id = $1 AND kind = $2 AND closed_how IS DISTINCT FROM 'never made'",
+    )
+    .bind(incident)
+    .bind(register::DRAIN)
+    .fetch_all(&mut *db)
+    .await?;
+    let limited = plan.targets.iter().filter(|target| match target.service {
+        Service::Unchanged => true,
+        Service::TakesOut => !had_out.contains(&target.key),
+        Service::PutsBack => false,
+    });
+    let limited: Vec<_> = limited.collect();
+    let touched = BTreeSet::from_iter(limited.iter().flat_map(|target| &target.nodes)).len();
+    let settings = &cluster.settings;
+    // One wide job cannot be ended in parts.
+    if limited.len() > 1 && touched > settings.max_nodes_per_step {
+        let what = format!("This step would touch {touched} nodes, and the limit is {}.", settings.max_nodes_per_step);
+        return Ok(Some(Problem::new(what, "Work on fewer at a time, or raise `max_nodes_per_step`.")));
+    }
+    let leaving: Vec<_> = limited.iter().filter(|target| target.service == Service::TakesOut).map(|target| &*target.key).collect();
+    if leaving.is_empty() {
+        return Ok(None);
+    }
+    // A confirmed change counts before it reaches the register, or two of them could pass together.
+    let out: i64 = sqlx::query_scalar(
+        "SELECT count(*) FROM (
+             SELECT node FROM register WHERE cluster = $1 AND kind = $2 AND closed_at IS NULL
+             UNION SELECT target->>'key'
+             FROM changes JOIN incidents ON incidents.id = incident_id, jsonb_array_elements(plan->'targets') target
+             WHERE settled_at IS NULL AND state = 'confirmed' AND cluster = $1 AND step_id <> $3
+               AND target->>'service' = 'takes-out'
+             UNION SELECT unnest($4::text[])) AS nodes",
+    )
+    .bind(&cluster.name)
+    .bind(register::DRAIN)
+    .bind(step)
+    .bind(leaving)
+    .fetch_one(db)
+    .await?;
+    Ok((out as usize > settings.max_nodes_out).then(|| {
+        let out = words::count(out as usize, "node");
+        let what = format!("With this step we would have {out} out of service, and the limit is {}.", settings.max_nodes_out);
+        Problem::new(what, "Put other nodes back first, or raise `max_nodes_out`.")
+    }))
+}

@@ -1,0 +1,109 @@
+//! The only way by which a change reaches a cluster.
+//!
+//! ```text
+//! proposed ─▶ confirmed ─▶ sending ─▶ checking ─▶ succeeded
+//!     ▲           │  └────▶ by-hand ──▶ │  ▲  └──▶ failed
+//!     └───────────┘         sending ─▶ unknown
+//! ```
+//!
+//! A worker moves a change with `advance`; a person moves it with the functions of `people`. The
+//! races considered:
+//!
+//! - Two workers, or a worker and a person: every write is made under a `Fence`, which fails once
+//!   anyone else has touched the run.
+//! - The cluster changes after the confirmation: the plan is made again and must lie within the
+//!   confirmed one. What changes after that is caught on the host, by each target's guard.
+//! - A crash after arming: no intent is stored, so the ticket is never fired. The change is still
+//!   `confirmed`, and goes through every check again.
+//! - A crash or a freeze after the intent: the next worker only asks the host what happened, and
+//!   cancels the ticket if it is unused. No path leads from `sending` back to a fire.
+//! - Two incidents on one node: locks and limits are weighed under the cluster's turn, and a node
+//!   cannot be taken over while a change to it is under way.
+
+mod check;
+mod follow;
+mod limits;
+pub mod people;
+mod propose;
+mod record;
+pub mod script;
+mod send;
+
+use std::time::Duration;
+
+pub use record::{ChangeRecord, State};
+use sqlx::{PgPool, Postgres, Transaction};
+
+use crate::{
+    cluster::{Args, Change, Outcome, Problem},
+    error::{Error, Result},
+    fleet::Cluster,
+    incident::Incident,
+};
+
+/// A worker's right to write to a run.
+#[derive(Clone, Copy, Debug)]
+pub struct Fence {
+    pub incident: i64,
+    pub run: i64,
+    pub epoch: i64,
+}
+
+impl Fence {
+    pub async fn begin(&self, pool: &PgPool) -> Result<(Transaction<'static, Postgres>, Incident)> {
+        let mut db = pool.begin().await?;
+        let incident = Incident::lock(&mut db, self.incident).await?;
+        let query = sqlx::query("SELECT FROM runs WHERE id = $1 AND epoch = $2 FOR NO KEY UPDATE");
+        let held = query.bind(self.run).bind(self.epoch).fetch_optional(&mut *db).await?;
+        held.map(|_| (db, incident)).ok_or_else(|| Error::conflict("The run has passed to someone else."))
+    }
+}
+
+/// One `act` step on its way through the gate.
+pub struct Passage<'a> {
+    pub pool: &'a PgPool,
+    pub cluster: &'a Cluster,
+    pub fence: Fence,
+    pub step: i64,
+    pub change: &'a dyn Change,
+    pub args: &'a Args,
+}
+
+pub enum Verdict {
+    NeedsPerson,
+    AskAgainIn(Duration),
+    Succeeded(Outcome),
+    Failed(Outcome),
+}
+
+impl Passage<'_> {
+    /// Does the next piece of work. Safe to call again after any interruption.
+    pub async fn advance(&self) -> Result<Verdict> {
+        let Some(record) = ChangeRecord::of_step(&mut *self.pool.acquire().await?, self.step).await? else {
+            return self.propose().await;
+        };
+        match record.state {
+            State::Proposed => self.propose().await,
+            State::Confirmed => self.send(record).await,
+            State::Sending => self.follow(record).await,
+            State::Checking => self.check(record).await,
+            State::ByHand | State::Unknown => Ok(Verdict::NeedsPerson),
+            State::Succeeded => Ok(Verdict::Succeeded(record.outcome())),
+            State::Failed | State::Dismissed => Ok(Verdict::Failed(record.outcome())),
+        }
+    }
+
+    /// Ends the passage before anything was sent.
+    async fn refuse(&self, problem: Problem) -> Result<Verdict> {
+        self.withdraw(&problem.to_string()).await?;
+        Ok(Verdict::Failed(problem.into()))
+    }
+
+    async fn withdraw(&self, why: &str) -> Result<()> {
+        let (mut db, _) = self.fence.begin(self.pool).await?;
+        if let Some(record) = ChangeRecord::of_step(&mut db, self.step).await? {
+            record.settle(&mut db, State::Dismissed, crate::auth::SERVICE, &format!("Nothing was sent. {why}")).await?;
+        }
+        Ok(db.commit().await?)
+    }
+}

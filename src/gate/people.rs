@@ -1,0 +1,156 @@
+//! What a person can do to a change. The caller holds the incident's lock.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use sqlx::PgConnection;
+
+use super::{ChangeRecord, State, limits};
+use crate::{
+    auth::{Actor, Role},
+    cluster::{Effect, Need, hostlist, words},
+    error::{Error, Result},
+    fleet::Cluster,
+    incident::{
+        Cause, Incident, locks,
+        timeline::{self, Kind, NewEntry},
+    },
+    input,
+};
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Confirmation {
+    pub plan_hash: String,
+    /// The reason to go on without the evidence that could not be had.
+    pub waiver: String,
+    /// The reason to take nodes from another incident.
+    pub takeover: String,
+    #[serde(flatten)]
+    pub cause: Cause,
+}
+
+/// The caller also holds the cluster's turn.
+pub async fn confirm(
+    db: &mut PgConnection,
+    cluster: &Cluster,
+    incident: &mut Incident,
+    step: i64,
+    by: &Actor,
+    typed: &Confirmation,
+) -> Result<()> {
+    let record = ChangeRecord::in_state(db, step, &[State::Proposed]).await?;
+    if typed.plan_hash.trim() != record.plan_hash {
+        return Err(Error::conflict("The plan has changed since you saw it. Read the new one and confirm that."));
+    }
+    if typed.cause.cause.is_some() {
+        incident.record_cause(db, by, &typed.cause).await?;
+    }
+    if record.lacks_cause(incident) {
+        return Err(Error::invalid("Record the cause first: once this has run, the evidence for it is gone."));
+    }
+    if let Some(problem) = limits::exceeded(db, cluster, incident.id, step, &record.plan).await? {
+        return Err(Error::conflict(problem.to_string()));
+    }
+    let waiver = waive(db, cluster, &record, by, &typed.waiver).await?;
+    hold_nodes(db, &record, incident, by, &typed.takeover).await?;
+    sqlx::query(
+        "UPDATE changes SET state = 'confirmed', notice = NULL, confirmed_by = $2, confirmed_at = now(), waiver_reason = $3
+         WHERE id = $1",
+    )
+    .bind(record.id)
+    .bind(&by.name)
+    .bind(waiver)
+    .execute(&mut *db)
+    .await?;
+    let warnings: String = record.plan.targets.iter().flat_map(|target| &target.warnings).map(|w| format!(" {w}")).collect();
+    let summary = format!("Confirmed: {} (plan {}).{warnings}", record.plan.title, &record.plan_hash[..12]);
+    Ok(timeline::add(db, incident.id, NewEntry::new(&by.name, Kind::Confirmation, summary)).await?)
+}
+
+impl ChangeRecord {
+    pub fn lacks_cause(&self, incident: &Incident) -> bool {
+        self.effect == Effect::Destroy && incident.cause.is_none() && self.plan.reason.is_none()
+    }
+}
+
+async fn waive(db: &mut PgConnection, cluster: &Cluster, record: &ChangeRecord, by: &Actor, typed: &str) -> Result<Option<String>> {
+    if record.unmet.is_empty() {
+        return Ok(None);
+    }
+    let missing = describe(&record.unmet);
+    let reason = input::optional_text("waiver", typed)?.ok_or_else(|| {
+        Error::invalid(format!("Evidence is missing ({missing}). Check again, or give a reason to go on without it."))
+    })?;
+    if cluster.settings.waivers_need_lead && by.role < Role::Lead {
+        return Err(Error::Forbidden("On this cluster, only a lead may go on without evidence.".into()));
+    }
+    let summary = format!("Went on without evidence ({missing}): {reason}");
+    timeline::add(db, record.incident_id, NewEntry::new(&by.name, Kind::Waiver, summary)).await?;
+    Ok(Some(reason))
+}
+
+fn describe(needs: &[Need]) -> String {
+    let needs: Vec<_> = needs.iter().map(|need| format!("{} of {}", need.label.to_lowercase(), need.item)).collect();
+    words::shorten(&needs.join(", "), 1000)
+}
+
+async fn hold_nodes(db: &mut PgConnection, record: &ChangeRecord, incident: &Incident, by: &Actor, typed: &str) -> Result<()> {
+    let nodes = record.plan.nodes();
+    let under_way: Option<(i64, String)> = sqlx::query_as(
+        "SELECT incident_id, plan->>'title' FROM changes JOIN incidents ON incidents.id = incident_id
+         WHERE settled_at IS NULL AND cluster = $1 AND changes.nodes && $2
+           AND state <> 'proposed' AND (state <> 'checking' OR incident_id <> $3)",
+    )
+    .bind(&incident.cluster)
+    .bind(&nodes)
+    .bind(incident.id)
+    .fetch_optional(&mut *db)
+    .await?;
+    if let Some((other, title)) = under_way {
+        return Err(Error::conflict(format!("“{title}” in incident {other} is not settled yet. That must come first.")));
+    }
+    let mut taken = BTreeMap::<_, Vec<_>>::new();
+    for holder in locks::holders(db, &incident.cluster, &nodes).await? {
+        taken.entry(holder.incident_id).or_default().push(holder.node);
+    }
+    taken.remove(&incident.id);
+    for (other, nodes) in taken {
+        let nodes = hostlist::fold(nodes);
+        let reason = input::optional_text("takeover", typed)?
+            .ok_or_else(|| Error::conflict(format!("Incident {other} holds {nodes}. Give a reason to take over.")))?;
+        let summary = format!("Incident {} took {nodes} over from incident {other}: {reason}", incident.id);
+        for id in [incident.id, other] {
+            timeline::add(db, id, NewEntry::new(&by.name, Kind::Takeover, &summary)).await?;
+        }
+    }
+    Ok(locks::hold(db, &incident.cluster, &nodes, incident.id).await?)
+}
+
+/// For a change that was run by hand, or whose outcome is unknown: from here the read-back decides.
+pub async fn read_back(db: &mut PgConnection, step: i64, by: &Actor) -> Result<()> {
+    let record = ChangeRecord::in_state(db, step, &[State::ByHand, State::Unknown]).await?;
+    record.move_to(db, State::Checking, None).await?;
+    let did = if record.state == State::ByHand { "ran the commands by hand" } else { "left the outcome to a read-back" };
+    let summary = format!("{}: {} {did}.", record.plan.title, by.name);
+    Ok(timeline::add(db, record.incident_id, NewEntry::new(&by.name, Kind::Change, summary)).await?)
+}
+
+/// Gives up the step's change, if it has one. It undoes nothing.
+pub async fn dismiss(db: &mut PgConnection, step: i64, by: &Actor, reason: Option<&str>) -> Result<()> {
+    let Some(record) = ChangeRecord::of_step(db, step).await? else { return Ok(()) };
+    let title = &record.plan.title;
+    let notice = match (record.state, reason) {
+        (State::Succeeded | State::Failed | State::Dismissed, _) => return Ok(()),
+        (State::Proposed | State::Confirmed, _) => "Nothing was sent.".into(),
+        // Only an overdue change has a notice.
+        (State::Sending, _) if record.notice.is_none() => {
+            return Err(Error::conflict(format!("“{title}” is being sent. Wait for its outcome.")));
+        }
+        (_, Some(reason)) => format!("It may have taken effect: {reason}"),
+        (_, None) => {
+            return Err(Error::conflict(format!("“{title}” has no outcome yet. Wait for it, or abandon its run with a reason.")));
+        }
+    };
+    Ok(record.settle(db, State::Dismissed, &by.name, &notice).await?)
+}

@@ -1,0 +1,113 @@
+//! Planning a change, gathering the evidence that it needs, and putting it to the operator.
+
+use std::collections::{BTreeMap, HashSet};
+
+use sqlx::types::Json;
+
+use super::{Passage, Verdict, limits, record};
+use crate::{
+    cluster::{Args, Need, Outcome, Plan, Problem},
+    error::Result,
+    evidence::{
+        Recorder,
+        coverage::{self, Standing},
+        take_reading,
+    },
+    incident::timeline,
+    runbook,
+};
+
+impl Passage<'_> {
+    pub(super) async fn propose(&self) -> Result<Verdict> {
+        match self.plan(self.args).await? {
+            Ok(plan) => {
+                let unmet = self.gather(&plan, &[]).await?;
+                self.put_to_operator(&plan, &unmet, None).await
+            }
+            Err(verdict) => Ok(verdict),
+        }
+    }
+
+    /// A plan that has targets and is within the limits, or else the verdict that ends the step.
+    pub(super) async fn plan(&self, args: &Args) -> Result<Result<Plan, Verdict>> {
+        let recorder = Recorder::new(self.pool, self.cluster, Some(self.fence.incident));
+        let plan = self.change.plan(recorder.context(), args).await;
+        let entries = recorder.finish()?;
+        let (mut db, incident) = self.fence.begin(self.pool).await?;
+        timeline::add_all(&mut db, incident.id, entries).await?;
+        let plan = match plan {
+            Ok(plan) => limits::exceeded(&mut db, self.cluster, incident.id, self.step, &plan).await?.map_or(Ok(plan), Err),
+            problem => problem,
+        };
+        db.commit().await?;
+        Ok(match plan {
+            Ok(plan) if plan.targets.is_empty() => Err(self.nothing_to_do(&plan).await?),
+            Ok(plan) => Ok(plan),
+            Err(problem) => Err(self.refuse(problem).await?),
+        })
+    }
+
+    async fn nothing_to_do(&self, plan: &Plan) -> Result<Verdict> {
+        self.withdraw("No target is left.").await?;
+        let blocks = Vec::from_iter(record::left_out(plan));
+        Ok(Verdict::Succeeded(Outcome { blocks, ..Outcome::none("There was nothing to do, so nothing was sent.") }))
+    }
+
+    /// Reads what is missing or stale, one batch for each probe. Returns the needs that stay unmet.
+    /// A fresh failure among `waived` is not tried again.
+    pub(super) async fn gather(&self, plan: &Plan, waived: &[Need]) -> Result<Vec<Need>> {
+        let mut wanted = BTreeMap::<String, Vec<Need>>::new();
+        for found in self.coverage(plan).await? {
+            if found.standing == Standing::Missing || (found.standing != Standing::Stored && !waived.contains(&found.need)) {
+                wanted.entry(found.need.probe.clone()).or_default().push(found.need);
+            }
+        }
+        for (name, needs) in wanted {
+            let Ok(probe) = runbook::probe(self.cluster.scheduler, &name) else { continue };
+            let args = Args::default().with(probe.params()[0], needs.iter().map(|need| &need.item).collect::<Vec<_>>());
+            let mut reading = take_reading(self.pool, self.cluster, self.fence.incident, probe, &args).await?;
+            let outcome = &mut reading.outcome;
+            let told: HashSet<_> = outcome.covers.iter().chain(outcome.misses.iter().map(|(subject, _)| subject)).cloned().collect();
+            let changed = || Problem::new("The target changed while its evidence was being read.", "Check again.");
+            for need in needs.into_iter().filter(|need| !told.contains(&need.subject)) {
+                outcome.miss(need.subject, reading.problem.clone().unwrap_or_else(changed));
+            }
+            let (mut db, incident) = self.fence.begin(self.pool).await?;
+            reading.store(&mut db, incident.id).await?;
+            db.commit().await?;
+        }
+        let unmet = self.coverage(plan).await?.into_iter().filter(|found| found.standing != Standing::Stored);
+        Ok(unmet.map(|found| found.need).collect())
+    }
+
+    async fn coverage(&self, plan: &Plan) -> sqlx::Result<Vec<coverage::Coverage>> {
+        let max_age = self.cluster.settings.evidence_max_age;
+        coverage::of(&mut *self.pool.acquire().await?, self.fence.incident, plan.needs(), max_age).await
+    }
+
+    /// Any earlier confirmation and waiver lapse.
+    pub(super) async fn put_to_operator(&self, plan: &Plan, unmet: &[Need], notice: Option<&str>) -> Result<Verdict> {
+        let shown = serde_json::json!([self.step, plan.targets, plan.reason, unmet]);
+        let (mut db, incident) = self.fence.begin(self.pool).await?;
+        sqlx::query(
+            "INSERT INTO changes (incident_id, step_id, operation, args, effect, state, plan, nodes, unmet, plan_hash, notice)
+             VALUES ($1, $2, $3, $4, $5, 'proposed', $6, $7, $8, $9, $10)
+             ON CONFLICT (step_id) DO UPDATE SET state = 'proposed', plan = $6, nodes = $7, unmet = $8, plan_hash = $9,
+                 notice = $10, confirmed_by = NULL, confirmed_at = NULL, waiver_reason = NULL",
+        )
+        .bind(incident.id)
+        .bind(self.step)
+        .bind(self.change.name())
+        .bind(Json(self.args))
+        .bind(self.change.effect().to_string())
+        .bind(Json(plan))
+        .bind(plan.nodes())
+        .bind(Json(unmet))
+        .bind(timeline::sha256(shown.to_string().as_bytes()))
+        .bind(notice)
+        .execute(&mut *db)
+        .await?;
+        db.commit().await?;
+        Ok(Verdict::NeedsPerson)
+    }
+}

@@ -1,0 +1,101 @@
+//! A change as it is stored.
+
+use sqlx::{PgConnection, types::Json};
+
+use crate::{
+    cluster::{Args, Block, Certainty, Effect, Need, Outcome, Plan, ReadBack, Time, words},
+    error::{Error, Result},
+    incident::timeline::{self, Kind, NewEntry},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, serde::Serialize, sqlx::Type)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(rename_all = "kebab-case")]
+#[sqlx(type_name = "text", rename_all = "kebab-case")]
+pub enum State {
+    Proposed,
+    Confirmed,
+    /// The cluster is read-only: the operator runs the commands.
+    ByHand,
+    Sending,
+    Checking,
+    Unknown,
+    Succeeded,
+    Failed,
+    /// Given up by a person, or stopped before it was sent.
+    Dismissed,
+}
+
+#[derive(Clone, Debug, sqlx::FromRow)]
+pub struct ChangeRecord {
+    pub id: i64,
+    pub incident_id: i64,
+    pub step_id: i64,
+    pub operation: String,
+    pub args: Json<Args>,
+    #[sqlx(try_from = "String")]
+    pub effect: Effect,
+    pub state: State,
+    pub plan: Json<Plan>,
+    pub unmet: Json<Vec<Need>>,
+    pub plan_hash: String,
+    pub notice: Option<String>,
+    pub confirmed_by: Option<String>,
+    pub waiver_reason: Option<String>,
+    pub sent_at: Option<Time>,
+    pub checking_since: Option<Time>,
+    pub reached_since: Option<Time>,
+    pub read_back: Json<Vec<ReadBack>>,
+    pub skipped: Vec<String>,
+    pub errored: Vec<String>,
+    /// The database's clock when the row was read.
+    pub now: Time,
+}
+
+impl ChangeRecord {
+    pub async fn of_step(db: &mut PgConnection, step: i64) -> sqlx::Result<Option<Self>> {
+        sqlx::query_as("SELECT *, now() FROM changes WHERE step_id = $1").bind(step).fetch_optional(db).await
+    }
+
+    pub async fn of_incident(db: &mut PgConnection, incident: i64) -> sqlx::Result<Vec<Self>> {
+        sqlx::query_as("SELECT *, now() FROM changes WHERE incident_id = $1 ORDER BY id").bind(incident).fetch_all(db).await
+    }
+
+    pub(super) async fn in_state(db: &mut PgConnection, step: i64, states: &[State]) -> Result<Self> {
+        let record = Self::of_step(db, step).await?.filter(|record| states.contains(&record.state));
+        record.ok_or_else(|| Error::conflict("This step is not waiting for that any more. Nothing more was sent."))
+    }
+
+    pub(super) fn age(&self, since: Option<Time>) -> std::time::Duration {
+        since.and_then(|since| (self.now - since).to_std().ok()).unwrap_or_default()
+    }
+
+    pub(super) async fn move_to(&self, db: &mut PgConnection, state: State, notice: Option<&str>) -> sqlx::Result<()> {
+        let query = sqlx::query(
+            "UPDATE changes SET state = $2, notice = $3,
+                 checking_since = CASE WHEN $2 = 'checking' THEN now() END,
+                 settled_at = CASE WHEN $2 IN ('succeeded', 'failed', 'dismissed') THEN now() END
+             WHERE id = $1",
+        );
+        query.bind(self.id).bind(state).bind(notice).execute(db).await.map(drop)
+    }
+
+    pub(super) async fn settle(&self, db: &mut PgConnection, state: State, by: &str, notice: &str) -> sqlx::Result<()> {
+        self.move_to(db, state, Some(notice)).await?;
+        let summary = format!("{}: {state}. {notice}", self.plan.title);
+        timeline::add(db, self.incident_id, NewEntry::new(by, Kind::Change, summary)).await
+    }
+
+    pub(super) fn outcome(&self) -> Outcome {
+        let mut outcome = Outcome::found(self.notice.clone().unwrap_or_default());
+        if self.state != State::Succeeded {
+            outcome.certainty = Certainty::Unknown;
+        }
+        outcome.blocks.extend(left_out(&self.plan));
+        outcome
+    }
+}
+
+pub(super) fn left_out(plan: &Plan) -> Option<Block> {
+    (!plan.left_out.is_empty()).then(|| Block::Warning(format!("Left out: {}", words::shorten(&plan.left_out.join(" "), 4000))))
+}

@@ -1,0 +1,155 @@
+//! From a confirmation to the one fire: plan again, gather again, arm, commit the intent, fire.
+
+use std::time::Duration;
+
+use sqlx::types::Json;
+
+use super::{ChangeRecord, Passage, State, Verdict, script};
+use crate::{
+    cluster::{Host, Place, Plan, Problem, Reply, Trouble, in_parallel},
+    error::Result,
+    evidence::{
+        Recorder,
+        coverage::{self, Standing},
+        entry_for,
+    },
+    incident::{
+        Incident, locks,
+        timeline::{self, Bytes, Kind, NewEntry},
+    },
+    register,
+    ssh::{AttemptId, TICKET_LIFE},
+};
+
+struct Attempt {
+    id: AttemptId,
+    place: Place,
+    host: Host,
+}
+
+impl Passage<'_> {
+    pub(super) async fn send(&self, record: ChangeRecord) -> Result<Verdict> {
+        let plan = match self.plan(&record.args).await? {
+            Ok(plan) => plan,
+            Err(verdict) => return Ok(verdict),
+        };
+        let unmet = self.gather(&plan, &record.unmet).await?;
+        if !plan.is_within(&record.plan) {
+            let notice = "Nothing was sent: the cluster has changed since the confirmation. This is the new plan.";
+            return self.put_to_operator(&plan, &unmet, Some(notice)).await;
+        }
+        if unmet.iter().any(|need| !record.unmet.contains(need)) {
+            let notice = "Nothing was sent: some evidence had grown stale, and could not be read again.";
+            return self.put_to_operator(&plan, &unmet, Some(notice)).await;
+        }
+        let attempts = match self.arm(&plan).await? {
+            Ok(attempts) => attempts,
+            Err(problem) => return self.refuse(problem).await,
+        };
+        if let Err(problem) = self.commit_intent(&plan, &attempts).await? {
+            return self.refuse(problem).await;
+        }
+        #[expect(clippy::disallowed_methods, reason = "this is the one place that may")]
+        let replies = in_parallel(attempts.iter().map(|attempt| self.cluster.ssh.fire(&attempt.host, &attempt.id))).await;
+        let (mut db, incident) = self.fence.begin(self.pool).await?;
+        for (attempt, reply) in attempts.iter().zip(replies) {
+            super::follow::note_progress(&mut db, &record, &plan, &attempt.id, &attempt.place, &reply).await?;
+            let entry = entry_for(&self.cluster.name_of(&attempt.place), &format!("fire {}", attempt.id), String::new(), reply);
+            timeline::add(&mut db, incident.id, entry).await?;
+        }
+        db.commit().await?;
+        Ok(Verdict::AskAgainIn(Duration::ZERO))
+    }
+
+    /// A read-only cluster gets no attempts.
+    async fn arm(&self, plan: &Plan) -> Result<Result<Vec<Attempt>, Problem>> {
+        if !self.cluster.settings.allow_changes {
+            return Ok(Ok(Vec::new()));
+        }
+        let recorder = &Recorder::new(self.pool, self.cluster, None);
+        let arming = plan.places().into_iter().cloned().map(|place| async move {
+            let id = AttemptId::random();
+            let armed = match recorder.reserve(&place).await?.1 {
+                Some(host) => self.cluster.ssh.arm(&host, &id, &self.script(plan, &place), TICKET_LIFE).await.map(|()| host),
+                None => Err(Reply::failed(Trouble::UnknownHost, "")),
+            };
+            Ok::<_, sqlx::Error>((id, place, armed))
+        });
+        let mut attempts = Vec::new();
+        for armed in in_parallel(arming).await {
+            match armed? {
+                (id, place, Ok(host)) => attempts.push(Attempt { id, place, host }),
+                (id, place, Err(reply)) => return Ok(Err(self.record_failed_arming(&id, &place, reply).await?)),
+            }
+        }
+        Ok(Ok(attempts))
+    }
+
+    async fn record_failed_arming(&self, id: &AttemptId, place: &Place, reply: Reply) -> Result<Problem> {
+        let host = self.cluster.name_of(place);
+        let problem = reply.problem(&host).unwrap_or_else(|| {
+            let what = format!("The change could not be prepared on {host} ({}).", reply.last_words());
+            Problem::new(what, "The SSH account must be root or use sudo, and /run must have room.")
+        });
+        let (mut db, incident) = self.fence.begin(self.pool).await?;
+        timeline::add(&mut db, incident.id, entry_for(&host, &format!("arm {id}"), String::new(), reply)).await?;
+        db.commit().await?;
+        Ok(problem)
+    }
+
+    /// The last word: whatever came before, this reads the three conditions from the database, in
+    /// the transaction that allows the fire.
+    async fn commit_intent(&self, plan: &Plan, attempts: &[Attempt]) -> Result<Result<(), Problem>> {
+        let (mut db, incident) = self.fence.begin(self.pool).await?;
+        let record = ChangeRecord::in_state(&mut db, self.step, &[State::Confirmed]).await?;
+        let settings = &self.cluster.settings;
+        let covered = coverage::of(&mut db, incident.id, plan.needs(), settings.evidence_max_age).await?;
+        let evidenced = covered.iter().all(|found| match found.standing {
+            Standing::Stored => true,
+            Standing::Failed(_) => record.waiver_reason.is_some() && record.unmet.contains(&found.need),
+            Standing::Missing => false,
+        });
+        if !evidenced || record.lacks_cause(&incident) {
+            let next = "Try again. If gathering takes longer than `evidence_max_age`, raise that.";
+            return Ok(Err(Problem::new("The evidence or the cause is not on record.", next)));
+        }
+        let nodes = plan.nodes();
+        let holders = locks::holders(&mut db, &incident.cluster, &nodes).await?;
+        if holders.iter().filter(|holder| holder.incident_id == incident.id).count() != nodes.len() {
+            return Ok(Err(Problem::new("This incident no longer holds the nodes.", "Try again.")));
+        }
+
+        let state = if settings.allow_changes { State::Sending } else { State::ByHand };
+        let query = sqlx::query("UPDATE changes SET state = $2, plan = $3, nodes = $4, sent_at = now() WHERE id = $1");
+        query.bind(record.id).bind(state).bind(Json(plan)).bind(&nodes).execute(&mut *db).await?;
+        for attempt in attempts {
+            let query = sqlx::query("INSERT INTO attempts (id, change_id, place) VALUES ($1, $2, $3)");
+            query.bind(&attempt.id).bind(record.id).bind(Json(&attempt.place)).execute(&mut *db).await?;
+        }
+        register::enter(&mut db, record.id, plan, settings.review_after).await?;
+        let jobs: Vec<_> = plan.losses().iter().map(|loss| loss.job.clone()).collect();
+        Incident::involve(&mut db, incident.id, &nodes, &jobs).await?;
+        let intents = plan.places().into_iter().map(|place| self.intent(&record, plan, place)).collect();
+        timeline::add_all(&mut db, incident.id, intents).await?;
+        db.commit().await?;
+        Ok(Ok(()))
+    }
+
+    fn intent(&self, record: &ChangeRecord, plan: &Plan, place: &Place) -> NewEntry {
+        let how = if self.cluster.settings.allow_changes { "Sending" } else { "To be run by hand" };
+        let here = plan.targets.iter().filter(|target| target.commands.place == *place);
+        let commands: Vec<_> = here.map(|target| target.commands.command.as_str()).collect();
+        let left_out = plan.left_out.iter().fold(String::new(), |text, sentence| text + " " + sentence);
+        let summary = format!("{how}: {}.{left_out}", plan.title);
+        NewEntry {
+            host: Some(self.cluster.name_of(place)),
+            command: Some(commands.join("\n")),
+            bytes: Some(Bytes { script: self.script(plan, place).into_bytes(), ..Bytes::default() }),
+            ..NewEntry::new(record.confirmed_by.as_deref().unwrap_or_default(), Kind::Change, summary)
+        }
+    }
+
+    fn script(&self, plan: &Plan, place: &Place) -> String {
+        script::render(plan, place, self.change.library(self.cluster.scheduler))
+    }
+}

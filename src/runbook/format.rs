@@ -1,0 +1,127 @@
+//! The file format. Runs store these types as JSON, so a new field needs a default.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Param, params};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Runbook {
+    pub format: u32,
+    pub id: String,
+    pub title: String,
+    /// Absent if it suits every scheduler.
+    #[serde(default)]
+    pub scheduler: Option<String>,
+    /// The kinds of incident on which it starts by itself.
+    #[serde(default, rename = "for")]
+    pub kinds: Vec<String>,
+    #[serde(default)]
+    pub guide: String,
+    #[serde(default, deserialize_with = "params::in_order")]
+    pub params: Vec<Param>,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Step {
+    pub id: String,
+    pub title: String,
+    pub guide: String,
+    pub when: Option<String>,
+    /// An expression for each argument. One that is left out comes from the parameter of that name.
+    pub with: BTreeMap<String, String>,
+    pub on_fail: OnFail,
+    pub offer: Vec<String>,
+
+    pub probe: Option<String>,
+    pub ask: Option<Ask>,
+    pub wait: Option<Wait>,
+    pub act: Option<String>,
+    pub undo: Option<String>,
+    pub run: Option<String>,
+    pub each: Option<String>,
+    pub at_once: Option<String>,
+    pub end: Option<Ending>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Action<'a> {
+    Probe(&'a str),
+    Ask(&'a Ask),
+    Wait(&'a Wait),
+    Act(&'a str),
+    Undo(&'a str),
+    Run(&'a str),
+    End(Ending),
+}
+
+impl Step {
+    pub(super) fn actions(&self) -> impl Iterator<Item = Action<'_>> {
+        let actions = [
+            self.probe.as_deref().map(Action::Probe),
+            self.ask.as_ref().map(Action::Ask),
+            self.wait.as_ref().map(Action::Wait),
+            self.act.as_deref().map(Action::Act),
+            self.undo.as_deref().map(Action::Undo),
+            self.run.as_deref().map(Action::Run),
+            self.end.map(Action::End),
+        ];
+        actions.into_iter().flatten()
+    }
+
+    pub fn action(&self) -> Action<'_> {
+        self.actions().next().expect("a checked step has exactly one action")
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OnFail {
+    #[default]
+    Pause,
+    Continue,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Ending {
+    Succeeded,
+    Failed,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Ask {
+    pub choose: Vec<Choice>,
+    /// An earlier step, from whose table the operator picks rows.
+    pub select: Option<String>,
+    /// The label of a text field.
+    pub note: Option<String>,
+    /// Whether the operator records the incident's cause here.
+    pub cause: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Choice {
+    pub id: String,
+    pub label: String,
+    #[serde(default)]
+    pub when: Option<String>,
+    /// It acts on the selected rows, so it needs at least one.
+    #[serde(default)]
+    pub rows: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Wait {
+    pub probe: String,
+    pub until: String,
+    #[serde(with = "humantime_serde")]
+    pub deadline: Duration,
+}

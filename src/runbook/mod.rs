@@ -1,0 +1,11 @@
+//! Runbook files, and the operations that they can name. `docs/runbooks.md` describes the format.
+
+mod catalogue;
+mod check;
+pub mod expression;
+mod format;
+mod params;
+
+pub use catalogue::{Book, Catalogue, change, probe};
+pub use format::{Action, Ask, Choice, Ending, OnFail, Runbook, Step, Wait};
+pub use params::{Param, ParamKind, job_ids};

@@ -1,0 +1,142 @@
+//! Asks each cluster a fixed number of questions, on a timer and on demand.
+
+mod failure;
+mod findings;
+mod opening;
+
+use std::{sync::Arc, time::Duration};
+
+use sqlx::{PgConnection, types::Json};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    cluster::{JobState, Problem, Survey, Time},
+    engine::{Engine, Wakeups},
+    error::Result,
+    evidence::Recorder,
+    fleet::Cluster,
+    incident::locks,
+    inventory, register,
+};
+
+const LEASE: Duration = Duration::from_secs(12);
+const RENEW_EVERY: Duration = Duration::from_secs(3);
+
+#[derive(Debug, Default, sqlx::FromRow)]
+pub struct LastSweep {
+    pub succeeded_at: Option<Time>,
+    /// Set if the latest sweep failed.
+    pub problem: Option<Json<Problem>>,
+    pub jobs_running: i32,
+    pub jobs_waiting: i32,
+}
+
+impl LastSweep {
+    pub async fn of(db: &mut PgConnection, cluster: &str) -> sqlx::Result<Self> {
+        let query = sqlx::query_as("SELECT * FROM sweeps WHERE cluster = $1").bind(cluster);
+        Ok(query.fetch_optional(db).await?.unwrap_or_default())
+    }
+
+    /// Whether what it saw may still be shown as the present state.
+    pub fn is_current(&self, cluster: &Cluster) -> bool {
+        let allowed = cluster.settings.sweep_every * 2 + cluster.settings.read_timeout * 2;
+        self.problem.is_none() && self.succeeded_at.is_some_and(|at| at + allowed > chrono::Utc::now())
+    }
+}
+
+/// One sweep, while its result is being stored.
+struct Sweep<'a> {
+    engine: &'a Engine,
+    cluster: &'a Cluster,
+    began: Time,
+}
+
+pub async fn keep_sweeping(engine: Arc<Engine>, cluster: String, mut wakeups: Wakeups, stop: CancellationToken) {
+    let Ok(cluster) = engine.fleet.get(&cluster) else { return };
+    let sweeping = async {
+        // A restart often follows a change to the configuration, so the first sweep is due at once.
+        let first = "INSERT INTO sweeps (cluster) VALUES ($1) ON CONFLICT (cluster) DO UPDATE SET due_at = now()";
+        while sqlx::query(first).bind(&cluster.name).execute(&engine.pool).await.is_err() {
+            wakeups.next().await;
+        }
+        loop {
+            if let Err(error) = sweep_if_due(&engine, cluster).await {
+                tracing::warn!(cluster = cluster.name, %error, "the sweep was interrupted");
+            }
+            cluster.ssh.close_idle().await;
+            wakeups.next().await;
+        }
+    };
+    stop.run_until_cancelled(sweeping).await;
+}
+
+async fn sweep_if_due(engine: &Engine, cluster: &Cluster) -> Result<()> {
+    // A lease that has run out marks a sweep that was never stored.
+    let claim = sqlx::query_as(
+        "UPDATE sweeps SET lease_until = now() + $2, due_at = now() + $3, epoch = epoch + 1
+         WHERE cluster = $1 AND coalesce(lease_until < now(), due_at <= now()) RETURNING epoch, now()",
+    );
+    let claim = claim.bind(&cluster.name).bind(LEASE).bind(cluster.settings.sweep_every);
+    let Some((epoch, began)): Option<(i64, Time)> = claim.fetch_optional(&engine.pool).await? else { return Ok(()) };
+    let renew = async {
+        loop {
+            tokio::time::sleep(RENEW_EVERY).await;
+            let query = sqlx::query(
+                "UPDATE sweeps SET lease_until = now() + $3 WHERE cluster = $1 AND epoch = $2 AND lease_until IS NOT NULL",
+            );
+            let _ = query.bind(&cluster.name).bind(epoch).bind(LEASE).execute(&engine.pool).await;
+        }
+    };
+    let sweep = Sweep { engine, cluster, began };
+    tokio::select! {
+        result = sweep.run(epoch) => result,
+        never = renew => never,
+    }
+}
+
+impl Sweep<'_> {
+    async fn run(&self, epoch: i64) -> Result<()> {
+        let recorder = Recorder::new(&self.engine.pool, self.cluster, None);
+        let survey = self.cluster.scheduler.survey(recorder.context()).await;
+        let attempts = recorder.finish()?;
+
+        let mut db = self.engine.pool.begin().await?;
+        locks::take_turn(&mut db, &self.cluster.name).await?;
+        match &survey {
+            Ok(survey) => {
+                inventory::replace(&mut db, &self.cluster.name, survey).await?;
+                self.close_undone_drains(&mut db, survey).await?;
+                self.reconcile(&mut db, survey).await?;
+            }
+            Err(problem) => self.report_failure(&mut db, problem, attempts).await?,
+        }
+        let count = |wanted: fn(JobState) -> bool| {
+            survey.as_ref().ok().map(|survey| survey.jobs.iter().filter(|job| wanted(job.state)).count() as i32)
+        };
+        // Last, because a worker may hold an incident while it waits to ask for a sweep.
+        let stored = sqlx::query(
+            "UPDATE sweeps SET lease_until = NULL, problem = $3, succeeded_at = CASE WHEN $3 IS NULL THEN $4 ELSE succeeded_at END,
+                 jobs_running = coalesce($5, jobs_running), jobs_waiting = coalesce($6, jobs_waiting)
+             WHERE cluster = $1 AND epoch = $2",
+        )
+        .bind(&self.cluster.name)
+        .bind(epoch)
+        .bind(survey.as_ref().err().map(Json))
+        .bind(self.began)
+        .bind(count(JobState::has_processes))
+        .bind(count(|state| !state.has_processes()))
+        .execute(&mut *db)
+        .await?;
+        // Otherwise a newer sweep has begun, and this one's view is stale.
+        if stored.rows_affected() == 1 {
+            db.commit().await?;
+        }
+        Ok(())
+    }
+
+    async fn close_undone_drains(&self, db: &mut PgConnection, survey: &Survey) -> sqlx::Result<()> {
+        let open = survey.nodes.iter().filter(|node| !node.closed && node.state.in_service());
+        let open: Vec<_> = open.map(|node| node.name.as_str()).collect();
+        register::close_undone(db, &self.cluster.name, register::DRAIN, &open, self.began).await
+    }
+}
