@@ -16,7 +16,9 @@ const MAX_LINE: usize = 300;
 pub fn optional_text(label: &str, typed: &str) -> Result<Option<String>> {
     let text = words::text(typed.as_bytes()).replace("\r\n", "\n").trim_start_matches('\u{feff}').trim().to_owned();
     if text.chars().count() > MAX_TEXT {
-        return Err(Error::invalid(format!("The {label} is over {MAX_TEXT} characters. Attach it as evidence instead.")));
+        return Err(Error::invalid(format!(
+            "The {label} is over {MAX_TEXT} characters. Attach it as evidence instead."
+        )));
     }
     Ok((!text.is_empty()).then_some(text))
 }
@@ -53,7 +55,9 @@ pub fn date(typed: &str) -> Result<NaiveDate> {
     let mut dates = std::collections::BTreeSet::from_iter(dates.filter(|date| (1970..3000).contains(&date.year())));
     match (dates.pop_first(), dates.pop_first()) {
         (Some(date), None) => Ok(date),
-        (Some(one), Some(other)) => Err(Error::invalid(format!("{plain:?} could be {one} or {other}. Write it that way."))),
+        (Some(one), Some(other)) => {
+            Err(Error::invalid(format!("{plain:?} could be {one} or {other}. Write it that way.")))
+        }
         (None, _) => Err(Error::invalid("Write the date as year-month-day, such as 2027-01-31.")),
     }
 }
@@ -68,7 +72,9 @@ mod tests {
 
     #[test]
     fn a_date_may_be_spelt_in_any_way_that_is_not_ambiguous() {
-        for typed in [" 2027-01-15 ", "2027/1/15", "15.01.2027", "15/1/2027", "1/15/2027", "15 jan 2027", "January 15, 2027"] {
+        for typed in
+            [" 2027-01-15 ", "2027/1/15", "15.01.2027", "15/1/2027", "1/15/2027", "15 jan 2027", "January 15, 2027"]
+        {
             assert_eq!(date(typed).unwrap().to_string(), "2027-01-15", "{typed}");
         }
         assert_eq!(date("1.2.2027").unwrap().to_string(), "2027-02-01");

@@ -16,7 +16,8 @@ pub async fn nodes(db: &mut PgConnection, cluster: &str) -> sqlx::Result<Vec<Nod
 
 pub async fn node(db: &mut PgConnection, cluster: &str, name: &str) -> Result<(Node, Vec<Job>)> {
     let query = sqlx::query_as("SELECT node, jobs FROM nodes WHERE cluster = $1 AND name = $2");
-    let (Json(node), Json(jobs)) = query.bind(cluster).bind(name).fetch_optional(db).await?.ok_or(Error::NotFound("node"))?;
+    let (Json(node), Json(jobs)) =
+        query.bind(cluster).bind(name).fetch_optional(db).await?.ok_or(Error::NotFound("node"))?;
     Ok((node, jobs))
 }
 
@@ -43,7 +44,9 @@ pub async fn resolve(db: &mut PgConnection, cluster: &str, typed: &str) -> Resul
                 let name = words::shorten(&name, 80);
                 return Err(Error::invalid(format!("The last sweep of {cluster} found no node named {name}.")));
             }
-            (None, several) => return Err(Error::invalid(format!("{name} could be any of {}.", hostlist::fold(several)))),
+            (None, several) => {
+                return Err(Error::invalid(format!("{name} could be any of {}.", hostlist::fold(several))));
+            }
         };
     }
     Ok(names.into_iter().collect())
@@ -70,12 +73,14 @@ pub async fn replace(db: &mut PgConnection, cluster: &str, survey: &Survey) -> s
         .execute(&mut *db)
         .await?;
     }
-    sqlx::query("DELETE FROM nodes WHERE cluster = $1 AND NOT EXISTS (SELECT FROM unnest($2::text[]) kept WHERE kept = name)")
-        .bind(cluster)
-        .bind(survey.nodes.iter().map(|node| &*node.name).collect::<Vec<_>>())
-        .execute(db)
-        .await
-        .map(drop)
+    sqlx::query(
+        "DELETE FROM nodes WHERE cluster = $1 AND NOT EXISTS (SELECT FROM unnest($2::text[]) kept WHERE kept = name)",
+    )
+    .bind(cluster)
+    .bind(survey.nodes.iter().map(|node| &*node.name).collect::<Vec<_>>())
+    .execute(db)
+    .await
+    .map(drop)
 }
 
 /// Brings the cluster's next sweep forward to now.

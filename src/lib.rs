@@ -1,4 +1,5 @@
 pub mod auth;
+pub mod cli;
 pub mod cluster;
 pub mod config;
 pub mod db;
@@ -12,7 +13,9 @@ pub mod input;
 pub mod inventory;
 pub mod node;
 pub mod register;
+pub mod report;
 pub mod runbook;
 pub mod scheduler;
 pub mod ssh;
 pub mod sweep;
+pub mod web;

@@ -1,1 +1,9 @@
-fn main() {}
+use std::process::ExitCode;
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    nodetriage::cli::run().await.unwrap_or_else(|error| {
+        eprintln!("nodetriage: {error:#}");
+        ExitCode::FAILURE
+    })
+}

@@ -7,8 +7,8 @@ use sqlx::{PgConnection, types::Json};
 use crate::{
     auth::SERVICE,
     cluster::{Args, Plan, Time},
-    incident::timeline::{self, Kind, NewEntry},
     error::{Error, Result},
+    incident::timeline::{self, Kind, NewEntry},
 };
 
 /// The kind of entry that keeps a node out of service.
@@ -79,7 +79,8 @@ pub async fn close(db: &mut PgConnection, cluster: &str, nodes: &[String], kind:
 }
 
 pub async fn in_force(db: &mut PgConnection, cluster: &str) -> sqlx::Result<Vec<Entry>> {
-    let query = sqlx::query_as("SELECT * FROM register WHERE cluster = $1 AND closed_at IS NULL ORDER BY review_at, id");
+    let query =
+        sqlx::query_as("SELECT * FROM register WHERE cluster = $1 AND closed_at IS NULL ORDER BY review_at, id");
     query.bind(cluster).fetch_all(db).await
 }
 
@@ -115,7 +116,13 @@ pub async fn made_at_step(db: &mut PgConnection, run: i64, position: i32) -> sql
 }
 
 /// Closes the entries that a read, begun at `read_at`, shows not to be in force on `nodes`.
-pub async fn close_undone(db: &mut PgConnection, cluster: &str, kind: &str, nodes: &[&str], read_at: Time) -> sqlx::Result<()> {
+pub async fn close_undone(
+    db: &mut PgConnection,
+    cluster: &str,
+    kind: &str,
+    nodes: &[&str],
+    read_at: Time,
+) -> sqlx::Result<()> {
     let undone: Vec<Entry> = sqlx::query_as(
         "SELECT register.* FROM register JOIN changes ON changes.id = change_id
          WHERE cluster = $1 AND kind = $2 AND node = ANY($3) AND closed_at IS NULL AND settled_at < $4

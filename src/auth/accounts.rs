@@ -30,7 +30,8 @@ pub async fn add(db: &mut PgConnection, name: &str, role: Role, password: &str, 
         return Err(Error::invalid(format!("A name has up to 64 letters, digits and . _ - @, and is not {SERVICE}.")));
     }
     let query = sqlx::query("INSERT INTO users (name, role, password_hash) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
-    if query.bind(&name).bind(role).bind(password::hash(password).await?).execute(&mut *db).await?.rows_affected() == 0 {
+    if query.bind(&name).bind(role).bind(password::hash(password).await?).execute(&mut *db).await?.rows_affected() == 0
+    {
         return Err(Error::conflict(format!("There is already an account named {name}.")));
     }
     Ok(record(db, &name, &format!("added as {role}"), origin).await?)
@@ -44,7 +45,9 @@ pub async fn edit(db: &mut PgConnection, name: &str, edit: Edit<'_>, origin: &st
             sqlx::query("UPDATE users SET password_hash = $1 WHERE name = $2").bind(password::hash(password).await?),
             "password changed".into(),
         ),
-        Edit::Role(role) => (sqlx::query("UPDATE users SET role = $1 WHERE name = $2").bind(role), format!("made {role}")),
+        Edit::Role(role) => {
+            (sqlx::query("UPDATE users SET role = $1 WHERE name = $2").bind(role), format!("made {role}"))
+        }
         Edit::Disabled(disabled) => (
             sqlx::query("UPDATE users SET disabled = $1 WHERE name = $2").bind(disabled),
             if disabled { "disabled" } else { "enabled" }.into(),

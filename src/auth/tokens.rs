@@ -34,7 +34,9 @@ pub async fn issue(db: &mut PgConnection, name: &str, label: &str, origin: &str)
 }
 
 pub async fn revoke(db: &mut PgConnection, id: i64, origin: &str) -> Result<()> {
-    let query = sqlx::query_scalar("UPDATE tokens SET revoked_at = now() WHERE id = $1 AND revoked_at IS NULL RETURNING user_name");
+    let query = sqlx::query_scalar(
+        "UPDATE tokens SET revoked_at = now() WHERE id = $1 AND revoked_at IS NULL RETURNING user_name",
+    );
     let name: String = query.bind(id).fetch_optional(&mut *db).await?.ok_or(Error::NotFound("token"))?;
     Ok(record(db, &name, &format!("token {id} revoked"), origin).await?)
 }

@@ -151,7 +151,10 @@ mod tests {
 
     #[test]
     fn folds_runs_and_keeps_padding_apart() {
-        assert_eq!(fold(["n9", "n10", "n11", "n01", "head", "w2.t2.org", "w1.t2.org"]), "head,n[9,01,10-11],w[1-2].t2.org");
+        assert_eq!(
+            fold(["n9", "n10", "n11", "n01", "head", "w2.t2.org", "w1.t2.org"]),
+            "head,n[9,01,10-11],w[1-2].t2.org"
+        );
     }
 
     proptest! {

@@ -48,6 +48,11 @@ impl Outcome {
         self
     }
 
+    /// Its summary then says nothing that its one block does not.
+    pub fn is_only_a_problem(&self) -> bool {
+        matches!(&self.blocks[..], [Block::Problem(problem)] if problem.what == self.summary)
+    }
+
     /// One unread part makes the whole uncertain; what was read is still shown.
     pub fn doubt(&mut self, problem: Problem) {
         self.certainty = Certainty::Unknown;
@@ -78,10 +83,16 @@ pub struct Diagnosis {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Block {
-    Facts { title: String, facts: Vec<(String, String)> },
+    Facts {
+        title: String,
+        facts: Vec<(String, String)>,
+    },
     Table(Table),
     /// The end of an evidence entry's output. Held by reference, so that a purge leaves no copy.
-    Excerpt { title: String, evidence: i64 },
+    Excerpt {
+        title: String,
+        evidence: i64,
+    },
     Warning(String),
     Problem(Problem),
 }
@@ -141,6 +152,9 @@ impl Problem {
 
     /// For output that came whole, but is not what the command should print.
     pub fn unreadable(command: &str, why: impl std::fmt::Display) -> Self {
-        Self::new(format!("The answer of {command} cannot be trusted: {why}."), "Look at the raw output, then try again.")
+        Self::new(
+            format!("The answer of {command} cannot be trusted: {why}."),
+            "Look at the raw output, then try again.",
+        )
     }
 }

@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Args, Job, Place, Time};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::EnumString, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::EnumString, Serialize, Deserialize,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Effect {
@@ -49,7 +51,15 @@ impl Plan {
     }
 
     pub fn places(&self) -> Vec<&Place> {
-        std::collections::BTreeSet::from_iter(self.targets.iter().map(|target| &target.commands.place)).into_iter().collect()
+        std::collections::BTreeSet::from_iter(self.targets.iter().map(|target| &target.commands.place))
+            .into_iter()
+            .collect()
+    }
+
+    /// One line for each target there.
+    pub fn commands_at(&self, place: &Place) -> String {
+        let here = self.targets.iter().filter(|target| target.commands.place == *place);
+        here.map(|target| target.commands.command.as_str()).collect::<Vec<_>>().join("\n")
     }
 
     pub fn nodes(&self) -> Vec<String> {

@@ -103,7 +103,9 @@ impl Answer {
         let text = self.whole()?;
         let next = match self.reply.exit_status {
             Some(0) => return Ok(text),
-            Some(127) => "If the command is outside the default PATH, add a `setup` line to the cluster's configuration.",
+            Some(127) => {
+                "If the command is outside the default PATH, add a `setup` line to the cluster's configuration."
+            }
             _ => "Look at the raw output, then try again.",
         };
         let command = self.command.split(' ').next().unwrap_or_default();
@@ -143,9 +145,10 @@ impl Trouble {
                 format!("The host key of {host} is unknown or has changed"),
                 "Verify the key's fingerprint at the host's console, then correct known_hosts.",
             ),
-            Self::LoginRefused => {
-                (format!("{host} refused the SSH login"), "Check the cluster's SSH user and that its key is authorised.")
-            }
+            Self::LoginRefused => (
+                format!("{host} refused the SSH login"),
+                "Check the cluster's SSH user and that its key is authorised.",
+            ),
             Self::SudoRefused => (
                 format!("sudo was refused on {host}"),
                 "The SSH account needs sudo without a password and without requiretty.",

@@ -10,7 +10,8 @@ pub struct Span(pub Duration);
 impl<'de> Deserialize<'de> for Span {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         // Lower case also keeps "5M" from meaning five months.
-        let span = String::deserialize(input).ok().and_then(|text| humantime::parse_duration(&text.to_lowercase()).ok());
+        let span =
+            String::deserialize(input).ok().and_then(|text| humantime::parse_duration(&text.to_lowercase()).ok());
         match span {
             Some(span) if (Duration::from_secs(1)..=Duration::from_hours(366 * 24)).contains(&span) => Ok(Self(span)),
             Some(_) => Err(D::Error::custom("the time must be between 1s and 366d")),

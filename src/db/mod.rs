@@ -42,7 +42,8 @@ impl Database {
             Ok(()) => Ok(database),
             Err(error) => {
                 database.close().await;
-                Err(error).context("cannot open the database; check that PostgreSQL runs and that DATABASE_URL is right")
+                Err(error)
+                    .context("cannot open the database; check that PostgreSQL runs and that DATABASE_URL is right")
             }
         }
     }

@@ -44,7 +44,8 @@ pub(super) fn question(tick: &Tick<'_>, ask: &Ask) -> Result<Outcome, Problem> {
 pub fn offered<'a>(ask: &'a Ask, record: &StepRecord) -> (Vec<&'a Choice>, Option<Table>) {
     let mut question = record.outcome();
     let ids = question.data.get("choices").and_then(|ids| ids.as_array());
-    let choices = ask.choose.iter().filter(|choice| ids.is_some_and(|ids| ids.iter().any(|id| *id == *choice.id))).collect();
+    let choices =
+        ask.choose.iter().filter(|choice| ids.is_some_and(|ids| ids.iter().any(|id| *id == *choice.id))).collect();
     (choices, question.blocks.pop().and_then(|block| if let Block::Table(table) = block { Some(table) } else { None }))
 }
 
@@ -55,20 +56,26 @@ pub(super) async fn accept(
     by: &Actor,
     answer: &Answer,
 ) -> Result<Outcome> {
-    let ask = run.current_step().and_then(|step| step.ask.as_ref()).ok_or(Error::conflict("This step asks nothing."))?;
+    let ask =
+        run.current_step().and_then(|step| step.ask.as_ref()).ok_or(Error::conflict("This step asks nothing."))?;
     let (choices, rows) = offered(ask, record);
     let choice = choices.iter().find(|choice| choice.id.eq_ignore_ascii_case(answer.choice.trim()));
     if choice.is_none() && !choices.is_empty() {
         let ids: Vec<_> = choices.iter().map(|choice| choice.id.as_str()).collect();
         return Err(Error::invalid(format!("Choose what to do: {}.", ids.join(", "))));
     }
-    let keys: std::collections::HashSet<_> = rows.iter().flat_map(|table| &table.rows).flat_map(|row| &row.key).collect();
+    let keys: std::collections::HashSet<_> =
+        rows.iter().flat_map(|table| &table.rows).flat_map(|row| &row.key).collect();
     if !answer.selected.iter().all(|key| keys.contains(key)) {
         return Err(Error::invalid("Only rows of the table can be selected."));
     }
     match (choice.map(|choice| choice.rows), answer.selected.is_empty()) {
-        (Some(true), true) => return Err(Error::invalid("That choice acts on the selected rows. Select at least one.")),
-        (Some(false), false) => return Err(Error::invalid("That choice acts on no rows. Clear the selection, or choose another.")),
+        (Some(true), true) => {
+            return Err(Error::invalid("That choice acts on the selected rows. Select at least one."));
+        }
+        (Some(false), false) => {
+            return Err(Error::invalid("That choice acts on no rows. Clear the selection, or choose another."));
+        }
         _ => {}
     }
     let note = input::optional_text("note", &answer.note)?;
@@ -78,7 +85,8 @@ pub(super) async fn accept(
         incident.record_cause(db, by, &typed).await?;
     }
     let selected = (!answer.selected.is_empty()).then(|| format!("Selected: {}.", answer.selected.join(", ")));
-    let parts: Vec<_> = [choice.map(|choice| choice.label.clone()), selected, note.clone()].into_iter().flatten().collect();
+    let parts: Vec<_> =
+        [choice.map(|choice| choice.label.clone()), selected, note.clone()].into_iter().flatten().collect();
     let outcome = Outcome::found(if parts.is_empty() { "Done.".into() } else { parts.join(" ") });
     Ok(outcome.with("choice", choice.map(|choice| &choice.id)).with("selected", &answer.selected).with("note", note))
 }

@@ -28,8 +28,10 @@ impl Tick<'_> {
             "SELECT runs.params FROM runs JOIN steps ON steps.id = parent_step_id
              WHERE run_id = $1 AND steps.position = $2 AND runs.status = 'succeeded'",
         );
-        let done: Vec<sqlx::types::Json<Args>> = query.bind(self.run.id).bind(self.run.position).fetch_all(&mut *db).await?;
-        let begun = |params: &&Args| done.iter().chain(children.iter().map(|child| &child.params)).any(|own| own.0 == **params);
+        let done: Vec<sqlx::types::Json<Args>> =
+            query.bind(self.run.id).bind(self.run.position).fetch_all(&mut *db).await?;
+        let begun =
+            |params: &&Args| done.iter().chain(children.iter().map(|child| &child.params)).any(|own| own.0 == **params);
         let mut unfinished = children.iter().filter(|child| child.ended_at.is_none()).count();
         let failed = children.iter().any(|child| child.ended_at.is_some() && child.status != RunStatus::Succeeded);
         if !failed {
@@ -39,11 +41,17 @@ impl Tick<'_> {
             }
         }
         let title = &book.runbook().title;
-        let tally = if all.len() == 1 { String::new() } else { format!(" ({} of {} done)", done.len(), words::count(all.len(), "run")) };
+        let tally = if all.len() == 1 {
+            String::new()
+        } else {
+            format!(" ({} of {} done)", done.len(), words::count(all.len(), "run"))
+        };
         let next = match (unfinished, failed) {
             (1.., _) => Next::Children,
             (0, false) => Next::Done(Some(Outcome::found(format!("“{title}” has finished{tally}.")))),
-            (0, true) => Next::Failed(Some(Problem::new(format!("“{title}” failed{tally}."), "Look at its steps.").into())),
+            (0, true) => {
+                Next::Failed(Some(Problem::new(format!("“{title}” failed{tally}."), "Look at its steps.").into()))
+            }
         };
         self.apply(&mut db, next).await?;
         Ok(db.commit().await?)
@@ -51,7 +59,9 @@ impl Tick<'_> {
 
     fn children_params(&self, book: &Book) -> Result<Vec<Args>, Problem> {
         let names = || book.runbook().params.iter().map(|param| param.name.as_str());
-        let Some(each) = &self.step.each else { return Ok(vec![expression::arguments(self.step, names(), &self.scope)?]) };
+        let Some(each) = &self.step.each else {
+            return Ok(vec![expression::arguments(self.step, names(), &self.scope)?]);
+        };
         let Value::Array(items) = expression::value(each, &self.scope)? else {
             return Err(Problem::new(format!("`{each}` is not a list."), "Correct `each` in the runbook."));
         };

@@ -30,8 +30,8 @@ pub enum StepAction<'a> {
 }
 
 impl Engine {
-    /// `step` names one try of a step, so a form that is sent twice finds it closed.
-    pub async fn act_on_step(&self, incident: i64, step: i64, action: StepAction<'_>, by: &Actor) -> Result<()> {
+    /// `step` names one try of a step, so a form that is sent twice finds it closed. Returns its run.
+    pub async fn act_on_step(&self, incident: i64, step: i64, action: StepAction<'_>, by: &Actor) -> Result<i64> {
         let mut db = self.pool.begin().await?;
         let cluster = self.fleet.get(&Incident::get(&mut db, incident).await?.cluster)?;
         locks::take_turn(&mut db, &cluster.name).await?;
@@ -56,7 +56,8 @@ impl Engine {
         }
         sqlx::query("UPDATE runs SET background = false WHERE id = $1").bind(run.id).execute(&mut *db).await?;
         incident.adopt(&mut db, by).await?;
-        Ok(db.commit().await?)
+        db.commit().await?;
+        Ok(run.id)
     }
 
     pub async fn hand_over(&self, incident: i64, run: i64, to: &str, by: &Actor) -> Result<()> {
@@ -75,11 +76,7 @@ impl Engine {
     /// Ends the run with those above and below it. It undoes nothing.
     pub async fn abandon(&self, incident: i64, run: i64, reason: &str, by: &Actor) -> Result<()> {
         let mut db = self.pool.begin().await?;
-        let mut run = unfinished_run(&mut db, incident, run).await?;
-        while let Some(step) = run.parent_step_id {
-            let query = sqlx::query_as("SELECT runs.* FROM runs JOIN steps ON run_id = runs.id WHERE steps.id = $1");
-            run = query.bind(step).fetch_one(&mut *db).await?;
-        }
+        let run = unfinished_run(&mut db, incident, run).await?.top(&mut db).await?;
         abandon_tree(&mut db, run, by, Some(&input::text("reason", reason)?)).await?;
         Ok(db.commit().await?)
     }
@@ -99,7 +96,9 @@ async fn unfinished_run(db: &mut PgConnection, incident: i64, run: i64) -> Resul
 }
 
 async fn open_step(db: &mut PgConnection, incident: i64, step: i64) -> Result<(Run, StepRecord)> {
-    let query = sqlx::query_as("SELECT runs.* FROM runs JOIN steps ON run_id = runs.id WHERE steps.id = $1 AND incident_id = $2");
+    let query = sqlx::query_as(
+        "SELECT runs.* FROM runs JOIN steps ON run_id = runs.id WHERE steps.id = $1 AND incident_id = $2",
+    );
     let run: Run = query.bind(step).bind(incident).fetch_optional(&mut *db).await?.ok_or(Error::NotFound("step"))?;
     let current = run.steps(db).await?.pop().filter(|last| last.id == step && last.position == run.position);
     let record = current.filter(|_| run.ended_at.is_none()).ok_or_else(moved_on)?;
@@ -125,10 +124,19 @@ async fn retry(db: &mut PgConnection, run: &Run, record: &StepRecord, by: &Actor
     }
 }
 
-async fn skip(db: &mut PgConnection, cluster: &Cluster, run: &Run, record: &StepRecord, by: &Actor, reason: &str) -> Result<()> {
+async fn skip(
+    db: &mut PgConnection,
+    cluster: &Cluster,
+    run: &Run,
+    record: &StepRecord,
+    by: &Actor,
+    reason: &str,
+) -> Result<()> {
     let step = run.current_step().ok_or_else(moved_on)?;
     if run.book.effect_of(step, cluster.scheduler) != Effect::Read {
-        return Err(Error::conflict("A step that changes the cluster cannot be skipped. Confirm it, or abandon the run."));
+        return Err(Error::conflict(
+            "A step that changes the cluster cannot be skipped. Confirm it, or abandon the run.",
+        ));
     }
     let outcome = Outcome { summary: format!("Skipped: {}", input::text("reason", reason)?), ..record.outcome() };
     for child in unfinished_children(db, run.id).await? {
@@ -138,7 +146,13 @@ async fn skip(db: &mut PgConnection, cluster: &Cluster, run: &Run, record: &Step
     close_step(db, (run, record), StepStatus::Skipped, Outcome { blocks: Vec::new(), ..outcome }, by).await
 }
 
-async fn close_step(db: &mut PgConnection, (run, record): (&Run, &StepRecord), status: StepStatus, outcome: Outcome, by: &Actor) -> Result<()> {
+async fn close_step(
+    db: &mut PgConnection,
+    (run, record): (&Run, &StepRecord),
+    status: StepStatus,
+    outcome: Outcome,
+    by: &Actor,
+) -> Result<()> {
     record.set(db, status, Some(&outcome), Some(&by.name)).await?;
     run.go_on(db).await?;
     let summary = format!("{}: {}", title(run), outcome.summary);
@@ -166,7 +180,8 @@ pub(super) async fn abandon_tree(db: &mut PgConnection, top: Run, by: &Actor, re
             record.set(db, StepStatus::Abandoned, None, Some(&by.name)).await?;
         }
         run.set(db, RunStatus::Abandoned, None).await?;
-        let summary = format!("Abandoned “{}”{}", run.runbook().title, reason.map(|why| format!(": {why}")).unwrap_or_default());
+        let summary =
+            format!("Abandoned “{}”{}", run.runbook().title, reason.map(|why| format!(": {why}")).unwrap_or_default());
         timeline::add(db, run.incident_id, NewEntry::new(&by.name, Kind::Run, summary)).await?;
     }
     Ok(())

@@ -42,10 +42,24 @@ impl Engine {
             (_, []) => (kind::NODE, hostlist::fold(&nodes)),
             _ => (kind::JOB, format!("job {}", jobs.join(", "))),
         };
-        let title = input::optional_line("title", &typed.title)?.unwrap_or(words::shorten(&format!("Trouble with {subject}"), 200));
-        let severity = if typed.severity.trim().is_empty() { Severity::Normal } else { input::choice("severity", &typed.severity)? };
+        let title = input::optional_line("title", &typed.title)?
+            .unwrap_or(words::shorten(&format!("Trouble with {subject}"), 200));
+        let severity = if typed.severity.trim().is_empty() {
+            Severity::Normal
+        } else {
+            input::choice("severity", &typed.severity)?
+        };
         let scheduler = cluster.scheduler.name();
-        let new = NewIncident { cluster: &cluster.name, scheduler, kind, signature: None, title: &title, severity, nodes: &nodes, jobs: &jobs };
+        let new = NewIncident {
+            cluster: &cluster.name,
+            scheduler,
+            kind,
+            signature: None,
+            title: &title,
+            severity,
+            nodes: &nodes,
+            jobs: &jobs,
+        };
         let incident = Incident::open(&mut db, new, &by.name).await?;
         incident.adopt(&mut db, by).await?;
         if !typed.note.trim().is_empty() {
@@ -58,7 +72,13 @@ impl Engine {
 
     /// Starts a runbook in the open incident that already has all of its nodes and jobs, or else
     /// in a new one. Returns the incident and the run.
-    pub async fn start_task(&self, cluster: &str, runbook: &str, typed: &TypedParams, by: &Actor) -> Result<(i64, i64)> {
+    pub async fn start_task(
+        &self,
+        cluster: &str,
+        runbook: &str,
+        typed: &TypedParams,
+        by: &Actor,
+    ) -> Result<(i64, i64)> {
         let cluster = self.fleet.get(cluster)?;
         let book = self.catalogue.book(cluster.scheduler.name(), runbook)?;
         let mut db = self.pool.begin().await?;
@@ -130,6 +150,7 @@ impl Engine {
 }
 
 fn values(runbook: &Runbook, params: &Args, kinds: [ParamKind; 2]) -> Vec<String> {
-    let given = runbook.params.iter().filter(|param| kinds.contains(&param.kind) && params.0[&param.name] != Value::Null);
+    let given =
+        runbook.params.iter().filter(|param| kinds.contains(&param.kind) && params.0[&param.name] != Value::Null);
     given.flat_map(|param| params.list(&param.name).unwrap_or_default()).collect()
 }

@@ -77,7 +77,11 @@ pub struct StepRecord {
 
 impl Run {
     pub async fn get(db: &mut PgConnection, id: i64) -> Result<Self> {
-        sqlx::query_as("SELECT * FROM runs WHERE id = $1").bind(id).fetch_optional(db).await?.ok_or(Error::NotFound("run"))
+        sqlx::query_as("SELECT * FROM runs WHERE id = $1")
+            .bind(id)
+            .fetch_optional(db)
+            .await?
+            .ok_or(Error::NotFound("run"))
     }
 
     pub async fn of_incident(db: &mut PgConnection, incident: i64) -> sqlx::Result<Vec<Self>> {
@@ -86,8 +90,19 @@ impl Run {
 
     /// Those that cannot go on without a person.
     pub async fn waiting(db: &mut PgConnection) -> sqlx::Result<Vec<Self>> {
-        let query = sqlx::query_as("SELECT * FROM runs WHERE ended_at IS NULL AND status <> 'active' ORDER BY id DESC LIMIT 500");
+        let query = sqlx::query_as(
+            "SELECT * FROM runs WHERE ended_at IS NULL AND status <> 'active' ORDER BY id DESC LIMIT 500",
+        );
         query.fetch_all(db).await
+    }
+
+    /// The run that no other started, at or above this one.
+    pub async fn top(mut self, db: &mut PgConnection) -> sqlx::Result<Self> {
+        while let Some(step) = self.parent_step_id {
+            let query = sqlx::query_as("SELECT runs.* FROM runs JOIN steps ON run_id = runs.id WHERE steps.id = $1");
+            self = query.bind(step).fetch_one(&mut *db).await?;
+        }
+        Ok(self)
     }
 
     pub fn runbook(&self) -> &Runbook {
@@ -126,7 +141,12 @@ impl Run {
     }
 
     /// Also ends the lease, and takes the run from any worker that has it.
-    pub(super) async fn set(&self, db: &mut PgConnection, status: RunStatus, wake_in: Option<Duration>) -> sqlx::Result<()> {
+    pub(super) async fn set(
+        &self,
+        db: &mut PgConnection,
+        status: RunStatus,
+        wake_in: Option<Duration>,
+    ) -> sqlx::Result<()> {
         let query = sqlx::query(
             "UPDATE runs SET status = $2, wake_at = now() + $3, lease_until = NULL, epoch = epoch + 1,
                  ended_at = CASE WHEN $2 IN ('succeeded', 'failed', 'abandoned') THEN now() END
@@ -173,6 +193,11 @@ impl StepRecord {
     }
 
     pub(super) async fn show_reading(&self, db: &mut PgConnection, reading: i64) -> sqlx::Result<()> {
-        sqlx::query("UPDATE steps SET reading_id = $2 WHERE id = $1").bind(self.id).bind(reading).execute(db).await.map(drop)
+        sqlx::query("UPDATE steps SET reading_id = $2 WHERE id = $1")
+            .bind(self.id)
+            .bind(reading)
+            .execute(db)
+            .await
+            .map(drop)
     }
 }

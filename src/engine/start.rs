@@ -65,7 +65,12 @@ impl Incident {
     }
 }
 
-pub(super) async fn read_params(db: &mut PgConnection, cluster: &str, runbook: &Runbook, typed: &TypedParams) -> Result<Args> {
+pub(super) async fn read_params(
+    db: &mut PgConnection,
+    cluster: &str,
+    runbook: &Runbook,
+    typed: &TypedParams,
+) -> Result<Args> {
     let names = || runbook.params.iter().map(|param| param.name.as_str());
     if let Some(stray) = typed.keys().find(|name| !names().any(|known| known == *name)) {
         let hint = words::suggest(stray, names()).unwrap_or_default();
@@ -80,11 +85,19 @@ pub(super) async fn read_params(db: &mut PgConnection, cluster: &str, runbook: &
 }
 
 /// Asked twice, as by a double click, it returns the run that is already under way.
-pub(super) async fn start(db: &mut PgConnection, incident: &Incident, book: &Book, params: &Args, by: &Actor) -> Result<i64> {
+pub(super) async fn start(
+    db: &mut PgConnection,
+    incident: &Incident,
+    book: &Book,
+    params: &Args,
+    by: &Actor,
+) -> Result<i64> {
     let query = sqlx::query_scalar(
         "SELECT id FROM runs WHERE incident_id = $1 AND ended_at IS NULL AND book->>'main' = $2 AND params = $3",
     );
-    if let Some(run) = query.bind(incident.id).bind(&book.runbook().id).bind(Json(params)).fetch_optional(&mut *db).await? {
+    if let Some(run) =
+        query.bind(incident.id).bind(&book.runbook().id).bind(Json(params)).fetch_optional(&mut *db).await?
+    {
         return Ok(run);
     }
     incident.reopen(db, by).await?;

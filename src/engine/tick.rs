@@ -139,7 +139,9 @@ impl Tick<'_> {
                 let position = self.run.runbook().steps.iter().position(|other| other.id == step).unwrap_or_default();
                 let entries = register::made_at_step(&mut db, self.run.id, position as i32).await?;
                 let Some(first) = entries.first() else {
-                    return Ok(Next::Done(Some(Outcome::none("That step left nothing in force, so nothing was undone."))));
+                    return Ok(Next::Done(Some(Outcome::none(
+                        "That step left nothing in force, so nothing was undone.",
+                    ))));
                 };
                 (first.undo.clone(), register::undo_args(&entries))
             }
@@ -150,7 +152,14 @@ impl Tick<'_> {
 
     async fn pass_gate(&self, name: &str, args: &crate::cluster::Args) -> Result<Next, Stop> {
         let change = runbook::change(self.cluster.scheduler, name)?;
-        let passage = Passage { pool: self.pool, cluster: self.cluster, fence: self.run.fence(), step: self.record.id, change, args };
+        let passage = Passage {
+            pool: self.pool,
+            cluster: self.cluster,
+            fence: self.run.fence(),
+            step: self.record.id,
+            change,
+            args,
+        };
         Ok(match passage.advance().await? {
             Verdict::NeedsPerson => Next::Person(None),
             Verdict::AskAgainIn(pause) => Next::Later(pause),
@@ -203,5 +212,6 @@ async fn finish(db: &mut PgConnection, run: &Run, ending: Ending) -> sqlx::Resul
          WHERE id = (SELECT run_id FROM steps WHERE id = $1 AND status = 'running')",
     );
     wake_parent.bind(run.parent_step_id).execute(&mut *db).await?;
-    timeline::add(db, run.incident_id, NewEntry::new(SERVICE, Kind::Run, format!("{word} “{}”", run.runbook().title))).await
+    timeline::add(db, run.incident_id, NewEntry::new(SERVICE, Kind::Run, format!("{word} “{}”", run.runbook().title)))
+        .await
 }

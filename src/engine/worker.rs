@@ -54,9 +54,13 @@ impl Wakeups {
 pub async fn work(engine: Arc<Engine>, cluster: String, mut wakeups: Wakeups, stop: CancellationToken) {
     let (mut foreground, mut background) = (JoinSet::new(), JoinSet::new());
     while !stop.is_cancelled() {
-        for (ticks, slots, is_background) in [(&mut foreground, FOREGROUND_SLOTS, false), (&mut background, BACKGROUND_SLOTS, true)] {
+        for (ticks, slots, is_background) in
+            [(&mut foreground, FOREGROUND_SLOTS, false), (&mut background, BACKGROUND_SLOTS, true)]
+        {
             match claim(&engine.pool, &cluster, is_background, slots - ticks.len()).await {
-                Ok(runs) => runs.into_iter().for_each(|run| drop(ticks.spawn(attend(engine.clone(), cluster.clone(), run)))),
+                Ok(runs) => {
+                    runs.into_iter().for_each(|run| drop(ticks.spawn(attend(engine.clone(), cluster.clone(), run))))
+                }
                 Err(error) => tracing::warn!(cluster, %error, "cannot look for work"),
             }
         }

@@ -36,7 +36,12 @@ pub(super) async fn record(db: &mut PgConnection, reading: i64, outcome: &Outcom
     query.bind(reading).bind(subjects).bind(problems).execute(db).await.map(drop)
 }
 
-pub async fn of(db: &mut PgConnection, incident: i64, needs: Vec<Need>, max_age: Duration) -> sqlx::Result<Vec<Coverage>> {
+pub async fn of(
+    db: &mut PgConnection,
+    incident: i64,
+    needs: Vec<Need>,
+    max_age: Duration,
+) -> sqlx::Result<Vec<Coverage>> {
     let rows: Vec<(String, String, i64, Time, Option<Json<Problem>>)> = sqlx::query_as(
         "SELECT probe, subject, reading_id, at, problem FROM coverage
          WHERE incident_id = $1 AND subject = ANY($2) AND at > clock_timestamp() - $3",

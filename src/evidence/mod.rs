@@ -4,5 +4,5 @@ pub mod coverage;
 mod reading;
 mod recorder;
 
-pub use reading::{Reading, purge, take_reading};
+pub use reading::{Reading, StoredReading, purge, readings_that_cover, take_reading};
 pub use recorder::{Recorder, entry_for};

@@ -65,6 +65,21 @@ impl Reading {
     }
 }
 
+#[derive(sqlx::FromRow)]
+pub struct StoredReading {
+    pub id: i64,
+    pub at: Time,
+    pub outcome: Json<Outcome>,
+}
+
+/// The latest readings about each job or process of an incident.
+pub async fn readings_that_cover(db: &mut PgConnection, incident: i64) -> sqlx::Result<Vec<StoredReading>> {
+    let query = sqlx::query_as(
+        "SELECT id, at, outcome FROM readings WHERE id IN (SELECT reading_id FROM coverage WHERE incident_id = $1) ORDER BY id",
+    );
+    query.bind(incident).fetch_all(db).await
+}
+
 /// Deletes an entry's bytes, and the tables that probes made from them. The entry and its hashes stay.
 pub async fn purge(db: &mut PgConnection, incident: &Incident, entry: i64, by: &Actor, reason: &str) -> Result<()> {
     let reason = input::text("reason", reason)?;

@@ -26,7 +26,12 @@ impl<'a> Recorder<'a> {
     }
 
     pub fn context(&self) -> Context<'_> {
-        Context { reader: self, scheduler: self.cluster.scheduler, settings: &self.cluster.settings, incident: self.incident }
+        Context {
+            reader: self,
+            scheduler: self.cluster.scheduler,
+            settings: &self.cluster.settings,
+            incident: self.incident,
+        }
     }
 
     /// Fails if the database was away for any read: the operation then saw a failure that says
@@ -78,7 +83,11 @@ impl Reader for Recorder<'_> {
             Some(host) => self.cluster.ssh.read(&host, &script, read.max_bytes).await,
             None => Reply::failed(Trouble::UnknownHost, ""),
         };
-        if self.incident.is_some() || reply.exit_status != Some(0) || reply.trouble.is_some() || reply.stdout.len() < 1 << 20 {
+        if self.incident.is_some()
+            || reply.exit_status != Some(0)
+            || reply.trouble.is_some()
+            || reply.stdout.len() < 1 << 20
+        {
             let entry = NewEntry { reserved: Some(reserved), ..entry_for(&name, &read.command, script, reply.clone()) };
             self.entries.lock().expect("no holder panics").push(entry);
         }

@@ -24,7 +24,8 @@ impl Passage<'_> {
         let hold = if self.change.must_hold() { settings.steady_for } else { Duration::ZERO };
         let waited = record.age(record.checking_since);
         let pending: Vec<_> = seen.iter().filter(|target| !target.reached).collect();
-        let hopeless = pending.iter().all(|target| record.skipped.contains(&target.key) || record.errored.contains(&target.key));
+        let hopeless =
+            pending.iter().all(|target| record.skipped.contains(&target.key) || record.errored.contains(&target.key));
         let end = if pending.is_empty() {
             (record.age(record.reached_since) >= hold).then_some(State::Succeeded)
         } else {
@@ -61,16 +62,26 @@ impl Passage<'_> {
     async fn read_back(&self, record: &ChangeRecord) -> Result<(Vec<ReadBack>, Vec<NewEntry>)> {
         let recorder = Recorder::new(self.pool, self.cluster, Some(self.fence.incident));
         let read = self.change.read_back(recorder.context(), &record.plan).await;
-        let unread = read.as_ref().err().map_or("it was not in the answer", |problem| problem.what.trim_end_matches('.'));
+        let unread =
+            read.as_ref().err().map_or("it was not in the answer", |problem| problem.what.trim_end_matches('.'));
         let by_key: std::collections::HashMap<_, _> = read.iter().flatten().map(|seen| (&seen.key, seen)).collect();
         let seen = record.plan.targets.iter().map(|target| match by_key.get(&target.key) {
             Some(&seen) => seen.clone(),
-            None => ReadBack { key: target.key.clone(), reached: false, seen: format!("{} could not be read: {unread}", target.label) },
+            None => ReadBack {
+                key: target.key.clone(),
+                reached: false,
+                seen: format!("{} could not be read: {unread}", target.label),
+            },
         });
         Ok((seen.collect(), recorder.finish()?))
     }
 
-    async fn close_register_entries(&self, db: &mut PgConnection, record: &ChangeRecord, seen: &[ReadBack]) -> sqlx::Result<()> {
+    async fn close_register_entries(
+        &self,
+        db: &mut PgConnection,
+        record: &ChangeRecord,
+        seen: &[ReadBack],
+    ) -> sqlx::Result<()> {
         for (target, _) in record.plan.targets.iter().zip(seen).filter(|(_, seen)| seen.reached) {
             if let Some(kind) = &target.lifts {
                 register::close(db, &self.cluster.name, &target.nodes, kind, "undone").await?;
@@ -87,9 +98,15 @@ async fn store(db: &mut PgConnection, record: &ChangeRecord, seen: &[ReadBack]) 
     query.bind(record.id).bind(Json(seen)).bind(seen.iter().all(|target| target.reached)).execute(db).await.map(drop)
 }
 
-async fn describe(db: &mut PgConnection, record: &ChangeRecord, seen: &[ReadBack], hold: Duration) -> sqlx::Result<String> {
+async fn describe(
+    db: &mut PgConnection,
+    record: &ChangeRecord,
+    seen: &[ReadBack],
+    hold: Duration,
+) -> sqlx::Result<String> {
     let reached = seen.iter().all(|target| target.reached);
-    let shown: Vec<_> = seen.iter().filter(|target| target.reached == reached).map(|target| target.seen.as_str()).collect();
+    let shown: Vec<_> =
+        seen.iter().filter(|target| target.reached == reached).map(|target| target.seen.as_str()).collect();
     let shown = words::shorten(&shown.join("; "), 600);
     let mut text = match (reached, hold.is_zero()) {
         (true, true) => format!("Read back: {shown}."),
@@ -101,7 +118,8 @@ async fn describe(db: &mut PgConnection, record: &ChangeRecord, seen: &[ReadBack
         text += &format!(" Not touched, because the last check before the command did not pass: {skipped}.");
     }
     if !reached {
-        let query = sqlx::query_scalar("SELECT string_agg(DISTINCT last_words, '; ') FROM attempts WHERE change_id = $1");
+        let query =
+            sqlx::query_scalar("SELECT string_agg(DISTINCT last_words, '; ') FROM attempts WHERE change_id = $1");
         let said: Option<String> = query.bind(record.id).fetch_one(db).await?;
         text.extend(said.map(|said| format!(" The host said: {}", words::shorten(&said, 600))));
     }

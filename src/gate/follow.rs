@@ -27,7 +27,8 @@ impl Passage<'_> {
         let open: Vec<_> = attempts.iter_mut().filter(|(.., progress)| is_open(progress)).collect();
 
         let recorder = Recorder::new(self.pool, self.cluster, Some(self.fence.incident));
-        let reads: Vec<_> = open.iter().map(|(id, place, _)| id.progress(place.0.clone(), age >= JUDGE_AFTER)).collect();
+        let reads: Vec<_> =
+            open.iter().map(|(id, place, _)| id.progress(place.0.clone(), age >= JUDGE_AFTER)).collect();
         let answers = in_parallel(reads.into_iter().map(|read| recorder.read(read))).await;
         let entries = recorder.finish()?;
 
@@ -45,7 +46,8 @@ impl Passage<'_> {
         let all = || attempts.iter().map(|(.., progress)| progress);
         let mut pause = Duration::ZERO;
         if all().any(is_open) {
-            let notice = overdue.then_some("This is taking longer than it should. It is still running, and is left to finish.");
+            let notice =
+                overdue.then_some("This is taking longer than it should. It is still running, and is left to finish.");
             record.move_to(&mut db, State::Sending, notice).await?;
             pause = Duration::from_secs(if overdue { 30 } else { 1 });
         } else if all().all(|progress| *progress == Progress::NeverRan) {

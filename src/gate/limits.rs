@@ -39,7 +39,8 @@ pub async fn exceeded(
         let what = format!("This step would touch {touched} nodes, and the limit is {}.", settings.max_nodes_per_step);
         return Ok(Some(Problem::new(what, "Work on fewer at a time, or raise `max_nodes_per_step`.")));
     }
-    let leaving: Vec<_> = limited.iter().filter(|target| target.service == Service::TakesOut).map(|target| &*target.key).collect();
+    let leaving: Vec<_> =
+        limited.iter().filter(|target| target.service == Service::TakesOut).map(|target| &*target.key).collect();
     if leaving.is_empty() {
         return Ok(None);
     }
@@ -61,7 +62,8 @@ pub async fn exceeded(
     .await?;
     Ok((out as usize > settings.max_nodes_out).then(|| {
         let out = words::count(out as usize, "node");
-        let what = format!("With this step we would have {out} out of service, and the limit is {}.", settings.max_nodes_out);
+        let what =
+            format!("With this step we would have {out} out of service, and the limit is {}.", settings.max_nodes_out);
         Problem::new(what, "Put other nodes back first, or raise `max_nodes_out`.")
     }))
 }

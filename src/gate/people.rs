@@ -63,7 +63,8 @@ pub async fn confirm(
     .bind(waiver)
     .execute(&mut *db)
     .await?;
-    let warnings: String = record.plan.targets.iter().flat_map(|target| &target.warnings).map(|w| format!(" {w}")).collect();
+    let warnings: String =
+        record.plan.targets.iter().flat_map(|target| &target.warnings).map(|w| format!(" {w}")).collect();
     let summary = format!("Confirmed: {} (plan {}).{warnings}", record.plan.title, &record.plan_hash[..12]);
     Ok(timeline::add(db, incident.id, NewEntry::new(&by.name, Kind::Confirmation, summary)).await?)
 }
@@ -74,7 +75,13 @@ impl ChangeRecord {
     }
 }
 
-async fn waive(db: &mut PgConnection, cluster: &Cluster, record: &ChangeRecord, by: &Actor, typed: &str) -> Result<Option<String>> {
+async fn waive(
+    db: &mut PgConnection,
+    cluster: &Cluster,
+    record: &ChangeRecord,
+    by: &Actor,
+    typed: &str,
+) -> Result<Option<String>> {
     if record.unmet.is_empty() {
         return Ok(None);
     }
@@ -95,7 +102,13 @@ fn describe(needs: &[Need]) -> String {
     words::shorten(&needs.join(", "), 1000)
 }
 
-async fn hold_nodes(db: &mut PgConnection, record: &ChangeRecord, incident: &Incident, by: &Actor, typed: &str) -> Result<()> {
+async fn hold_nodes(
+    db: &mut PgConnection,
+    record: &ChangeRecord,
+    incident: &Incident,
+    by: &Actor,
+    typed: &str,
+) -> Result<()> {
     let nodes = record.plan.nodes();
     let under_way: Option<(i64, String)> = sqlx::query_as(
         "SELECT incident_id, plan->>'title' FROM changes JOIN incidents ON incidents.id = incident_id
@@ -108,7 +121,9 @@ async fn hold_nodes(db: &mut PgConnection, record: &ChangeRecord, incident: &Inc
     .fetch_optional(&mut *db)
     .await?;
     if let Some((other, title)) = under_way {
-        return Err(Error::conflict(format!("“{title}” in incident {other} is not settled yet. That must come first.")));
+        return Err(Error::conflict(format!(
+            "“{title}” in incident {other} is not settled yet. That must come first."
+        )));
     }
     let mut taken = BTreeMap::<_, Vec<_>>::new();
     for holder in locks::holders(db, &incident.cluster, &nodes).await? {
@@ -131,7 +146,8 @@ async fn hold_nodes(db: &mut PgConnection, record: &ChangeRecord, incident: &Inc
 pub async fn read_back(db: &mut PgConnection, step: i64, by: &Actor) -> Result<()> {
     let record = ChangeRecord::in_state(db, step, &[State::ByHand, State::Unknown]).await?;
     record.move_to(db, State::Checking, None).await?;
-    let did = if record.state == State::ByHand { "ran the commands by hand" } else { "left the outcome to a read-back" };
+    let did =
+        if record.state == State::ByHand { "ran the commands by hand" } else { "left the outcome to a read-back" };
     let summary = format!("{}: {} {did}.", record.plan.title, by.name);
     Ok(timeline::add(db, record.incident_id, NewEntry::new(&by.name, Kind::Change, summary)).await?)
 }
@@ -149,7 +165,9 @@ pub async fn dismiss(db: &mut PgConnection, step: i64, by: &Actor, reason: Optio
         }
         (_, Some(reason)) => format!("It may have taken effect: {reason}"),
         (_, None) => {
-            return Err(Error::conflict(format!("“{title}” has no outcome yet. Wait for it, or abandon its run with a reason.")));
+            return Err(Error::conflict(format!(
+                "“{title}” has no outcome yet. Wait for it, or abandon its run with a reason."
+            )));
         }
     };
     Ok(record.settle(db, State::Dismissed, &by.name, &notice).await?)

@@ -36,7 +36,9 @@ impl Passage<'_> {
         let (mut db, incident) = self.fence.begin(self.pool).await?;
         timeline::add_all(&mut db, incident.id, entries).await?;
         let plan = match plan {
-            Ok(plan) => limits::exceeded(&mut db, self.cluster, incident.id, self.step, &plan).await?.map_or(Ok(plan), Err),
+            Ok(plan) => {
+                limits::exceeded(&mut db, self.cluster, incident.id, self.step, &plan).await?.map_or(Ok(plan), Err)
+            }
             problem => problem,
         };
         db.commit().await?;
@@ -58,7 +60,9 @@ impl Passage<'_> {
     pub(super) async fn gather(&self, plan: &Plan, waived: &[Need]) -> Result<Vec<Need>> {
         let mut wanted = BTreeMap::<String, Vec<Need>>::new();
         for found in self.coverage(plan).await? {
-            if found.standing == Standing::Missing || (found.standing != Standing::Stored && !waived.contains(&found.need)) {
+            if found.standing == Standing::Missing
+                || (found.standing != Standing::Stored && !waived.contains(&found.need))
+            {
                 wanted.entry(found.need.probe.clone()).or_default().push(found.need);
             }
         }
@@ -67,7 +71,8 @@ impl Passage<'_> {
             let args = Args::default().with(probe.params()[0], needs.iter().map(|need| &need.item).collect::<Vec<_>>());
             let mut reading = take_reading(self.pool, self.cluster, self.fence.incident, probe, &args).await?;
             let outcome = &mut reading.outcome;
-            let told: HashSet<_> = outcome.covers.iter().chain(outcome.misses.iter().map(|(subject, _)| subject)).cloned().collect();
+            let told: HashSet<_> =
+                outcome.covers.iter().chain(outcome.misses.iter().map(|(subject, _)| subject)).cloned().collect();
             let changed = || Problem::new("The target changed while its evidence was being read.", "Check again.");
             for need in needs.into_iter().filter(|need| !told.contains(&need.subject)) {
                 outcome.miss(need.subject, reading.problem.clone().unwrap_or_else(changed));

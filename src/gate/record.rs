@@ -58,7 +58,10 @@ impl ChangeRecord {
     }
 
     pub async fn of_incident(db: &mut PgConnection, incident: i64) -> sqlx::Result<Vec<Self>> {
-        sqlx::query_as("SELECT *, now() FROM changes WHERE incident_id = $1 ORDER BY id").bind(incident).fetch_all(db).await
+        sqlx::query_as("SELECT *, now() FROM changes WHERE incident_id = $1 ORDER BY id")
+            .bind(incident)
+            .fetch_all(db)
+            .await
     }
 
     pub(super) async fn in_state(db: &mut PgConnection, step: i64, states: &[State]) -> Result<Self> {
@@ -97,5 +100,6 @@ impl ChangeRecord {
 }
 
 pub(super) fn left_out(plan: &Plan) -> Option<Block> {
-    (!plan.left_out.is_empty()).then(|| Block::Warning(format!("Left out: {}", words::shorten(&plan.left_out.join(" "), 4000))))
+    (!plan.left_out.is_empty())
+        .then(|| Block::Warning(format!("Left out: {}", words::shorten(&plan.left_out.join(" "), 4000))))
 }

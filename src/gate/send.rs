@@ -50,11 +50,13 @@ impl Passage<'_> {
             return self.refuse(problem).await;
         }
         #[expect(clippy::disallowed_methods, reason = "this is the one place that may")]
-        let replies = in_parallel(attempts.iter().map(|attempt| self.cluster.ssh.fire(&attempt.host, &attempt.id))).await;
+        let replies =
+            in_parallel(attempts.iter().map(|attempt| self.cluster.ssh.fire(&attempt.host, &attempt.id))).await;
         let (mut db, incident) = self.fence.begin(self.pool).await?;
         for (attempt, reply) in attempts.iter().zip(replies) {
             super::follow::note_progress(&mut db, &record, &plan, &attempt.id, &attempt.place, &reply).await?;
-            let entry = entry_for(&self.cluster.name_of(&attempt.place), &format!("fire {}", attempt.id), String::new(), reply);
+            let entry =
+                entry_for(&self.cluster.name_of(&attempt.place), &format!("fire {}", attempt.id), String::new(), reply);
             timeline::add(&mut db, incident.id, entry).await?;
         }
         db.commit().await?;
@@ -70,7 +72,9 @@ impl Passage<'_> {
         let arming = plan.places().into_iter().cloned().map(|place| async move {
             let id = AttemptId::random();
             let armed = match recorder.reserve(&place).await?.1 {
-                Some(host) => self.cluster.ssh.arm(&host, &id, &self.script(plan, &place), TICKET_LIFE).await.map(|()| host),
+                Some(host) => {
+                    self.cluster.ssh.arm(&host, &id, &self.script(plan, &place), TICKET_LIFE).await.map(|()| host)
+                }
                 None => Err(Reply::failed(Trouble::UnknownHost, "")),
             };
             Ok::<_, sqlx::Error>((id, place, armed))
@@ -137,13 +141,11 @@ impl Passage<'_> {
 
     fn intent(&self, record: &ChangeRecord, plan: &Plan, place: &Place) -> NewEntry {
         let how = if self.cluster.settings.allow_changes { "Sending" } else { "To be run by hand" };
-        let here = plan.targets.iter().filter(|target| target.commands.place == *place);
-        let commands: Vec<_> = here.map(|target| target.commands.command.as_str()).collect();
         let left_out = plan.left_out.iter().fold(String::new(), |text, sentence| text + " " + sentence);
         let summary = format!("{how}: {}.{left_out}", plan.title);
         NewEntry {
             host: Some(self.cluster.name_of(place)),
-            command: Some(commands.join("\n")),
+            command: Some(plan.commands_at(place)),
             bytes: Some(Bytes { script: self.script(plan, place).into_bytes(), ..Bytes::default() }),
             ..NewEntry::new(record.confirmed_by.as_deref().unwrap_or_default(), Kind::Change, summary)
         }

@@ -110,19 +110,22 @@ impl Incident {
             }
         }
         let changes = self.details().into_iter().zip(new.details()).filter(|(old, new)| old != new);
-        let changes: Vec<_> = changes.map(|(_, (name, value))| format!("{name}: {}", value.unwrap_or("none".into()))).collect();
+        let changes: Vec<_> =
+            changes.map(|(_, (name, value))| format!("{name}: {}", value.unwrap_or("none".into()))).collect();
         if changes.is_empty() {
             return Ok(());
         }
-        sqlx::query("UPDATE incidents SET title = $2, owner = $3, severity = $4, ticket = $5, known_until = $6 WHERE id = $1")
-            .bind(self.id)
-            .bind(&new.title)
-            .bind(&new.owner)
-            .bind(new.severity.to_string())
-            .bind(&new.ticket)
-            .bind(new.known_until)
-            .execute(&mut *db)
-            .await?;
+        sqlx::query(
+            "UPDATE incidents SET title = $2, owner = $3, severity = $4, ticket = $5, known_until = $6 WHERE id = $1",
+        )
+        .bind(self.id)
+        .bind(&new.title)
+        .bind(&new.owner)
+        .bind(new.severity.to_string())
+        .bind(&new.ticket)
+        .bind(new.known_until)
+        .execute(&mut *db)
+        .await?;
         Ok(timeline::add(db, self.id, NewEntry::new(&by.name, Kind::Status, changes.join("; "))).await?)
     }
 

@@ -9,7 +9,7 @@ mod search;
 pub mod timeline;
 
 use chrono::{NaiveDate, Utc};
-pub use edit::{Cause, Category, Details, Fault};
+pub use edit::{Category, Cause, Details, Fault};
 pub use search::{Filter, PAGE_SIZE, search};
 use sqlx::PgConnection;
 use timeline::{Kind, NewEntry};
@@ -118,6 +118,12 @@ impl Incident {
     pub async fn diagnose(db: &mut PgConnection, id: i64, diagnosis: &Diagnosis) -> sqlx::Result<()> {
         let query = sqlx::query("UPDATE incidents SET diagnosis = $2, suggested_cause = $3 WHERE id = $1");
         query.bind(id).bind(&diagnosis.sentence).bind(&diagnosis.cause).execute(db).await.map(drop)
+    }
+
+    /// Whether a sweep found it, and the latest finds none of it.
+    pub async fn has_cleared(&self, db: &mut PgConnection) -> sqlx::Result<bool> {
+        let query = "SELECT coalesce(bool_and(cleared_at IS NOT NULL), false) FROM findings WHERE incident_id = $1";
+        sqlx::query_scalar(query).bind(self.id).fetch_one(db).await
     }
 
     pub fn status(&self) -> Status {

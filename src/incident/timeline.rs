@@ -202,7 +202,19 @@ pub async fn bytes(db: &mut PgConnection, entry: i64) -> sqlx::Result<Option<Byt
     sqlx::query_as("SELECT * FROM entry_bytes WHERE entry_id = $1").bind(entry).fetch_optional(db).await
 }
 
+/// The last `length` bytes of each entry's output.
+pub async fn tails(db: &mut PgConnection, entries: &[i64], length: i32) -> sqlx::Result<Vec<(i64, Vec<u8>)>> {
+    let query = sqlx::query_as(
+        "SELECT entry_id, substring(stdout FROM length(stdout) - $2 + 1) FROM entry_bytes WHERE entry_id = ANY($1)",
+    );
+    query.bind(entries).bind(length).fetch_all(db).await
+}
+
 pub async fn attach(db: &mut PgConnection, incident: i64, by: &Actor, label: &str, content: Vec<u8>) -> Result<()> {
+    if content.trim_ascii().is_empty() {
+        return Err(Error::invalid("There is nothing to attach: it is empty."));
+    }
+    super::Incident::lock(db, incident).await?;
     let mut entry = NewEntry::new(&by.name, Kind::Attachment, input::line("description", label)?);
     entry.bytes = Some(Bytes { stdout: content, ..Bytes::default() });
     Ok(add(db, incident, entry).await?)

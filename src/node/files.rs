@@ -9,7 +9,11 @@ const TAIL_BYTES: usize = 64 << 10;
 
 #[derive(Debug)]
 pub enum Tail {
-    Read { evidence: i64, size: u64, quiet_for: TimeDelta },
+    Read {
+        evidence: i64,
+        size: u64,
+        quiet_for: TimeDelta,
+    },
     Missing,
     /// A FIFO or a device, say. Opening it could hang, or take data from the job.
     NotAFile(String),

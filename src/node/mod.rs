@@ -15,7 +15,9 @@ const SAMPLE: usize = 20;
 pub fn sample<'a>(nodes: &'a [String], outcome: &mut Outcome) -> &'a [String] {
     let (visited, rest) = nodes.split_at(nodes.len().min(SAMPLE));
     if !rest.is_empty() {
-        outcome.blocks.push(Block::Warning(format!("Read on {SAMPLE} nodes only. Not read: {}.", hostlist::fold(rest))));
+        outcome
+            .blocks
+            .push(Block::Warning(format!("Read on {SAMPLE} nodes only. Not read: {}.", hostlist::fold(rest))));
     }
     visited
 }

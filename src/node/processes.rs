@@ -97,7 +97,8 @@ fn add_commands(snapshot: &mut Snapshot, text: &str) {
 
 pub fn tree_table(title: String, tree: &[(usize, &Process)]) -> Table {
     let rows = tree.iter().take(MAX_ROWS).map(|&(depth, process)| {
-        let branch = if depth == 0 { String::new() } else { format!("{}└ ", "\u{a0}\u{a0}".repeat(depth.min(20) - 1)) };
+        let branch =
+            if depth == 0 { String::new() } else { format!("{}└ ", "\u{a0}\u{a0}".repeat(depth.min(20) - 1)) };
         let cells = [
             process.pid.to_string(),
             process.user.clone(),
@@ -110,7 +111,10 @@ pub fn tree_table(title: String, tree: &[(usize, &Process)]) -> Table {
         Row::new(cells).marked(process.state == 'D')
     });
     let title = if tree.len() > MAX_ROWS { format!("{title} (first {MAX_ROWS} of {})", tree.len()) } else { title };
-    Table { private: true, ..Table::new(title, &["PID", "User", "State", "Age", "CPU time", "Memory", "Command"], rows) }
+    Table {
+        private: true,
+        ..Table::new(title, &["PID", "User", "State", "Age", "CPU time", "Memory", "Command"], rows)
+    }
 }
 
 pub fn command(process: &Process) -> String {
@@ -141,7 +145,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let program = folder.path().join("a) D 7\n1 (b) Z");
         std::os::unix::fs::symlink("/bin/sh", &program).unwrap();
-        let output = Command::new(&program).arg("-c").arg(format!("{LIBRARY}\necho $$ >&2; process_table")).output().unwrap();
+        let output =
+            Command::new(&program).arg("-c").arg(format!("{LIBRARY}\necho $$ >&2; process_table")).output().unwrap();
         let pid: u32 = words::text(&output.stderr).trim().parse().unwrap();
 
         let snapshot = parse("here", &words::text(&output.stdout)).unwrap();

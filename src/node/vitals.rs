@@ -22,7 +22,10 @@ impl Probe for Vitals {
         let reads = nodes.iter().map(|node| cx.read(Read::on_node(node, "vitals").using(include_str!("vitals.sh"))));
         let mut rows = Vec::new();
         for (node, answer) in nodes.iter().zip(in_parallel(reads).await) {
-            match answer.text().and_then(|text| row(node, &text).ok_or(Problem::unreadable("vitals", "figures are missing"))) {
+            match answer
+                .text()
+                .and_then(|text| row(node, &text).ok_or(Problem::unreadable("vitals", "figures are missing")))
+            {
                 Ok(row) => rows.push(row),
                 Err(problem) => outcome.doubt(problem),
             }

@@ -34,7 +34,8 @@ impl Catalogue {
         }
         let mut catalogue = BTreeMap::new();
         for &scheduler in scheduler::ALL {
-            let suits = || books.iter().filter(|(book, _)| book.scheduler.as_ref().is_none_or(|name| name == scheduler.name()));
+            let suits =
+                || books.iter().filter(|(book, _)| book.scheduler.as_ref().is_none_or(|name| name == scheduler.name()));
             let by_id: BTreeMap<_, _> = suits().map(|(book, _)| (book.id.clone(), book.clone())).collect();
             for (book, name) in suits() {
                 check(book, scheduler, &by_id).map_err(|why| format!("{name}: {why}"))?;
@@ -63,7 +64,8 @@ impl Catalogue {
     /// Every runbook once for each scheduler that it suits.
     pub fn books(&self) -> impl Iterator<Item = (&'static dyn Scheduler, Book)> {
         scheduler::ALL.iter().flat_map(move |&scheduler| {
-            self.runbooks(scheduler.name()).filter_map(move |book| Some((scheduler, self.book(scheduler.name(), &book.id).ok()?)))
+            self.runbooks(scheduler.name())
+                .filter_map(move |book| Some((scheduler, self.book(scheduler.name(), &book.id).ok()?)))
         })
     }
 

@@ -23,7 +23,11 @@ pub fn check(book: &Runbook, scheduler: &dyn Scheduler, others: &BTreeMap<String
     no_recursion(book, others, &mut Vec::new())
 }
 
-fn no_recursion<'a>(book: &'a Runbook, others: &'a BTreeMap<String, Runbook>, path: &mut Vec<&'a str>) -> Result<(), String> {
+fn no_recursion<'a>(
+    book: &'a Runbook,
+    others: &'a BTreeMap<String, Runbook>,
+    path: &mut Vec<&'a str>,
+) -> Result<(), String> {
     if path.contains(&book.id.as_str()) {
         return Err(format!("it runs itself: {} → {}", path.join(" → "), book.id));
     }
@@ -78,7 +82,9 @@ impl StepInBook<'_> {
             Action::Act(name) => self.operation(name, true),
             Action::Wait(wait) => self.expression(&wait.until, Some("result")).and(self.operation(&wait.probe, false)),
             Action::Run(id) => Ok(self.runbook(id)?.params.iter().map(|param| param.name.as_str()).collect()),
-            Action::Undo(id) => self.earlier_step(id)?.act.as_ref().map(|_| Vec::new()).ok_or(format!("`{id}` is not an act")),
+            Action::Undo(id) => {
+                self.earlier_step(id)?.act.as_ref().map(|_| Vec::new()).ok_or(format!("`{id}` is not an act"))
+            }
             Action::Ask(ask) => {
                 ask.select.iter().try_for_each(|id| self.earlier_step(id).map(drop))?;
                 ask.choose.iter().flat_map(|choice| &choice.when).try_for_each(|when| self.expression(when, None))?;
@@ -111,7 +117,9 @@ impl StepInBook<'_> {
         let params = || self.book.params.iter().map(|param| param.name.as_str());
         for name in expression::names(expression).map_err(|why| format!("`{expression}`: {why}"))? {
             match name.split('.').collect::<Vec<_>>()[..] {
-                ["params", name, ..] if !params().any(|known| known == name) => return Err(unknown("parameter", name, params())),
+                ["params", name, ..] if !params().any(|known| known == name) => {
+                    return Err(unknown("parameter", name, params()));
+                }
                 [first, ..] if first != "params" && Some(first) != extra => drop(self.earlier_step(first)?),
                 _ => {}
             }
@@ -143,7 +151,9 @@ mod tests {
             ("{id: a, end: failed}", "unique"),
             ("{id: b, run: mine}", "runs itself"),
         ] {
-            let text = format!("{{format: 1, id: mine, title: T, params: {{nodes: nodes}}, steps: [{{id: a, probe: node.vitals}}, {step}]}}");
+            let text = format!(
+                "{{format: 1, id: mine, title: T, params: {{nodes: nodes}}, steps: [{{id: a, probe: node.vitals}}, {step}]}}"
+            );
             let error = Catalogue::with([("mine.yaml".into(), text)]).err().unwrap();
             assert!(error.contains("mine.yaml") && error.contains(message), "{error}");
         }

@@ -77,7 +77,8 @@ impl Param {
             ParamKind::Job | ParamKind::Jobs => job_ids(typed)?,
             ParamKind::Text => return Ok(json!(input::line(&label, typed)?)),
             ParamKind::Number => {
-                let number = typed.parse::<u32>().map_err(|_| Error::invalid(format!("The {label} must be a whole number.")));
+                let number =
+                    typed.parse::<u32>().map_err(|_| Error::invalid(format!("The {label} must be a whole number.")));
                 return Ok(json!(number?));
             }
             ParamKind::Choice => {
@@ -98,6 +99,13 @@ impl Param {
 
 pub fn job_ids(typed: &str) -> Result<Vec<String>> {
     let ids = typed.split(|c: char| c == ',' || c.is_whitespace()).filter(|id| !id.is_empty());
-    let ids = ids.map(|id| id.parse::<JobId>().map(|id| id.to_string()).map_err(|why| Error::invalid(format!("{why}."))));
+    let ids =
+        ids.map(|id| id.parse::<JobId>().map(|id| id.to_string()).map_err(|why| Error::invalid(format!("{why}."))));
     Ok(ids.collect::<Result<indexmap::IndexSet<_>>>()?.into_iter().collect())
+}
+
+impl ParamKind {
+    pub fn names_nodes(self) -> bool {
+        matches!(self, Self::Node | Self::Nodes)
+    }
 }

@@ -57,7 +57,12 @@ impl Pool {
         // Not TMPDIR: a control socket's path must be short.
         let folder = tempfile::Builder::new().prefix("nodetriage-").tempdir_in("/tmp")?;
         std::fs::write(folder.path().join("config"), ssh_config(cluster))?;
-        Ok(Self { folder, slots: Mutex::default(), head: cluster.head.clone(), handshakes: Semaphore::new(MAX_HANDSHAKES) })
+        Ok(Self {
+            folder,
+            slots: Mutex::default(),
+            head: cluster.head.clone(),
+            handshakes: Semaphore::new(MAX_HANDSHAKES),
+        })
     }
 
     /// The error is what ssh said.
@@ -100,7 +105,10 @@ impl Pool {
             evicted = oldest.and_then(|host| slots.remove(&host)).map(|(slot, _)| slot);
         }
         let (slot, used) = slots.entry(host.clone()).or_insert_with(|| {
-            (Arc::new(Slot { session: Default::default(), turns: Arc::new(Semaphore::new(MAX_SESSIONS)) }), Instant::now())
+            (
+                Arc::new(Slot { session: Default::default(), turns: Arc::new(Semaphore::new(MAX_SESSIONS)) }),
+                Instant::now(),
+            )
         });
         *used = Instant::now();
         (slot.clone(), evicted)

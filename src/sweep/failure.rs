@@ -14,7 +14,12 @@ use crate::{
 };
 
 impl Sweep<'_> {
-    pub(super) async fn report_failure(&self, db: &mut PgConnection, problem: &Problem, attempts: Vec<NewEntry>) -> Result<()> {
+    pub(super) async fn report_failure(
+        &self,
+        db: &mut PgConnection,
+        problem: &Problem,
+        attempts: Vec<NewEntry>,
+    ) -> Result<()> {
         let open = Incident::unresolved(db, &self.cluster.name).await?;
         let incident = match open.into_iter().find(|incident| incident.kind == kind::SWEEP_FAILED) {
             Some(incident) => incident,
@@ -38,10 +43,17 @@ impl Sweep<'_> {
              WHERE findings.symptom <> $3 OR findings.cleared_at IS NOT NULL",
         );
         // The same failure on every sweep is not new evidence.
-        if news.bind(incident.id).bind(kind::SWEEP_FAILED).bind(&problem.what).execute(&mut *db).await?.rows_affected() == 1 {
+        if news.bind(incident.id).bind(kind::SWEEP_FAILED).bind(&problem.what).execute(&mut *db).await?.rows_affected()
+            == 1
+        {
             timeline::add_all(db, incident.id, attempts).await?;
             timeline::add(db, incident.id, NewEntry::new(SERVICE, Kind::Finding, &problem.what)).await?;
-            Incident::diagnose(db, incident.id, &Diagnosis { sentence: problem.to_string(), cause: problem.what.clone() }).await?;
+            Incident::diagnose(
+                db,
+                incident.id,
+                &Diagnosis { sentence: problem.to_string(), cause: problem.what.clone() },
+            )
+            .await?;
         }
         Ok(())
     }

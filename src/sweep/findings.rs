@@ -34,7 +34,8 @@ impl Sweep<'_> {
         .await?;
         let mut unplaced: HashMap<_, _> = survey.findings.iter().map(|finding| (finding.key(), finding)).collect();
         // Nothing is known of these, so nothing about them has cleared.
-        let unread = survey.nodes.iter().filter(|node| matches!(node.state, NodeState::Unknown | NodeState::NotResponding));
+        let unread =
+            survey.nodes.iter().filter(|node| matches!(node.state, NodeState::Unknown | NodeState::NotResponding));
         let unread: HashSet<_> = unread.map(|node| &node.name).collect();
         let (mut cleared, mut seen) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
         for row in &known {
@@ -47,7 +48,9 @@ impl Sweep<'_> {
                         seen.entry(row.incident_id).or_default().push(finding);
                     }
                 }
-                None if active && !unread.contains(&row.subject) => cleared.entry(row.incident_id).or_default().push(row),
+                None if active && !unread.contains(&row.subject) => {
+                    cleared.entry(row.incident_id).or_default().push(row)
+                }
                 _ => {}
             }
         }
@@ -63,14 +66,24 @@ impl Sweep<'_> {
     }
 
     /// Keeps those that have lasted as long as they must.
-    async fn settled<'a>(&self, db: &mut PgConnection, mut findings: Vec<&'a Finding>) -> sqlx::Result<Vec<&'a Finding>> {
+    async fn settled<'a>(
+        &self,
+        db: &mut PgConnection,
+        mut findings: Vec<&'a Finding>,
+    ) -> sqlx::Result<Vec<&'a Finding>> {
         let since: Vec<(String, Time)> = sqlx::query_as(
             "WITH gone AS (DELETE FROM sightings WHERE cluster = $1 AND key <> ALL($2)),
                   new AS (INSERT INTO sightings SELECT $1, unnest($2::text[]), $3 ON CONFLICT DO NOTHING)
              SELECT key, since FROM sightings WHERE cluster = $1",
         )
         .bind(&self.cluster.name)
-        .bind(findings.iter().filter(|finding| !finding.settle.is_zero()).map(|finding| finding.key()).collect::<Vec<_>>())
+        .bind(
+            findings
+                .iter()
+                .filter(|finding| !finding.settle.is_zero())
+                .map(|finding| finding.key())
+                .collect::<Vec<_>>(),
+        )
         .bind(self.began)
         .fetch_all(db)
         .await?;
@@ -101,13 +114,15 @@ impl Sweep<'_> {
         .fetch_all(&mut *db)
         .await?;
         let (outdated, at_work) = (HashSet::<_>::from_iter(outdated), HashMap::<_, _>::from_iter(at_work));
-        let drains = register::in_force(db, &self.cluster.name).await?.into_iter().filter(|entry| entry.kind == register::DRAIN);
+        let drains =
+            register::in_force(db, &self.cluster.name).await?.into_iter().filter(|entry| entry.kind == register::DRAIN);
         let drains: HashMap<_, _> = drains.map(|entry| (entry.node, entry.why)).collect();
 
         let (mut rest, mut ours) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
         for finding in findings.into_iter().filter(|finding| !outdated.contains(finding.subject())) {
             let node = finding.node.as_deref().unwrap_or_default();
-            let our_drain = drains.get(node).is_some_and(|why| finding.symptom.contains(&words::shorten(why, 60).replace('…', "")));
+            let our_drain =
+                drains.get(node).is_some_and(|why| finding.symptom.contains(&words::shorten(why, 60).replace('…', "")));
             match at_work.get(node) {
                 _ if our_drain && finding.kind == kind::DRAINED => {}
                 Some(&incident) => ours.entry(incident).or_default().push(finding),

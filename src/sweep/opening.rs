@@ -43,7 +43,9 @@ impl Sweep<'_> {
             let nodes = distinct(findings.iter().flat_map(|finding| &finding.node));
             let jobs = distinct(findings.iter().flat_map(|finding| &finding.job));
             let joined = match existing(kind, signature) {
-                Some(incident) => Some(Incident::lock(db, incident.id).await?).filter(|incident| !incident.is_resolved()),
+                Some(incident) => {
+                    Some(Incident::lock(db, incident.id).await?).filter(|incident| !incident.is_resolved())
+                }
                 None => None,
             };
             let incident = match joined {
@@ -69,13 +71,25 @@ impl Sweep<'_> {
     }
 }
 
-async fn join(db: &mut PgConnection, incident: Incident, findings: &[&Finding], nodes: &[String], jobs: &[String]) -> Result<Incident> {
+async fn join(
+    db: &mut PgConnection,
+    incident: Incident,
+    findings: &[&Finding],
+    nodes: &[String],
+    jobs: &[String],
+) -> Result<Incident> {
     Incident::involve(db, incident.id, nodes, jobs).await?;
     let grown = Incident::get(db, incident.id).await?;
-    let title = |of: &Incident| words::shorten(&format!("{} {}", Finding::subjects(&of.nodes, &of.jobs), findings[0].symptom), 250);
+    let title = |of: &Incident| {
+        words::shorten(&format!("{} {}", Finding::subjects(&of.nodes, &of.jobs), findings[0].symptom), 250)
+    };
     // A title that a person has written stays.
     if incident.title == title(&incident) {
-        sqlx::query("UPDATE incidents SET title = $2 WHERE id = $1").bind(incident.id).bind(title(&grown)).execute(db).await?;
+        sqlx::query("UPDATE incidents SET title = $2 WHERE id = $1")
+            .bind(incident.id)
+            .bind(title(&grown))
+            .execute(db)
+            .await?;
     }
     Ok(grown)
 }

@@ -49,7 +49,9 @@ impl Change for Drain {
                 nodes: vec![node.name.clone()],
                 service: Service::TakesOut,
                 temporary: Some(temporary),
-                warnings: Vec::from_iter(replaced.then(|| format!("This replaces the reason on {}{}.", node.name, whose(&node)))),
+                warnings: Vec::from_iter(
+                    replaced.then(|| format!("This replaces the reason on {}{}.", node.name, whose(&node))),
+                ),
                 ..Target::new(&node.name, &node.name, cx.scheduler.drain(&node, &why))
             });
         }

@@ -27,9 +27,10 @@ impl Change for EndJobs {
 
     async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
         let ids = args.jobs()?;
-        let how: Ending = args.text("how")?.parse().map_err(|_| {
-            Problem::new("This step names no known way to end a job.", "Correct `how` in the runbook.")
-        })?;
+        let how: Ending = args
+            .text("how")?
+            .parse()
+            .map_err(|_| Problem::new("This step names no known way to end a job.", "Correct `how` in the runbook."))?;
         let only_on = args.list("nodes").is_ok().then(|| args.nodes()).transpose()?;
         let jobs = by_id(cx, &ids).await?;
         let mut plan = Plan::default();

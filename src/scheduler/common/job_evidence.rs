@@ -103,7 +103,8 @@ impl Probe for Processes {
                 }
             }
         }
-        outcome.summary = format!("Stored {} of {}.", words::count(total, "process"), words::count(jobs.len(), "running job"));
+        outcome.summary =
+            format!("Stored {} of {}.", words::count(total, "process"), words::count(jobs.len(), "running job"));
         Ok(outcome)
     }
 }
@@ -131,12 +132,15 @@ impl Probe for Output {
             let Some(job) = jobs.iter().find(|job| job.id == record.id) else { continue };
             let Some(node) = record.first_node.as_ref().or(job.nodes.first()) else { continue };
             if record.outputs.is_empty() {
-                outcome.blocks.push(Block::Warning(format!("Job {} writes to no file that the scheduler knows.", job.id)));
+                outcome
+                    .blocks
+                    .push(Block::Warning(format!("Job {} writes to no file that the scheduler knows.", job.id)));
             }
             outcome.covers.push(job.identity());
             outputs.extend(record.outputs.iter().map(|(label, path)| (job, node, label, path)));
         }
-        let tails = in_parallel(outputs.iter().map(|(job, node, _, path)| files::tail(cx, node, &job.owner, path))).await;
+        let tails =
+            in_parallel(outputs.iter().map(|(job, node, _, path)| files::tail(cx, node, &job.owner, path))).await;
         let stored = tails.iter().filter(|tail| matches!(tail, Ok(files::Tail::Read { .. }))).count();
         for ((job, _, label, path), tail) in outputs.into_iter().zip(tails) {
             match tail {

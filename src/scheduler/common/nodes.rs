@@ -25,7 +25,8 @@ impl Probe for Nodes {
             None => Outcome::none(format!("{} reports nothing wrong: {}.", cx.scheduler.title(), states(&nodes))),
             Some((first, finding)) => {
                 let alike = sick.iter().filter(|(_, other)| other.signature == finding.signature);
-                let diagnosis = diagnose(cx, first, &hostlist::fold(alike.map(|(node, _)| &node.name)), &finding.symptom);
+                let diagnosis =
+                    diagnose(cx, first, &hostlist::fold(alike.map(|(node, _)| &node.name)), &finding.symptom);
                 let found = Outcome::found(&diagnosis.sentence);
                 Outcome { diagnosis: Some(diagnosis), ..found }
             }

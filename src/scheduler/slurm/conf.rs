@@ -143,7 +143,8 @@ fn words(line: &[(usize, u8)]) -> Vec<Word> {
         let place = value.filter(|value| !value.is_empty()).unwrap_or(whole);
         Word {
             key: String::from_utf8_lossy(key.as_bytes()).to_lowercase(),
-            value: value.map_or(String::new(), |value| String::from_utf8_lossy(value.as_bytes()).trim_matches('"').into()),
+            value: value
+                .map_or(String::new(), |value| String::from_utf8_lossy(value.as_bytes()).trim_matches('"').into()),
             span: line[place.start()].0..line[place.end() - 1].0 + 1,
         }
     };
@@ -161,7 +162,10 @@ mod tests {
         let conf = Conf { files: Vec::new(), statements: statements(text.as_bytes(), 0) };
         let nodes = conf.nodes().unwrap();
         assert_eq!(hostlist::fold(nodes.keys()), "n[1-3]");
-        assert_eq!(format!("{:?}", nodes["n2"][0].settings), r#"{"cpus": "4", "features": "a,b", "realmemory": "900"}"#);
+        assert_eq!(
+            format!("{:?}", nodes["n2"][0].settings),
+            r#"{"cpus": "4", "features": "a,b", "realmemory": "900"}"#
+        );
         assert_eq!(format!("{:?}", nodes["n3"][0].settings), r#"{"cpus": "8"}"#);
         assert_eq!(&text[conf.statements[nodes["n2"][0].statement].words[1].span.clone()], "900");
     }

@@ -48,7 +48,11 @@ impl Probe for Daemon {
         let parts = parts.iter().filter(|(_, nodes)| !nodes.is_empty());
         let parts: Vec<_> = parts.map(|(what, nodes)| format!("{what} {}.", hostlist::fold(*nodes))).collect();
         outcome.summary = if parts.is_empty() { "slurmd could not be asked.".into() } else { parts.join(" ") };
-        outcome.blocks.push(Block::Table(Table::new("", &["Node", "PID", "Version", "CPUs", "Memory", "Job steps"], rows)));
+        outcome.blocks.push(Block::Table(Table::new(
+            "",
+            &["Node", "PID", "Version", "CPUs", "Memory", "Job steps"],
+            rows,
+        )));
         outcome.blocks.extend(logs);
         Ok(outcome.with("alive", alive.len() == nodes.len()))
     }

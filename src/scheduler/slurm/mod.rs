@@ -11,8 +11,8 @@ mod settings;
 use async_trait::async_trait;
 
 use crate::cluster::{
-    Commands, Context, Ending, Finding, Job, JobFilter, JobId, JobRecord, Node, Operation, Place, Problem, Process, Read,
-    Scheduler, Snapshot, Survey, shell,
+    Commands, Context, Ending, Finding, Job, JobFilter, JobId, JobRecord, Node, Operation, Place, Problem, Process,
+    Read, Scheduler, Snapshot, Survey, shell,
 };
 
 const LIBRARY: &str = include_str!("slurm.sh");
@@ -39,7 +39,8 @@ impl Scheduler for Slurm {
 
     async fn version(&self, cx: Context<'_>) -> Result<String, Problem> {
         let config = ask(cx, Read::on_head("scontrol show config")).await?;
-        let version = setting(&config, "SLURM_VERSION").ok_or(Problem::unreadable("scontrol", "it names no version"))?;
+        let version =
+            setting(&config, "SLURM_VERSION").ok_or(Problem::unreadable("scontrol", "it names no version"))?;
         Ok(format!("Slurm {version}"))
     }
 
@@ -73,7 +74,10 @@ impl Scheduler for Slurm {
             let (title, cgroup) = (format!("slurmstepd: [{id}."), format!("job_{id}"));
             let owns = |process: &&Process| {
                 (process.uid == 0 && process.command.starts_with(&title))
-                    || process.cgroups.iter().any(|path| path.contains("slurm") && path.split('/').any(|part| part == cgroup))
+                    || process
+                        .cgroups
+                        .iter()
+                        .any(|path| path.contains("slurm") && path.split('/').any(|part| part == cgroup))
             };
             pids.extend(node.processes.iter().filter(owns).map(|process| (job.id.clone(), process.pid)));
         }
@@ -81,7 +85,8 @@ impl Scheduler for Slurm {
     }
 
     fn drain(&self, node: &Node, reason: &str) -> Commands {
-        let guard = if node.state.in_service() { shell::line("still_in_service", [&node.name]) } else { same_node(node) };
+        let guard =
+            if node.state.in_service() { shell::line("still_in_service", [&node.name]) } else { same_node(node) };
         let values = [format!("NodeName={}", node.name), "State=DRAIN".into(), format!("Reason={reason}")];
         Commands { place: Place::Head, guard, command: shell::line("scontrol update", values) }
     }
@@ -95,7 +100,8 @@ impl Scheduler for Slurm {
             return Err(Problem::new(what, "Repair the node or correct slurm.conf first."));
         }
         if !node.closed && !has("DOWN") {
-            let what = format!("{} is {}: neither drained nor down, so there is nothing to resume.", node.name, node.flags);
+            let what =
+                format!("{} is {}: neither drained nor down, so there is nothing to resume.", node.name, node.flags);
             return Err(Problem::new(what, "Slurm uses it again as soon as slurmd answers."));
         }
         // RESUME would also cancel a reboot that someone has asked for.
@@ -138,7 +144,10 @@ async fn ask(cx: Context<'_>, read: Read) -> Result<String, Problem> {
 
 /// A value from the `Name = value` lines of `scontrol show config` and `scontrol show slurmd`.
 fn setting<'a>(text: &'a str, name: &str) -> Option<&'a str> {
-    text.lines().filter_map(|line| line.split_once('=')).find(|(key, _)| key.trim() == name).map(|(_, value)| value.trim())
+    text.lines()
+        .filter_map(|line| line.split_once('='))
+        .find(|(key, _)| key.trim() == name)
+        .map(|(_, value)| value.trim())
 }
 
 /// Slurm prints words such as `None` and `N/A` where there is no time.

@@ -9,8 +9,13 @@ use crate::cluster::{Context, Node, NodeState, Problem, Read, Reason, hostlist, 
 const REASON_INDENT: &str = "          ";
 
 /// The suffixes that older releases print in place of flags.
-const SUFFIXES: [(char, &str); 5] =
-    [('*', "NOT_RESPONDING"), ('~', "POWERED_DOWN"), ('#', "POWERING_UP"), ('%', "POWERING_DOWN"), ('@', "REBOOT_REQUESTED")];
+const SUFFIXES: [(char, &str); 5] = [
+    ('*', "NOT_RESPONDING"),
+    ('~', "POWERED_DOWN"),
+    ('#', "POWERING_UP"),
+    ('%', "POWERING_DOWN"),
+    ('@', "REBOOT_REQUESTED"),
+];
 
 pub struct Record {
     pub node: Node,

@@ -7,11 +7,31 @@ use super::ask;
 use crate::cluster::{Context, Job, JobFilter, JobId, JobRecord, JobState, Problem, Read, hostlist, shell, words};
 
 const JOB_FIELDS: [&str; 11] = [
-    "JobArrayID", "JobID", "UserName", "State", "NodeList", "NumCPUs", "SubmitTime", "StartTime", "EndTime", "Reason", "Name",
+    "JobArrayID",
+    "JobID",
+    "UserName",
+    "State",
+    "NodeList",
+    "NumCPUs",
+    "SubmitTime",
+    "StartTime",
+    "EndTime",
+    "Reason",
+    "Name",
 ];
 const RECORD_FIELDS: [&str; 12] = [
-    "JobArrayID", "ArrayJobID", "ArrayTaskID", "BatchFlag", "BatchHost", "WorkDir", "StdOut", "StdErr", "Command",
-    "Partition", "TimeLimit", "RestartCnt",
+    "JobArrayID",
+    "ArrayJobID",
+    "ArrayTaskID",
+    "BatchFlag",
+    "BatchHost",
+    "WorkDir",
+    "StdOut",
+    "StdErr",
+    "Command",
+    "Partition",
+    "TimeLimit",
+    "RestartCnt",
 ];
 /// Beyond this, a list of ids would outgrow one argument, and the whole queue is cheaper.
 const MAX_IDS: usize = 2000;
@@ -44,7 +64,11 @@ fn by_ids(ids: &[JobId]) -> String {
     shell::line("squeue -a -h -r -j", [list.join(",")])
 }
 
-async fn rows<const N: usize>(cx: Context<'_>, command: String, fields: [&str; N]) -> Result<Vec<[String; N]>, Problem> {
+async fn rows<const N: usize>(
+    cx: Context<'_>,
+    command: String,
+    fields: [&str; N],
+) -> Result<Vec<[String; N]>, Problem> {
     let mark = format!("|{:012x}|", rand::random::<u64>() >> 16);
     let format = fields.map(|field| format!("{field}:0{mark}")).join(",");
     let read = Read::on_head(command).large();
@@ -61,7 +85,9 @@ fn split<const N: usize>(text: &str, mark: &str) -> Option<Vec<[String; N]>> {
     (rest.is_empty() && end.trim().is_empty()).then(|| rows.iter().map(row).collect())
 }
 
-fn job([id, number, owner, flags, nodes, cores, submitted, started, ends, reason, name]: [String; 11]) -> Result<Job, Problem> {
+fn job(
+    [id, number, owner, flags, nodes, cores, submitted, started, ends, reason, name]: [String; 11],
+) -> Result<Job, Problem> {
     let unreadable = |why| Problem::unreadable("squeue", why);
     let state = match flags.as_str() {
         "PENDING" if reason.contains("Held") || reason.contains("held") => JobState::Held,
@@ -69,7 +95,9 @@ fn job([id, number, owner, flags, nodes, cores, submitted, started, ends, reason
         "REQUEUE_HOLD" | "RESV_DEL_HOLD" | "SPECIAL_EXIT" => JobState::Held,
         "SUSPENDED" | "STOPPED" => JobState::Suspended,
         "COMPLETING" | "STAGE_OUT" | "REQUEUED" => JobState::Ending,
-        "COMPLETED" | "CANCELLED" | "FAILED" | "TIMEOUT" | "NODE_FAIL" | "PREEMPTED" | "OUT_OF_MEMORY" => JobState::Ended,
+        "COMPLETED" | "CANCELLED" | "FAILED" | "TIMEOUT" | "NODE_FAIL" | "PREEMPTED" | "OUT_OF_MEMORY" => {
+            JobState::Ended
+        }
         // A state that we do not know may well have processes.
         _ => JobState::Running,
     };
@@ -128,7 +156,8 @@ fn record(job: &Job, row: [String; 12]) -> JobRecord {
         ("Restarts", &restarts),
         ("Waits for", job.reason.as_deref().unwrap_or_default()),
     ];
-    let facts = facts.iter().filter(|(_, value)| set(value)).map(|(name, value)| ((*name).into(), words::shorten(value, 300)));
+    let facts =
+        facts.iter().filter(|(_, value)| set(value)).map(|(name, value)| ((*name).into(), words::shorten(value, 300)));
     JobRecord { id: job.id.clone(), facts: facts.collect(), first_node: set(&host).then_some(host), outputs }
 }
 

@@ -36,7 +36,10 @@ impl Probe for Settings {
         for nodes::Record { node, fields } in &records {
             let Some([definition]) = defined.get(&node.name).map(Vec::as_slice) else {
                 let times = words::count(defined.get(&node.name).map_or(0, Vec::len), "time");
-                folded.entry((0, "NodeName", format!("defined {times}"), "defined".into())).or_default().push(&node.name);
+                folded
+                    .entry((0, "NodeName", format!("defined {times}"), "defined".into()))
+                    .or_default()
+                    .push(&node.name);
                 continue;
             };
             for (order, (key, field)) in COMPARED.into_iter().enumerate() {
@@ -53,7 +56,11 @@ impl Probe for Settings {
         let differences = table.rows.iter().filter(|row| row.marked).count();
         let outcome = match differences {
             0 => Outcome::none(format!("The controller agrees with {}.", conf.files[0].path)),
-            n => Outcome::found(format!("The controller differs from {} in {}.", conf.files[0].path, words::count(n, "setting"))),
+            n => Outcome::found(format!(
+                "The controller differs from {} in {}.",
+                conf.files[0].path,
+                words::count(n, "setting")
+            )),
         };
         Ok(outcome.with("agrees", differences == 0).show(Block::Table(table)))
     }

@@ -1,0 +1,91 @@
+//! `nodetriage check`. It needs no database, so what it reads is not stored.
+
+use std::{collections::HashMap, process::ExitCode, sync::OnceLock};
+
+use anyhow::ensure;
+use async_trait::async_trait;
+
+use crate::{
+    cluster::{Answer, Context, Host, Place, Problem, Read, Reader, Reply, Trouble, words},
+    config::Config,
+    fleet::{Cluster, Fleet},
+    scheduler,
+};
+
+const TOOLS: &str = "id -u; for tool in flock setsid setpriv ps; do command -v $tool >/dev/null || echo $tool; done";
+
+pub async fn run(config: &Config) -> anyhow::Result<ExitCode> {
+    ensure!(!config.clusters.is_empty(), "no cluster is configured; docs/configuration.md shows how to add one");
+    println!("ok    the configuration names {}", words::count(config.clusters.len(), "cluster"));
+    let fleet = Fleet::new(config, scheduler::ALL)?;
+    let mut sound = true;
+    for cluster in &fleet.clusters {
+        let mode = if cluster.settings.allow_changes { "changes allowed" } else { "read-only" };
+        println!("\n{} ({}, {mode})", cluster.name, cluster.scheduler.title());
+        if let Err(problem) = check(cluster).await {
+            println!("FAIL  {}\n      {}", problem.what, problem.next);
+            sound = false;
+        }
+    }
+    fleet.close().await;
+    Ok(if sound { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+async fn check(cluster: &Cluster) -> Result<(), Problem> {
+    let reader = Direct { cluster, hosts: OnceLock::new() };
+    let cx = Context { reader: &reader, scheduler: cluster.scheduler, settings: &cluster.settings, incident: None };
+    check_host(cx, Place::Head).await?;
+    println!("ok    {} answers", cluster.scheduler.version(cx).await?);
+    let survey = cluster.scheduler.survey(cx).await?;
+    println!(
+        "ok    it has {} and {}",
+        words::count(survey.nodes.len(), "node"),
+        words::count(survey.jobs.len(), "job")
+    );
+    let hosts = survey
+        .nodes
+        .iter()
+        .filter_map(|node| Some((node.name.clone(), node.host.as_ref().unwrap_or(&node.name).parse().ok()?)));
+    reader.hosts.get_or_init(|| hosts.collect());
+    match survey.nodes.iter().find(|node| node.state.in_service()).or(survey.nodes.first()) {
+        Some(node) => check_host(cx, Place::Node(node.name.clone())).await,
+        None => Ok(()),
+    }
+}
+
+async fn check_host(cx: Context<'_>, place: Place) -> Result<(), Problem> {
+    let answer = cx.read(Read::at(place, TOOLS)).await;
+    let (text, host) = (answer.text()?, &answer.host);
+    let mut lines = text.lines();
+    if lines.next() != Some("0") {
+        let next = "Evidence about jobs, and every change, need root: set `ssh.user = \"root\"` or `ssh.sudo = true`.";
+        return Err(Problem::new(format!("SSH reaches {host}, but commands do not run as root there."), next));
+    }
+    match lines.collect::<Vec<_>>().join(", ") {
+        missing if missing.is_empty() => println!("ok    SSH reaches {host}, and commands run as root"),
+        missing => {
+            return Err(Problem::new(format!("{host} lacks {missing}."), "Install util-linux and procps there."));
+        }
+    }
+    Ok(())
+}
+
+struct Direct<'a> {
+    cluster: &'a Cluster,
+    hosts: OnceLock<HashMap<String, Host>>,
+}
+
+#[async_trait]
+impl Reader for Direct<'_> {
+    async fn read(&self, read: Read) -> Answer {
+        let host = match &read.place {
+            Place::Head => Some(&self.cluster.head),
+            Place::Node(name) => self.hosts.get().and_then(|hosts| hosts.get(name)),
+        };
+        let reply = match host {
+            Some(host) => self.cluster.ssh.read(host, &read.script(), read.max_bytes).await,
+            None => Reply::failed(Trouble::UnknownHost, ""),
+        };
+        Answer { evidence: 0, host: self.cluster.name_of(&read.place), command: read.command, reply }
+    }
+}

@@ -1,0 +1,72 @@
+//! The command line.
+
+mod check;
+mod serve;
+mod user;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use anyhow::Context;
+use clap::{Args, Parser, Subcommand};
+
+use crate::{config::Config, db::Database, scheduler};
+
+const USUAL_CONFIG: [&str; 2] = ["nodetriage.toml", "/etc/nodetriage/nodetriage.toml"];
+
+/// Finds sick nodes and jobs on batch clusters, records the evidence, and guides the repair.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(flatten)]
+    places: Places,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Args)]
+struct Places {
+    /// The configuration [default: nodetriage.toml here, or else in /etc/nodetriage]
+    #[arg(long, global = true, env = "NODETRIAGE_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Where the private PostgreSQL lives when DATABASE_URL is not set
+    /// [default: ~/.local/share/nodetriage, or /var/lib/nodetriage for root]
+    #[arg(long, global = true, env = "NODETRIAGE_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the web service, the sweeps and the runbooks
+    Serve(serve::Serve),
+    /// Try the configuration, and each cluster's SSH, sudo and scheduler
+    Check,
+    /// Manage accounts and API tokens
+    #[command(subcommand)]
+    User(user::Command),
+}
+
+pub async fn run() -> anyhow::Result<ExitCode> {
+    let Cli { places, command } = Cli::parse();
+    match command {
+        Command::Serve(serve) => serve.run(&places).await?,
+        Command::Check => return check::run(&places.config()?).await,
+        Command::User(command) => command.run(&places).await?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Places {
+    fn config(&self) -> anyhow::Result<Config> {
+        let path = self.config.clone().or_else(|| USUAL_CONFIG.iter().map(PathBuf::from).find(|path| path.exists()));
+        path.map_or_else(|| Ok(Config::default()), |path| Config::load(&path, &scheduler::names()))
+    }
+
+    async fn database(&self) -> anyhow::Result<Database> {
+        let usual = match nix::unistd::geteuid().is_root() {
+            true => Some(PathBuf::from("/var/lib/nodetriage")),
+            false => std::env::home_dir().map(|home| home.join(".local/share/nodetriage")),
+        };
+        let data_dir = self.data_dir.clone().or(usual).context("this account has no home folder; give --data-dir")?;
+        Database::open(std::env::var("DATABASE_URL").ok().as_deref(), &data_dir).await
+    }
+}

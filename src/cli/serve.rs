@@ -1,0 +1,112 @@
+use std::{io::IsTerminal, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+
+use anyhow::{Context, anyhow};
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+    task::JoinSet,
+};
+use tokio_util::sync::CancellationToken;
+use tracing_subscriber::EnvFilter;
+
+use super::Places;
+use crate::{
+    db::Database,
+    engine::{self, Engine, Wakeups},
+    fleet::Fleet,
+    runbook::Catalogue,
+    scheduler, sweep, web,
+};
+
+const SHUTDOWN_LIMIT: Duration = Duration::from_secs(15);
+
+#[derive(clap::Args)]
+pub struct Serve {
+    /// The address and port to listen on
+    #[arg(long, env = "NODETRIAGE_LISTEN", default_value = "127.0.0.1:8470")]
+    listen: SocketAddr,
+    /// Write the service's URL to this file once it answers; useful with port 0
+    #[arg(long, value_name = "FILE")]
+    address_file: Option<PathBuf>,
+}
+
+impl Serve {
+    pub(super) async fn run(self, places: &Places) -> anyhow::Result<()> {
+        start_logging();
+        let config = places.config()?;
+        let fleet = Fleet::new(&config, scheduler::ALL)?;
+        let catalogue = Catalogue::with([]).map_err(|why| anyhow!(why))?;
+        let listener =
+            TcpListener::bind(self.listen).await.with_context(|| format!("cannot listen on {}", self.listen))?;
+        let stop = stop_on_signal()?;
+        let database = places.database().await?;
+        let engine = Arc::new(Engine { pool: database.pool.clone(), fleet, catalogue });
+        let result = self.serve(listener, &engine, config.site, &database, stop).await;
+        engine.fleet.close().await;
+        database.close().await;
+        result
+    }
+
+    async fn serve(
+        &self,
+        listener: TcpListener,
+        engine: &Arc<Engine>,
+        site: crate::config::Site,
+        database: &Database,
+        stop: CancellationToken,
+    ) -> anyhow::Result<()> {
+        let url = format!("http://{}", listener.local_addr()?);
+        let service = web::router(engine.clone(), site)?.into_make_service_with_connect_info::<SocketAddr>();
+        let server = axum::serve(listener, service).with_graceful_shutdown(stop.clone().cancelled_owned());
+        let mut tasks = JoinSet::new();
+        tasks.spawn(async { drop(server.await) });
+        let wakeups = Wakeups::listen(engine.pool.clone(), stop.clone());
+        for cluster in engine.fleet.names() {
+            tasks.spawn(engine::work(engine.clone(), cluster.clone(), wakeups.clone(), stop.clone()));
+            tasks.spawn(sweep::keep_sweeping(engine.clone(), cluster, wakeups.clone(), stop.clone()));
+        }
+        if let Some(file) = &self.address_file {
+            std::fs::write(file, format!("{url}\n")).with_context(|| format!("cannot write {}", file.display()))?;
+        }
+        tracing::info!(url, clusters = engine.fleet.clusters.len(), "serving");
+        let result = tokio::select! {
+            biased;
+            () = stop.cancelled() => Ok(()),
+            // A service that looks alive but has stopped sweeping is worse than one that restarts.
+            ended = tasks.join_next() => Err(anyhow!("a part of the service has ended: {ended:?}")),
+            never = keep_database_up(database) => never,
+        };
+        tracing::info!("stopping");
+        stop.cancel();
+        let _ = tokio::time::timeout(SHUTDOWN_LIMIT, async { while tasks.join_next().await.is_some() {} }).await;
+        tasks.shutdown().await;
+        result
+    }
+}
+
+async fn keep_database_up<T>(database: &Database) -> T {
+    loop {
+        tokio::time::sleep(Duration::from_secs(5)).await;
+        if database.pool.acquire().await.is_err()
+            && let Err(error) = database.revive().await
+        {
+            tracing::error!("{error:#}");
+        }
+    }
+}
+
+fn stop_on_signal() -> std::io::Result<CancellationToken> {
+    let stop = CancellationToken::new();
+    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+        let (mut signal, stop) = (signal(kind)?, stop.clone());
+        tokio::spawn(async move { signal.recv().await.map(|()| stop.cancel()) });
+    }
+    Ok(stop)
+}
+
+/// Lines for a person at a terminal, JSON for everything else.
+fn start_logging() {
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info,sqlx=warn"));
+    let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+    if std::io::stderr().is_terminal() { log.init() } else { log.json().flatten_event(true).init() }
+}

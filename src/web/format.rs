@@ -1,0 +1,32 @@
+//! Small helpers that templates call.
+
+use askama::filters::Safe;
+
+use crate::cluster::{Time, words};
+pub use crate::cluster::{
+    hostlist::fold,
+    words::{count, megabytes, shorten},
+};
+
+pub fn ago(time: &Time) -> String {
+    format!("{} ago", words::since(Some(*time)))
+}
+
+/// "not-ours" as "not ours".
+pub fn label(name: impl ToString) -> String {
+    name.to_string().replace('-', " ")
+}
+
+pub fn or_blank<T: ToString>(value: &Option<T>) -> String {
+    value.as_ref().map(T::to_string).unwrap_or_default()
+}
+
+pub fn names<T: strum::VariantArray + ToString>() -> Vec<String> {
+    T::VARIANTS.iter().map(T::to_string).collect()
+}
+
+pub fn markdown(text: &str) -> Safe<String> {
+    let mut html = String::new();
+    pulldown_cmark::html::push_html(&mut html, pulldown_cmark::Parser::new(text));
+    Safe(ammonia::clean(&html))
+}

@@ -1,0 +1,170 @@
+//! The incident page's forms.
+
+use axum::{
+    Extension, Form,
+    extract::{Path, State},
+    response::Redirect,
+};
+use serde::Deserialize;
+
+use super::back_to;
+use crate::{
+    auth::Actor,
+    engine::{Answer, Run, StepAction},
+    gate::people::Confirmation,
+    incident::{Cause, Details, Incident},
+    web::{App, error::Result},
+};
+
+type By = Extension<Actor>;
+/// An incident's id, and that of one of its runs or steps.
+type Within = Path<(i64, i64)>;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Reason {
+    pub reason: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Note {
+    pub note: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Resolution {
+    resolution: String,
+    fixed_outside: bool,
+}
+
+#[derive(Deserialize)]
+pub struct Colleague {
+    to: String,
+}
+
+impl Resolution {
+    pub async fn apply(&self, app: &App, id: i64, by: &Actor) -> crate::error::Result<()> {
+        match self.fixed_outside {
+            true => app.resolve_as_fixed_outside(id, &self.resolution, by).await,
+            false => app.resolve(id, &self.resolution, by).await,
+        }
+    }
+}
+
+impl Note {
+    pub async fn apply(&self, app: &App, id: i64, by: &Actor) -> crate::error::Result<()> {
+        let mut db = app.pool.begin().await?;
+        Incident::lock(&mut db, id).await?.note(&mut db, by, &self.note).await?;
+        Ok(db.commit().await?)
+    }
+}
+
+pub async fn details(
+    State(app): State<App>,
+    by: By,
+    Path(id): Path<i64>,
+    Form(typed): Form<Details>,
+) -> Result<Redirect> {
+    let mut db = app.pool.begin().await?;
+    Incident::lock(&mut db, id).await?.edit(&mut db, &by, &typed).await?;
+    db.commit().await?;
+    Ok(back_to(id))
+}
+
+pub async fn cause(State(app): State<App>, by: By, Path(id): Path<i64>, Form(typed): Form<Cause>) -> Result<Redirect> {
+    let mut db = app.pool.begin().await?;
+    Incident::lock(&mut db, id).await?.record_cause(&mut db, &by, &typed).await?;
+    db.commit().await?;
+    Ok(back_to(id))
+}
+
+pub async fn reopen(State(app): State<App>, by: By, Path(id): Path<i64>) -> Result<Redirect> {
+    let mut db = app.pool.begin().await?;
+    Incident::lock(&mut db, id).await?.reopen(&mut db, &by).await?;
+    db.commit().await?;
+    Ok(back_to(id))
+}
+
+pub async fn note(State(app): State<App>, by: By, Path(id): Path<i64>, Form(typed): Form<Note>) -> Result<Redirect> {
+    typed.apply(&app, id, &by).await?;
+    Ok(Redirect::to(&format!("/incidents/{id}#timeline")))
+}
+
+pub async fn resolve(
+    State(app): State<App>,
+    by: By,
+    Path(id): Path<i64>,
+    Form(typed): Form<Resolution>,
+) -> Result<Redirect> {
+    typed.apply(&app, id, &by).await?;
+    Ok(back_to(id))
+}
+
+pub async fn hand_over(
+    State(app): State<App>,
+    by: By,
+    Path((id, run)): Within,
+    Form(typed): Form<Colleague>,
+) -> Result<Redirect> {
+    app.hand_over(id, run, &typed.to, &by).await?;
+    Ok(back_to(id))
+}
+
+pub async fn abandon(
+    State(app): State<App>,
+    by: By,
+    Path((id, run)): Within,
+    Form(typed): Form<Reason>,
+) -> Result<Redirect> {
+    app.abandon(id, run, &typed.reason, &by).await?;
+    Ok(back_to(id))
+}
+
+/// By hand, because serde cannot read a repeated field beside flattened ones from a form.
+pub async fn answer(
+    State(app): State<App>,
+    by: By,
+    step: Within,
+    Form(fields): Form<Vec<(String, String)>>,
+) -> Result<Redirect> {
+    let all = |name: &'static str| fields.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.clone());
+    let one = |name| all(name).next();
+    let answer = Answer {
+        choice: one("choice").unwrap_or_default(),
+        selected: all("selected").collect(),
+        note: one("note").unwrap_or_default(),
+        cause: Cause { cause: one("cause"), category: one("category"), fault: one("fault") },
+    };
+    act(&app, step, StepAction::Answer(&answer), &by).await
+}
+
+pub async fn confirm(
+    State(app): State<App>,
+    by: By,
+    step: Within,
+    Form(typed): Form<Confirmation>,
+) -> Result<Redirect> {
+    act(&app, step, StepAction::Confirm(&typed), &by).await
+}
+
+pub async fn read_back(State(app): State<App>, by: By, step: Within) -> Result<Redirect> {
+    act(&app, step, StepAction::ReadBack, &by).await
+}
+
+pub async fn retry(State(app): State<App>, by: By, step: Within) -> Result<Redirect> {
+    act(&app, step, StepAction::Retry, &by).await
+}
+
+pub async fn skip(State(app): State<App>, by: By, step: Within, Form(typed): Form<Reason>) -> Result<Redirect> {
+    act(&app, step, StepAction::Skip(&typed.reason), &by).await
+}
+
+/// Returns to the run that the step is part of, whichever others the incident has.
+async fn act(app: &App, Path((id, step)): Within, action: StepAction<'_>, by: &Actor) -> Result<Redirect> {
+    let run = app.act_on_step(id, step, action, by).await?;
+    let db = &mut *app.db().await?;
+    let top = Run::get(db, run).await?.top(db).await?;
+    Ok(Redirect::to(&format!("/incidents/{id}?run={}", top.id)))
+}

@@ -1,0 +1,130 @@
+//! The incident page.
+
+mod card;
+pub mod forms;
+mod results;
+mod steps;
+mod timeline;
+
+use askama::Template;
+use askama_web::WebTemplate;
+use axum::{
+    extract::{Path, Query, State},
+    response::Redirect,
+};
+use card::{Card, CardKind};
+use results::Results;
+use serde::Deserialize;
+use steps::StepView;
+
+use super::{App, error::Result, format, page::Page};
+use crate::{
+    auth::accounts,
+    cluster::{Block, Certainty, Effect, Settings, Severity},
+    engine::{Run, RunStatus},
+    incident::{
+        Category, Fault, Incident, Status,
+        locks::{self, Holder},
+    },
+    register,
+};
+
+#[derive(Template, WebTemplate)]
+#[template(path = "incident/page.html")]
+pub struct IncidentPage {
+    page: Page,
+    incident: Incident,
+    settings: Settings,
+    /// Those that no other run started.
+    runs: Vec<Run>,
+    shown_run: Option<Run>,
+    steps: Vec<StepView>,
+    cards: Vec<Card>,
+    results: Results,
+    timeline: timeline::Timeline,
+    cleared: bool,
+    holders: Vec<Holder>,
+    register: Vec<register::Entry>,
+    colleagues: Vec<String>,
+    /// Each runbook's id and title, and whether a step offers it.
+    runbooks: Vec<(String, String, bool)>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct View {
+    run: Option<i64>,
+    timeline: Option<String>,
+}
+
+pub fn back_to(incident: i64) -> Redirect {
+    Redirect::to(&format!("/incidents/{incident}"))
+}
+
+pub async fn show(
+    State(app): State<App>,
+    page: Page,
+    Path(id): Path<i64>,
+    Query(view): Query<View>,
+) -> Result<IncidentPage> {
+    // One snapshot, so that the parts of the page agree with each other and with its version.
+    let db = &mut *app.pool.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
+    let incident = Incident::get(db, id).await?;
+    let settings = app.settings(&incident.cluster);
+    let all_runs = Run::of_incident(db, id).await?;
+    let runs: Vec<_> = all_runs.iter().filter(|run| run.parent_step_id.is_none()).cloned().collect();
+    // The one asked for, else one that a person is working on, else the newest.
+    let rank = |run: &&Run| (Some(run.id) == view.run, run.ended_at.is_none() && !run.background, run.id);
+    let shown_run = runs.iter().max_by_key(rank).cloned();
+    let steps = match &shown_run {
+        Some(run) => steps::of(db, &all_runs, run).await?,
+        None => Vec::new(),
+    };
+    let mut cards = Vec::new();
+    for step in steps.iter().filter(|step| step.current) {
+        cards.extend(Card::of(&app, db, &incident, &all_runs, step).await?);
+    }
+    let offers: Vec<_> =
+        steps.iter().rfind(|step| step.record.is_some()).map(|step| step.step.offer.clone()).unwrap_or_default();
+    let runbooks = app.catalogue.runbooks(&incident.scheduler);
+    Ok(IncidentPage {
+        results: Results::of(db, id, &steps, page.can_operate()).await?,
+        timeline: timeline::Timeline::of(db, id, view.timeline.is_some()).await?,
+        cleared: incident.has_cleared(db).await?,
+        holders: locks::holders(db, &incident.cluster, &incident.nodes).await?,
+        register: register::left_by(db, id).await?,
+        colleagues: accounts::colleagues(db).await?,
+        runbooks: runbooks
+            .map(|runbook| (runbook.id.clone(), runbook.title.clone(), offers.contains(&runbook.id)))
+            .collect(),
+        page,
+        incident,
+        settings,
+        runs,
+        shown_run,
+        steps,
+        cards,
+    })
+}
+
+impl IncidentPage {
+    fn cause(&self) -> &str {
+        self.incident.cause.as_deref().or(self.incident.suggested_cause.as_deref()).unwrap_or_default()
+    }
+
+    fn last_change(&self) -> Option<&StepView> {
+        self.steps.iter().rfind(|view| view.has_result() && (view.step.act.is_some() || view.step.undo.is_some()))
+    }
+
+    fn holder_lines(&self) -> Vec<(i64, String, String)> {
+        let mut lines = std::collections::BTreeMap::<_, Vec<_>>::new();
+        self.holders
+            .iter()
+            .for_each(|holder| lines.entry((holder.incident_id, &holder.owner)).or_default().push(&holder.node));
+        lines.into_iter().map(|((id, owner), nodes)| (id, format::or_blank(owner), format::fold(nodes))).collect()
+    }
+}
+
+pub async fn version(State(app): State<App>, Path(id): Path<i64>) -> Result<String> {
+    Ok(Incident::get(&mut *app.db().await?, id).await?.version.to_string())
+}

@@ -1,0 +1,86 @@
+//! Pages and the API. They show and ask; all decisions are made in the layers below.
+
+mod access;
+mod api;
+mod assets;
+mod error;
+mod evidence;
+mod format;
+mod incident;
+mod incident_list;
+mod login;
+mod node;
+mod overview;
+mod page;
+mod rejected;
+mod report;
+mod routes;
+mod runbooks;
+
+use std::{ops::Deref, sync::Arc};
+
+use axum::{
+    Router,
+    http::{HeaderValue, header},
+    middleware,
+};
+pub use routes::routes;
+use sqlx::{Postgres, pool::PoolConnection};
+use tower_http::{
+    catch_panic::CatchPanicLayer, csrf::CsrfLayer, set_header::SetResponseHeaderLayer, trace::TraceLayer,
+};
+
+use crate::{cluster::Settings, config::Site, engine::Engine};
+
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+                      form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+#[derive(Clone)]
+struct App {
+    engine: Arc<Engine>,
+    site: Arc<Site>,
+}
+
+impl Deref for App {
+    type Target = Engine;
+
+    fn deref(&self) -> &Engine {
+        &self.engine
+    }
+}
+
+impl App {
+    async fn db(&self) -> sqlx::Result<PoolConnection<Postgres>> {
+        self.pool.acquire().await
+    }
+
+    /// History stays readable after its cluster has left the configuration.
+    fn settings(&self, cluster: &str) -> Settings {
+        self.fleet.get(cluster).map(|cluster| cluster.settings.clone()).unwrap_or_default()
+    }
+}
+
+pub fn router(engine: Arc<Engine>, site: Site) -> anyhow::Result<Router> {
+    let mut csrf = CsrfLayer::new();
+    if let Some(url) = &site.url {
+        csrf = csrf.add_trusted_origin(url.origin().ascii_serialization())?;
+    }
+    let app = App { engine, site: Arc::new(site) };
+    let mut routed = Router::new();
+    for route in routes() {
+        let guard = middleware::from_fn_with_state((app.clone(), route.role), access::admit);
+        routed = routed.route(route.path, route.handler.route_layer(guard));
+    }
+    let routed = routed.fallback(error::no_such_page).with_state(app);
+    // A second router, so that `rejected` can ask the first for another path.
+    let mut router = Router::new().fallback_service(routed).layer(middleware::from_fn(rejected::explain)).layer(csrf);
+    for (name, value) in [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "same-origin"),
+        (header::CACHE_CONTROL, "no-store"),
+    ] {
+        router = router.layer(SetResponseHeaderLayer::if_not_present(name, HeaderValue::from_static(value)));
+    }
+    Ok(router.layer(CatchPanicLayer::new()).layer(TraceLayer::new_for_http()))
+}

@@ -1,0 +1,90 @@
+use askama::Template;
+use askama_web::WebTemplate;
+use axum::{
+    extract::{Path, State},
+    response::Redirect,
+};
+use sqlx::PgConnection;
+use strum::VariantArray;
+
+use super::{App, error::Result, format, page::Page};
+use crate::{
+    cluster::{Node, NodeState},
+    engine::{Run, RunStatus},
+    fleet::Cluster,
+    incident::{Incident, Status},
+    inventory, register,
+    sweep::LastSweep,
+};
+
+/// Up to this many nodes are drawn with their names. Above it, only those out of service are.
+const NAMED_NODES: usize = 120;
+const MAX_DOTS: usize = 2000;
+const MAX_INCIDENTS: usize = 30;
+
+#[derive(Template, WebTemplate)]
+#[template(path = "overview.html")]
+pub struct Overview {
+    page: Page,
+    clusters: Vec<ClusterView>,
+    incidents: Vec<Incident>,
+    more_incidents: usize,
+    known: usize,
+    waiting: Vec<Run>,
+    register: Vec<register::Entry>,
+}
+
+struct ClusterView {
+    name: String,
+    scheduler: &'static str,
+    read_only: bool,
+    sweep: LastSweep,
+    current: bool,
+    counts: Vec<(NodeState, usize)>,
+    named: Vec<Node>,
+    dots: Vec<Node>,
+}
+
+pub async fn show(State(app): State<App>, page: Page) -> Result<Overview> {
+    let db = &mut *app.db().await?;
+    let (mut clusters, mut incidents, mut register) = (Vec::new(), Vec::new(), Vec::new());
+    for cluster in &app.fleet.clusters {
+        clusters.push(cluster_view(db, cluster).await?);
+        incidents.extend(Incident::unresolved(db, &cluster.name).await?);
+        register.extend(register::in_force(db, &cluster.name).await?);
+    }
+    let known = incidents.extract_if(.., |incident| incident.status() == Status::Known).count();
+    incidents.sort_by_key(|incident| std::cmp::Reverse((incident.severity, incident.id)));
+    let more_incidents = incidents.len().saturating_sub(MAX_INCIDENTS);
+    incidents.truncate(MAX_INCIDENTS);
+    Ok(Overview { page, clusters, incidents, more_incidents, known, waiting: Run::waiting(db).await?, register })
+}
+
+async fn cluster_view(db: &mut PgConnection, cluster: &Cluster) -> sqlx::Result<ClusterView> {
+    let (sweep, nodes) = (LastSweep::of(db, &cluster.name).await?, inventory::nodes(db, &cluster.name).await?);
+    let counts =
+        NodeState::VARIANTS.iter().map(|&state| (state, nodes.iter().filter(|node| node.state == state).count()));
+    let few = nodes.len() <= NAMED_NODES;
+    let named = nodes.iter().filter(|node| few || !(node.state.in_service() || node.state == NodeState::Off));
+    Ok(ClusterView {
+        name: cluster.name.clone(),
+        scheduler: cluster.scheduler.title(),
+        read_only: !cluster.settings.allow_changes,
+        current: sweep.is_current(cluster),
+        sweep,
+        counts: counts.filter(|(_, count)| *count > 0).collect(),
+        named: named.take(NAMED_NODES).cloned().collect(),
+        dots: if few || nodes.len() > MAX_DOTS { Vec::new() } else { nodes },
+    })
+}
+
+impl Overview {
+    fn waiting_in(&self, incident: &Incident) -> Option<&Run> {
+        self.waiting.iter().find(|run| run.incident_id == incident.id)
+    }
+}
+
+pub async fn sweep(State(app): State<App>, Path(cluster): Path<String>) -> Result<Redirect> {
+    inventory::ask_for_sweep(&mut *app.db().await?, &app.fleet.get(&cluster)?.name).await?;
+    Ok(Redirect::to("/"))
+}

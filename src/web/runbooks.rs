@@ -1,0 +1,111 @@
+//! The catalogue, and the forms that start a runbook.
+
+use askama::Template;
+use askama_web::WebTemplate;
+use axum::{
+    Extension, Form,
+    extract::{Path, Query, State},
+    response::Redirect,
+};
+
+use super::{App, error::Result, format, incident::back_to, page::Page};
+use crate::{
+    auth::Actor,
+    cluster::Effect,
+    engine::TypedParams,
+    incident::Incident,
+    runbook::{Param, ParamKind, Runbook},
+};
+
+#[derive(Template, WebTemplate)]
+#[template(path = "runbooks.html")]
+pub struct CataloguePage {
+    page: Page,
+    books: Vec<Listed>,
+}
+
+struct Listed {
+    runbook: Runbook,
+    effects: Vec<Effect>,
+    schedulers: Vec<&'static str>,
+    clusters: Vec<String>,
+}
+
+pub async fn catalogue(State(app): State<App>, page: Page) -> CataloguePage {
+    let mut books = std::collections::BTreeMap::new();
+    for (scheduler, book) in app.catalogue.books() {
+        let runbook = book.runbook();
+        let listed = books.entry((runbook.scheduler.clone(), runbook.title.clone())).or_insert_with(|| Listed {
+            runbook: runbook.clone(),
+            effects: runbook.steps.iter().map(|step| book.effect_of(step, scheduler)).collect(),
+            schedulers: Vec::new(),
+            clusters: Vec::new(),
+        });
+        listed.schedulers.push(scheduler.title());
+        let suited = app.fleet.clusters.iter().filter(|cluster| cluster.scheduler.name() == scheduler.name());
+        listed.clusters.extend(suited.map(|cluster| cluster.name.clone()));
+    }
+    CataloguePage { page, books: books.into_values().collect() }
+}
+
+#[derive(Template, WebTemplate)]
+#[template(path = "start.html")]
+pub struct StartPage {
+    page: Page,
+    runbook: Runbook,
+    cluster: String,
+    incident: Option<Incident>,
+    given: TypedParams,
+}
+
+impl StartPage {
+    fn value(&self, param: &Param) -> String {
+        self.page.value(&self.runbook.id, &param.name, self.given.get(&param.name).map_or("", String::as_str))
+    }
+}
+
+pub async fn form_for_cluster(
+    State(app): State<App>,
+    page: Page,
+    Path((cluster, runbook)): Path<(String, String)>,
+    Query(given): Query<TypedParams>,
+) -> Result<StartPage> {
+    let cluster = app.fleet.get(&cluster)?;
+    let runbook = app.catalogue.book(cluster.scheduler.name(), &runbook)?.runbook().clone();
+    Ok(StartPage { page, runbook, cluster: cluster.name.clone(), incident: None, given })
+}
+
+pub async fn form_for_incident(
+    State(app): State<App>,
+    page: Page,
+    Path((id, runbook)): Path<(i64, String)>,
+) -> Result<StartPage> {
+    let incident = Incident::get(&mut *app.db().await?, id).await?;
+    let runbook = app.catalogue.book(&incident.scheduler, &runbook)?.runbook().clone();
+    let given = incident.default_params(&runbook);
+    Ok(StartPage { page, runbook, cluster: incident.cluster.clone(), incident: Some(incident), given })
+}
+
+pub async fn start_on_cluster(
+    State(app): State<App>,
+    Extension(by): Extension<Actor>,
+    Path((cluster, runbook)): Path<(String, String)>,
+    Form(typed): Form<TypedParams>,
+) -> Result<Redirect> {
+    let (incident, run) = app.start_task(&cluster, &runbook, &typed, &by).await?;
+    Ok(Redirect::to(&format!("/incidents/{incident}?run={run}")))
+}
+
+pub async fn start_in_incident(
+    State(app): State<App>,
+    Extension(by): Extension<Actor>,
+    Path((incident, runbook)): Path<(i64, String)>,
+    Form(typed): Form<TypedParams>,
+) -> Result<Redirect> {
+    let run = app.start_run(incident, &runbook, &typed, &by).await?;
+    Ok(Redirect::to(&format!("/incidents/{incident}?run={run}")))
+}
+
+pub async fn undo(State(app): State<App>, Extension(by): Extension<Actor>, Path(entry): Path<i64>) -> Result<Redirect> {
+    Ok(back_to(app.undo(entry, &by).await?))
+}
