@@ -10,7 +10,7 @@ lint:
 # Lab tests are marked `ignore`, so that plain `cargo test` needs no root.
 test: lint
 	tests/lab/lab build
-	cargo test --locked -- --include-ignored
+	cargo test --locked -- --include-ignored --test-threads=5
 
 demo:
 	scripts/install demo

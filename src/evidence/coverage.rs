@@ -22,6 +22,15 @@ pub struct Coverage {
     pub reading: Option<(i64, Time)>,
 }
 
+#[derive(sqlx::FromRow)]
+struct Row {
+    probe: String,
+    subject: String,
+    reading_id: i64,
+    at: Time,
+    problem: Option<Json<Problem>>,
+}
+
 pub(super) async fn record(db: &mut PgConnection, reading: i64, outcome: &Outcome) -> sqlx::Result<()> {
     let covers = outcome.covers.iter().map(|subject| (subject.as_str(), None));
     // Collected last, so that one miss outweighs a cover of the same subject.
@@ -42,7 +51,7 @@ pub async fn of(
     needs: Vec<Need>,
     max_age: Duration,
 ) -> sqlx::Result<Vec<Coverage>> {
-    let rows: Vec<(String, String, i64, Time, Option<Json<Problem>>)> = sqlx::query_as(
+    let rows: Vec<Row> = sqlx::query_as(
         "SELECT probe, subject, reading_id, at, problem FROM coverage
          WHERE incident_id = $1 AND subject = ANY($2) AND at > clock_timestamp() - $3",
     )
@@ -51,15 +60,15 @@ pub async fn of(
     .bind(max_age)
     .fetch_all(db)
     .await?;
-    let fresh: HashMap<_, _> = rows.iter().map(|row| ((&row.0, &row.1), row)).collect();
+    let fresh: HashMap<_, _> = rows.iter().map(|row| ((&row.probe, &row.subject), row)).collect();
     let cover = |need: Need| {
         let row = fresh.get(&(&need.probe, &need.subject)).copied();
-        let standing = match row {
-            Some((.., None)) => Standing::Stored,
-            Some((.., Some(Json(problem)))) => Standing::Failed(problem.clone()),
+        let standing = match row.map(|row| &row.problem) {
+            Some(None) => Standing::Stored,
+            Some(Some(Json(problem))) => Standing::Failed(problem.clone()),
             None => Standing::Missing,
         };
-        Coverage { standing, reading: row.map(|row| (row.2, row.3)), need: need.clone() }
+        Coverage { standing, reading: row.map(|row| (row.reading_id, row.at)), need: need.clone() }
     };
     Ok(needs.into_iter().map(cover).collect())
 }

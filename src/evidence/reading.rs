@@ -37,6 +37,7 @@ pub async fn take_reading(
     let problem = result.as_ref().err().cloned();
     let mut outcome = result.unwrap_or_else(Outcome::from);
     outcome.evidence = entries.iter().filter_map(|entry| Some(entry.reserved?.0)).collect();
+    outcome.evidence.sort_unstable();
     Ok(Reading { outcome, problem, probe: probe.name(), entries })
 }
 

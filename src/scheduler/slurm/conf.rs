@@ -38,8 +38,6 @@ pub struct Conf {
 }
 
 pub struct Definition {
-    /// Index into `Conf::statements`.
-    pub statement: usize,
     /// With what `NodeName=DEFAULT` supplies.
     pub settings: BTreeMap<String, String>,
 }
@@ -82,7 +80,7 @@ impl Conf {
     /// Each node's definitions. A sound file has one for each.
     pub fn nodes(&self) -> Result<BTreeMap<String, Vec<Definition>>, String> {
         let (mut nodes, mut defaults) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
-        for (index, statement) in self.statements.iter().enumerate() {
+        for statement in &self.statements {
             let Some((name, rest)) = statement.words.split_first().filter(|(first, _)| first.key == "nodename") else {
                 continue;
             };
@@ -93,7 +91,7 @@ impl Conf {
                 continue;
             }
             for node in hostlist::expand(&name.value)? {
-                nodes.entry(node).or_default().push(Definition { statement: index, settings: settings.clone() });
+                nodes.entry(node).or_default().push(Definition { settings: settings.clone() });
             }
         }
         Ok(nodes)
@@ -167,6 +165,6 @@ mod tests {
             r#"{"cpus": "4", "features": "a,b", "realmemory": "900"}"#
         );
         assert_eq!(format!("{:?}", nodes["n3"][0].settings), r#"{"cpus": "8"}"#);
-        assert_eq!(&text[conf.statements[nodes["n2"][0].statement].words[1].span.clone()], "900");
+        assert_eq!(&text[conf.statements[1].words[1].span.clone()], "900");
     }
 }

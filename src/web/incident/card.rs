@@ -123,17 +123,24 @@ impl PlanView {
         problems
     }
 
-    /// Each kind of evidence with the number stored, the number needed and a reading to link to.
-    pub fn evidence_lines(&self) -> Vec<(&str, usize, usize, Option<(i64, Time)>)> {
-        let mut lines = indexmap::IndexMap::<&str, (usize, usize, Option<_>)>::new();
+    /// By kind of evidence.
+    pub fn tallies(&self) -> indexmap::IndexMap<&str, Tally> {
+        let mut tallies = indexmap::IndexMap::<&str, Tally>::new();
         for found in &self.evidence {
-            let (stored, needed, reading) = lines.entry(&found.need.label).or_default();
-            *stored += usize::from(found.standing == Standing::Stored);
-            *needed += 1;
-            *reading = reading.or(found.reading);
+            let tally = tallies.entry(&found.need.label).or_default();
+            tally.stored += usize::from(found.standing == Standing::Stored);
+            tally.needed += 1;
+            tally.reading = tally.reading.or(found.reading);
         }
-        lines.into_iter().map(|(label, (stored, needed, reading))| (label, stored, needed, reading)).collect()
+        tallies
     }
+}
+
+#[derive(Default)]
+pub struct Tally {
+    pub stored: usize,
+    pub needed: usize,
+    pub reading: Option<(i64, Time)>,
 }
 
 impl ChangeRecord {

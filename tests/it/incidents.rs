@@ -1,0 +1,99 @@
+//! What people record about incidents.
+
+use nodetriage::auth::Role;
+use reqwest::{Method, multipart};
+
+use crate::support::*;
+
+#[tokio::test]
+async fn details_cause_and_status_are_recorded_as_people_type_them() {
+    let service = Service::offline().await;
+    let (case, browser) =
+        (service.open(json!({"jobs": " 7,\r\n8 7", "cluster": "LAB "})).await, service.signed_in(Role::Operator).await);
+    let post =
+        async |form: &str, fields: &[(&str, &str)]| browser.form(&format!("{}/{form}", case.page()), fields).await;
+    post("details", &[("severity", " HIGH"), ("owner", "Lead"), ("ticket", "javascript:alert(1)")]).await.expect(303);
+    post("cause", &[("cause", "a loop\r\nin the job"), ("category", "User job"), ("fault", "not ours")])
+        .await
+        .expect(303);
+
+    let incident = case.read().await;
+    let recorded = ["jobs", "severity", "owner", "cause", "category", "fault"].map(|field| &incident[field]);
+    assert_eq!(json!(recorded), json!([["7", "8"], "high", "lead", "a loop\nin the job", "user-job", "not-ours"]));
+    assert!(!browser.get(&case.page()).await.text().contains("href=\"javascript"));
+
+    let other = service.open(json!({"jobs": "9"})).await;
+    let ids = [case.id, other.id].map(|id| id.to_string());
+    browser
+        .form("/incidents/resolve", &[("id", &ids[0]), ("id", &ids[1]), ("resolution", "both gone")])
+        .await
+        .expect(303);
+    assert_has(other.timeline().await, "operator Resolved: both gone");
+    assert_eq!(
+        (case.read().await["status"].clone(), case.ended().await),
+        (json!("resolved"), vec![json!("abandoned")])
+    );
+    post("reopen", &[]).await.expect(303);
+    assert_eq!(case.read().await["status"], "open");
+}
+
+#[tokio::test]
+async fn a_refused_form_comes_back_with_what_was_typed() {
+    let service = Service::offline().await;
+    let browser = service.signed_in(Role::Operator).await;
+    for (nodes, jobs, cause) in [
+        ("n[1-", "", "without its ]"),
+        ("n[1-999999999]", "", "more than 100000"),
+        ("n7", "", "no node named n7"),
+        ("", "--all", "not the id of one job"),
+    ] {
+        let fields = [("cluster", "lab"), ("nodes", nodes), ("jobs", jobs), ("note", "my long note")];
+        let page = browser.form("/incidents/new", &fields).await.expect(422).text();
+        assert_has(&page, cause);
+        assert_has(&page, "name=\"note\" rows=\"4\">my long note</textarea>");
+    }
+    let page = browser
+        .form("/incidents/1/details", &[("title", "my title"), ("known_until", "1/2/2999")])
+        .await
+        .expect(422)
+        .text();
+    assert_has(&page, "2999-01-02 or 2999-02-01");
+    assert_has(&page, "value=\"my title\"");
+
+    assert_has(
+        browser.form("/incidents/1/notes", &[("note", &"x".repeat(1_100_000))]).await.expect(413).text(),
+        "1 MiB",
+    );
+    let file = multipart::Form::new().part("file", multipart::Part::bytes(vec![b'x'; 10 << 20]).file_name("big"));
+    assert_has(
+        Reply::to(browser.request(Method::POST, "/incidents/1/upload").multipart(file)).await.expect(413).text(),
+        "10 MiB",
+    );
+    service.sql("UPDATE sessions SET expires_at = now()").await;
+    assert_has(
+        browser.form("/incidents/1/notes", &[("note", "my long note")]).await.expect(401).text(),
+        "my long note",
+    );
+}
+
+#[tokio::test]
+async fn the_list_is_paged_and_filtered() {
+    let service = Service::offline().await;
+    service
+        .sql(
+            "INSERT INTO incidents (cluster, scheduler, kind, title, severity, nodes, jobs, opened_by, resolved_at)
+             SELECT 'gone', 'slurm', 'drained', 't', 'low', '{n1}', '{}', 'x', CASE WHEN n <= 9 THEN now() END FROM generate_series(1, 69) n",
+        )
+        .await;
+    let api = service.api(Role::Viewer);
+    let first = api.get("/api/v1/incidents?status=open").await.json();
+    let second = api.get(first["next"].as_str().unwrap()).await.json();
+    assert_eq!(
+        (items(&first["incidents"]).len(), items(&second["incidents"]).len(), &second["next"]),
+        (50, 11, &Value::Null)
+    );
+    assert_eq!(items(&api.get("/api/v1/incidents?status=resolved&node=N1").await.json()["incidents"]).len(), 9);
+    assert_has(&api.get("/api/v1/incidents?status=shut").await.expect(422).json()["error"], "must be open");
+    api.get("/api/v1/incidents/999/evidence").await.expect(404);
+    service.signed_in(Role::Viewer).await.get("/incidents/5").await.expect(200);
+}

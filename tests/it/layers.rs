@@ -1,0 +1,64 @@
+use std::{fs, path::Path};
+
+use regex::Regex;
+
+/// A module may import only from those after it.
+const LAYERS: [&str; 21] = [
+    "cli",
+    "web",
+    "report",
+    "sweep",
+    "engine",
+    "gate",
+    "runbook",
+    "scheduler",
+    "node",
+    "register",
+    "evidence",
+    "incident",
+    "inventory",
+    "auth",
+    "fleet",
+    "ssh",
+    "config",
+    "db",
+    "input",
+    "error",
+    "cluster",
+];
+
+fn source(path: &Path) -> String {
+    match fs::read_dir(path) {
+        Ok(entries) => entries.map(|entry| source(&entry.unwrap().path())).collect(),
+        Err(_) => fs::read_to_string(path.with_extension("rs")).unwrap_or_default(),
+    }
+}
+
+/// rustfmt puts each part of a long `use crate::{…}` on its own line, at one level of indent.
+fn imports(source: &str) -> Vec<String> {
+    let direct = Regex::new(r"crate::(\w+)").unwrap();
+    let group = Regex::new(r"(?s)use crate::\{(.*?)\};").unwrap();
+    let part = Regex::new(r"(?m)(?:\A|^    |, )(\w+)").unwrap();
+    let inner = Regex::new(r"(?s)\{[^{}]*\}").unwrap();
+    let mut names: Vec<_> = direct.captures_iter(source).map(|found| found[1].to_owned()).collect();
+    for group in group.captures_iter(source) {
+        let mut text = group[1].to_owned();
+        while inner.is_match(&text) {
+            text = inner.replace_all(&text, "").into();
+        }
+        names.extend(part.captures_iter(&text).map(|found| found[1].to_owned()));
+    }
+    names
+}
+
+#[test]
+fn imports_point_down_only() {
+    let src = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    assert_eq!(source(&src.join("lib")).matches("mod ").count(), LAYERS.len());
+    assert_eq!(imports("use crate::{\n    a::{b, c::{d}},\n    e, f::g,\n};\ncrate::h::i()"), ["h", "a", "e", "f"]);
+    for (level, layer) in LAYERS.iter().enumerate() {
+        for import in imports(&source(&src.join(layer))) {
+            assert!(LAYERS[level..].contains(&import.as_str()), "{layer} must not import {import}");
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! Tests of the whole service. Those marked `ignore` need the lab or a browser: `make test` runs them.
+
+mod accounts;
+mod browser;
+mod command_line;
+mod faults;
+mod incidents;
+mod lab;
+mod layers;
+mod promises;
+mod routes;
+mod runs;
+mod ssh;
+mod support;
+mod sweep;

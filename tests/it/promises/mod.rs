@@ -1,0 +1,35 @@
+//! One module for each promise of `docs/promises.md`.
+
+mod at_most_once;
+mod evidence_first;
+mod nothing_left_behind;
+mod one_hand;
+mod read_back;
+mod read_only;
+mod record_stands;
+mod unknown_is_not_none;
+mod what_was_confirmed;
+
+use crate::support::*;
+
+/// A running job, and an incident that waits for the confirmation to cancel it.
+async fn about_to_cancel(settings: &str) -> (Lab, Service, Case, String) {
+    let lab = Lab::slurm();
+    let job = lab.run(&["submit", "node02", "cms001"]);
+    lab.count_changes();
+    let service = Service::on(&lab, settings).await;
+    let case = service.task("end-jobs", json!({"jobs": job, "how": "cancel"})).await;
+    case.step("end_jobs", "waiting").await;
+    (lab, service, case, job)
+}
+
+async fn about_to_drain(settings: &str) -> (Lab, Service, Case) {
+    let lab = Lab::slurm();
+    lab.count_changes();
+    let service = Service::on(&lab, settings).await;
+    let case = service.task("drain", json!({"nodes": "node02", "reason": "fan"})).await;
+    case.step("drain", "waiting").await;
+    (lab, service, case)
+}
+
+const DRAIN: &str = "scontrol update NodeName=node02 State=DRAIN Reason=nodetriage incident 1: fan";

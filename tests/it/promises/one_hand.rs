@@ -1,0 +1,51 @@
+use super::*;
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn a_held_node_is_taken_over_only_with_a_recorded_reason() {
+    let (lab, service, first) = about_to_drain("").await;
+    first.carry_out("drain").await;
+    let second = service.open(json!({"nodes": "node02"})).await;
+    second.start("resume", json!({})).await;
+    let step = second.step("resume", "waiting").await;
+    assert_has(&step["change"]["targets"][0]["warnings"], "This incident did not take node02 out of service");
+    assert_has(second.try_confirm(&step, json!({})).await.expect(409).text(), "Incident 1 holds node02");
+    let page = service.signed_in(nodetriage::auth::Role::Operator).await.get(&second.page()).await.text();
+    assert_has(page, "node02 is held by <a href=\"/incidents/1\">incident 1</a> (operator)");
+
+    second.try_confirm(&step, json!({"takeover": "the fan is in"})).await.expect(204);
+    second.step("resume", "done").await;
+    for case in [&first, &second] {
+        assert_has(case.timeline().await, "Incident 2 took node02 over from incident 1: the fan is in");
+    }
+    assert_eq!(lab.node_state("node02"), "IDLE");
+
+    second.post("/resolve", json!({})).await.expect(204);
+    first.start("drain", json!({"reason": "again"})).await;
+    first.carry_out("drain").await;
+}
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn limits_stop_taking_nodes_out_but_never_putting_them_back() {
+    let (lab, service, first) = about_to_drain("max_nodes_per_step = 1\nmax_nodes_out = 1").await;
+    let wide = service.task("drain", json!({"nodes": "node[01,03]", "reason": "x"})).await;
+    assert_has(&wide.step("drain", "failed").await["summary"], "would touch 2 nodes");
+    wide.post("/resolve", json!({})).await.expect(204);
+
+    let second = service.task("drain", json!({"nodes": "node03", "reason": "x"})).await;
+    let planned_before = second.step("drain", "waiting").await;
+    lab.hold("head", "find");
+    first.confirm("drain").await;
+    assert_has(second.try_confirm(&planned_before, json!({})).await.expect(409).text(), "2 nodes out of service");
+    lab.release("head", "find");
+    first.step("drain", "done").await;
+
+    lab.drain("node01", "someone else");
+    first.start("resume", json!({"nodes": "node[01-02]"})).await;
+    first.carry_out("resume").await;
+    second.carry_out("drain").await;
+    first.start("drain", json!({"nodes": "node02", "reason": "its test failed"})).await;
+    first.carry_out("drain").await;
+    assert_eq!(lab.sh("head", "sinfo -h -t drained -o %N"), "node[02-03]");
+}

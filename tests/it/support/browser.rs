@@ -1,0 +1,135 @@
+use std::{
+    fs,
+    os::unix::process::CommandExt,
+    process::{Child, Command, Stdio},
+};
+
+use fantoccini::{ClientBuilder, Locator};
+use hyper_util::client::legacy::connect::HttpConnector;
+use nix::{
+    sys::signal::{Signal, killpg},
+    unistd::{Pid, geteuid},
+};
+
+use super::{PASSWORD, Service, containing, eventually, json};
+
+/// Headless Chromium, signed in as the operator.
+pub struct Browser {
+    client: fantoccini::Client,
+    url: String,
+    driver: Driver,
+}
+
+struct Driver {
+    process: Child,
+    folder: tempfile::TempDir,
+}
+
+impl Browser {
+    pub async fn on(service: &Service) -> Self {
+        Self::start(service, true).await
+    }
+
+    pub async fn without_scripts(service: &Service) -> Self {
+        Self::start(service, false).await
+    }
+
+    async fn start(service: &Service, scripts: bool) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let log = folder.path().join("log");
+        let mut command = Command::new("chromedriver");
+        command
+            .arg("--port=0")
+            .env("TMPDIR", folder.path())
+            .stdout(fs::File::create(&log).unwrap())
+            .stderr(Stdio::null());
+        let driver = Driver { process: command.process_group(0).spawn().expect("chromedriver is installed"), folder };
+        let started = "started successfully on port ";
+        let log =
+            eventually("chromedriver listens", async || containing(fs::read_to_string(&log).unwrap(), started)).await;
+        let port = log.split(started).nth(1).unwrap().split('.').next().unwrap();
+
+        let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
+                     --disable-component-update --disable-sync --no-proxy-server --window-size=1360,1000";
+        let mut args: Vec<_> = flags.split(' ').collect();
+        args.push("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1");
+        args.extend(geteuid().is_root().then_some("--no-sandbox"));
+        let prefs = json!({
+            "download.default_directory": driver.folder.path(),
+            "profile.managed_default_content_settings.javascript": if scripts { 1 } else { 2 },
+        });
+        let capabilities = [("goog:chromeOptions".into(), json!({"args": args, "prefs": prefs}))].into_iter().collect();
+        let address = format!("http://127.0.0.1:{port}");
+        let client =
+            ClientBuilder::new(HttpConnector::new()).capabilities(capabilities).connect(&address).await.unwrap();
+        let browser = Self { client, url: service.url.clone(), driver };
+        browser.go("/").await;
+        browser.fill("[name=name]", "operator").await;
+        browser.fill("[name=password]", PASSWORD).await;
+        browser.press("Sign in").await;
+        browser.shows("h1", "Overview").await;
+        browser
+    }
+
+    pub async fn go(&self, path: &str) {
+        self.client.goto(&format!("{}{path}", self.url)).await.unwrap();
+    }
+
+    /// Waits until the first match of the CSS selector holds this text, and returns all of its text.
+    pub async fn shows(&self, selector: &str, wanted: &str) -> String {
+        eventually(&format!("{selector} shows {wanted:?}"), async || {
+            let text = async { self.client.find(Locator::Css(selector)).await?.text().await };
+            containing(text.await.map_err(|error| error.to_string())?, wanted)
+        })
+        .await
+    }
+
+    pub async fn count(&self, selector: &str) -> usize {
+        self.client.find_all(Locator::Css(selector)).await.unwrap().len()
+    }
+
+    pub async fn value(&self, selector: &str) -> String {
+        self.client.find(Locator::Css(selector)).await.unwrap().prop("value").await.unwrap().unwrap()
+    }
+
+    pub async fn fill(&self, selector: &str, text: &str) {
+        let typing = async || {
+            let field = self.client.find(Locator::Css(selector)).await?;
+            field.clear().await?;
+            field.send_keys(text).await
+        };
+        eventually(&format!("{selector} takes text"), async || typing().await.map_err(|error| error.to_string())).await;
+    }
+
+    pub async fn click(&self, selector: &str) {
+        self.click_on(Locator::Css(selector)).await;
+    }
+
+    /// Clicks the first button or link whose text holds `label`.
+    pub async fn press(&self, label: &str) {
+        self.click_on(Locator::XPath(&format!(
+            "//*[self::a or self::button][not(@disabled)][contains(., \"{label}\")]"
+        )))
+        .await;
+    }
+
+    async fn click_on(&self, locator: Locator<'_>) {
+        let click = async || self.client.find(locator).await?.click().await;
+        eventually(&format!("{locator:?} can be clicked"), async || click().await.map_err(|error| error.to_string()))
+            .await;
+    }
+
+    pub async fn downloaded(&self, name: &str) -> std::path::PathBuf {
+        let path = self.driver.folder.path().join(name);
+        let whole = async || fs::metadata(&path).ok().filter(|file| file.len() > 0).ok_or(String::new());
+        eventually(&format!("{name} is downloaded"), whole).await;
+        path
+    }
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        let _ = killpg(Pid::from_raw(self.process.id() as i32), Signal::SIGKILL);
+        let _ = self.process.wait();
+    }
+}

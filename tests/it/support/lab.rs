@@ -1,0 +1,134 @@
+use std::{
+    process::{Command, Output},
+    sync::atomic::{AtomicUsize, Ordering},
+};
+
+use super::{containing, eventually};
+
+/// One test's own cluster.
+pub struct Lab {
+    pub name: String,
+    pub scheduler: &'static str,
+}
+
+impl Lab {
+    pub fn slurm() -> Self {
+        Self::up("slurm", &[])
+    }
+
+    pub fn without_scheduler() -> Self {
+        Self::up("slurm", &["--no-scheduler"])
+    }
+
+    fn up(scheduler: &'static str, args: &[&str]) -> Self {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        let pid = std::process::id().to_string();
+        let lab = Self { name: format!("t-{pid}-{}", COUNT.fetch_add(1, Ordering::Relaxed)), scheduler };
+        lab.run(&[&["up", "--owner", &pid], args].concat());
+        lab
+    }
+
+    pub fn try_run(&self, args: &[&str]) -> Output {
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/lab");
+        Command::new(script).args(["--name", &self.name]).args(args).output().unwrap()
+    }
+
+    #[track_caller]
+    pub fn run(&self, args: &[&str]) -> String {
+        let output = self.try_run(args);
+        assert!(output.status.success(), "lab {args:?}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8_lossy(&output.stdout).trim().into()
+    }
+
+    #[track_caller]
+    pub fn sh(&self, host: &str, script: &str) -> String {
+        self.run(&["exec", host, "sh", "-ec", script])
+    }
+
+    #[track_caller]
+    pub fn write(&self, host: &str, path: &str, content: &str) {
+        let script = r#"printf '%s\n' "$2" >"$1.new" && chmod 755 "$1.new" && mv "$1.new" "$1""#;
+        self.run(&["exec", host, "sh", "-ec", script, "sh", path, content]);
+    }
+
+    pub async fn wait_for(&self, host: &str, script: &str, wanted: &str) {
+        let printed =
+            || String::from_utf8_lossy(&self.try_run(&["exec", host, "sh", "-c", script]).stdout).into_owned();
+        eventually(&format!("`{script}` prints {wanted}"), async || containing(printed(), wanted)).await;
+    }
+
+    /// The configuration of a cluster named `lab`. `settings` replace those with the same key.
+    pub fn config(&self, settings: &str) -> String {
+        let usual = format!(
+            "scheduler = '{}'\nhead = 'head'\nallow_changes = true\nsweep_every = '2s'\nsteady_for = '1s'\n\
+             ssh.user = 'root'\nssh.config_file = '{}/ssh_config'",
+            self.scheduler,
+            self.run(&["dir"])
+        );
+        let replaced = |line: &&str| settings.lines().any(|own| own.split('=').next() == line.split('=').next());
+        format!(
+            "[clusters.lab]\n{}\n{settings}\n",
+            usual.lines().filter(|line| !replaced(line)).collect::<Vec<_>>().join("\n")
+        )
+    }
+
+    /// Runs `before` whenever the service calls `tool` on `host`, and then the real tool.
+    pub fn intercept(&self, host: &str, tool: &str, before: &str) {
+        let script =
+            format!("#!/bin/sh\nif [ -n \"$SSH_CONNECTION\" ]; then\n{before}\nfi\nexec /usr/bin/{tool} \"$@\"");
+        self.write(host, &format!("/usr/local/bin/{tool}"), &script);
+    }
+
+    /// Makes the service's calls of `tool` wait until `release`.
+    pub fn hold(&self, host: &str, tool: &str) {
+        self.intercept(
+            host,
+            tool,
+            &format!("echo held >/run/held-{tool}; while [ -e /usr/local/bin/{tool} ]; do sleep 0.1; done"),
+        );
+    }
+
+    pub async fn wait_until_held(&self, host: &str, tool: &str) {
+        self.wait_for(host, &format!("cat /run/held-{tool}"), "held").await;
+    }
+
+    pub fn release(&self, host: &str, tool: &str) {
+        self.sh(host, &format!("rm /usr/local/bin/{tool}"));
+    }
+
+    /// From now on, `changes` lists each changing Slurm command that the service runs.
+    pub fn count_changes(&self) {
+        self.intercept("head", "scontrol", r#"case $1 in update | requeue) echo "scontrol $*" >>/run/changes ;; esac"#);
+        self.intercept("head", "scancel", r#"echo "scancel $*" >>/run/changes"#);
+    }
+
+    pub fn changes(&self) -> String {
+        self.sh("head", "touch /run/changes; cat /run/changes")
+    }
+
+    pub fn node_state(&self, node: &str) -> String {
+        self.sh("head", &format!("scontrol show node {node} | sed -n 's/^   State=\\([^ ]*\\).*/\\1/p'"))
+    }
+
+    pub fn job_state(&self, job: &str) -> String {
+        self.sh("head", &format!("squeue -h -t all -j {job} -o %T"))
+    }
+
+    pub fn drain(&self, nodes: &str, reason: &str) {
+        self.run(&[
+            "exec",
+            "head",
+            "scontrol",
+            "update",
+            &format!("NodeName={nodes}"),
+            "State=DRAIN",
+            &format!("Reason={reason}"),
+        ]);
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        self.try_run(&["down"]);
+    }
+}

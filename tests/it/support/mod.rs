@@ -1,0 +1,43 @@
+mod browser;
+mod case;
+mod client;
+mod lab;
+mod service;
+
+use std::time::{Duration, Instant};
+
+pub use browser::Browser;
+pub use case::Case;
+pub use client::{Client, Reply};
+pub use lab::Lab;
+pub use serde_json::{Value, json};
+pub use service::{PASSWORD, Service, nodetriage};
+
+/// Generous, because many labs share few cores. Nothing waits this long unless it is broken.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Tries until `attempt` succeeds. Its last error explains a failure.
+pub async fn eventually<T>(what: &str, mut attempt: impl AsyncFnMut() -> Result<T, String>) -> T {
+    let start = Instant::now();
+    loop {
+        match attempt().await {
+            Ok(value) => return value,
+            Err(seen) => assert!(start.elapsed() < PATIENCE, "waited in vain until {what}; last seen: {seen}"),
+        }
+        tokio::time::sleep((start.elapsed() / 10).clamp(Duration::from_millis(50), Duration::from_millis(500))).await;
+    }
+}
+
+pub fn containing(text: String, wanted: &str) -> Result<String, String> {
+    if text.contains(wanted) { Ok(text) } else { Err(text) }
+}
+
+#[track_caller]
+pub fn assert_has(text: impl ToString, wanted: &str) {
+    let text = text.to_string();
+    assert!(text.contains(wanted), "{wanted:?} is not in:\n{text}");
+}
+
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}

@@ -1,0 +1,218 @@
+use std::{
+    fs,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    process::{Child, Command},
+};
+
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+use nodetriage::{
+    auth::{Actor, Role, accounts, tokens},
+    config::Config,
+    db::Database,
+    engine::Engine,
+    fleet::Fleet,
+    runbook::Catalogue,
+    scheduler,
+};
+use sqlx::PgPool;
+use strum::VariantArray;
+
+use super::{Case, Client, Lab, Value, eventually, items, json};
+
+pub const PASSWORD: &str = "correct horse battery";
+
+/// The real binary, with a PostgreSQL of its own and one account named after each role.
+pub struct Service {
+    pub folder: tempfile::TempDir,
+    pub url: String,
+    process: Option<Child>,
+    database: Option<Database>,
+    tokens: Vec<String>,
+}
+
+pub fn nodetriage(folder: &Path) -> Command {
+    fs::set_permissions(folder, fs::Permissions::from_mode(0o755)).unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_nodetriage"));
+    command.current_dir(folder).env_remove("DATABASE_URL").env("NODETRIAGE_DATA_DIR", folder);
+    command.env("NODETRIAGE_CONFIG", folder.join("nodetriage.toml")).env("NODETRIAGE_LISTEN", "127.0.0.1:0");
+    command
+}
+
+impl Service {
+    pub async fn on(lab: &Lab, settings: &str) -> Self {
+        let service = Self::with_config(&lab.config(settings)).await;
+        service.sweep().await;
+        service
+    }
+
+    /// Its cluster, `lab`, cannot be reached.
+    pub async fn offline() -> Self {
+        let config = "[clusters.lab]\nscheduler = 'slurm'\nhead = 'head'\nssh.config_file = 'no_ssh'\n";
+        let service = Self::with_config(config).await;
+        service.sweep().await;
+        service
+    }
+
+    pub async fn with_config(config: &str) -> Self {
+        let folder = tempfile::tempdir_in("/tmp").unwrap();
+        fs::set_permissions(&folder, fs::Permissions::from_mode(0o755)).unwrap();
+        fs::write(folder.path().join("no_ssh"), "ProxyCommand false\n").unwrap();
+        fs::write(folder.path().join("nodetriage.toml"), config).unwrap();
+        let mut service = Self { folder, url: String::new(), process: None, database: None, tokens: Vec::new() };
+        service.start_database().await;
+        let db = &mut *service.db().acquire().await.unwrap();
+        for role in Role::VARIANTS {
+            accounts::add(db, &role.to_string(), *role, PASSWORD, "test").await.unwrap();
+            service.tokens.push(tokens::issue(db, &role.to_string(), "test", "test").await.unwrap());
+        }
+        service.start().await;
+        service
+    }
+
+    pub fn command(&self) -> Command {
+        let mut command = nodetriage(self.folder.path());
+        command.env(
+            "DATABASE_URL",
+            format!("postgres:///postgres?user=nodetriage&host={}", self.file("postgres").display()),
+        );
+        command
+    }
+
+    /// After a stop, it listens where it did before.
+    pub async fn start(&mut self) {
+        let (address, log) =
+            (self.file("address"), fs::File::options().append(true).create(true).open(self.file("log")).unwrap());
+        let _ = fs::remove_file(&address);
+        let listen = self.url.strip_prefix("http://").unwrap_or("127.0.0.1:0");
+        let process =
+            self.command().args(["serve", "--listen", listen, "--address-file", "address"]).stderr(log).spawn();
+        let process = self.process.insert(process.unwrap());
+        let written = async || {
+            assert!(process.try_wait().unwrap().is_none(), "the service has ended");
+            super::containing(fs::read_to_string(&address).unwrap_or_default(), "\n")
+        };
+        self.url = eventually("the service answers", written).await.trim().into();
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.process.as_ref().unwrap().id() as i32), signal).unwrap();
+    }
+
+    pub fn stop(&mut self, signal: Signal) {
+        self.signal(signal);
+        self.process.take().unwrap().wait().unwrap();
+    }
+
+    pub async fn start_database(&mut self) {
+        self.database = Some(Database::open(None, self.folder.path()).await.unwrap());
+    }
+
+    pub async fn stop_database(&mut self) {
+        self.database.take().unwrap().close().await;
+    }
+
+    pub fn db(&self) -> &PgPool {
+        &self.database.as_ref().unwrap().pool
+    }
+
+    pub async fn sql(&self, statements: &'static str) {
+        sqlx::raw_sql(statements).execute(self.db()).await.unwrap();
+    }
+
+    pub async fn count(&self, query: &'static str) -> i64 {
+        sqlx::query_scalar(query).fetch_one(self.db()).await.unwrap()
+    }
+
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.file("log")).unwrap_or_default()
+    }
+
+    pub fn api(&self, role: Role) -> Client {
+        Client::new(&self.url, Some(&self.tokens[role as usize]))
+    }
+
+    pub async fn signed_in(&self, role: Role) -> Client {
+        let client = Client::new(&self.url, None);
+        client.form("/login", &[("name", &role.to_string()), ("password", PASSWORD)]).await.expect(303);
+        client
+    }
+
+    /// Returns once a sweep that began after this call is stored.
+    pub async fn sweep(&self) {
+        let before = self.count("SELECT coalesce(max(epoch), 0) FROM sweeps").await;
+        self.sql("UPDATE sweeps SET due_at = now()").await;
+        eventually("a sweep is stored", async || {
+            let stored =
+                self.count("SELECT coalesce(max(epoch - (lease_until IS NOT NULL)::int), 0) FROM sweeps").await;
+            if stored > before { Ok(()) } else { Err(self.log()) }
+        })
+        .await;
+    }
+
+    pub async fn incidents(&self) -> Vec<Value> {
+        items(&self.api(Role::Viewer).get("/api/v1/incidents?status=open").await.json()["incidents"]).to_vec()
+    }
+
+    pub fn case(&self, id: &Value) -> Case {
+        Case { id: id.as_i64().unwrap(), api: self.api(Role::Operator) }
+    }
+
+    /// Waits for a sweep to open an incident of this kind.
+    pub async fn found(&self, kind: &str) -> Case {
+        eventually(&format!("a {kind} incident opens"), async || {
+            let incidents = self.incidents().await;
+            let found = incidents.iter().find(|incident| incident["kind"] == kind);
+            found.map(|incident| self.case(&incident["id"])).ok_or_else(|| format!("{incidents:?}"))
+        })
+        .await
+    }
+
+    pub async fn open(&self, what: Value) -> Case {
+        let mut typed = json!({"cluster": "lab"});
+        typed.as_object_mut().unwrap().extend(what.as_object().unwrap().clone());
+        self.case(&self.api(Role::Operator).post("/api/v1/incidents", typed).await.expect(201).json()["incident"])
+    }
+
+    pub async fn task(&self, runbook: &str, params: Value) -> Case {
+        let start = json!({"runbook": runbook, "params": params});
+        self.case(
+            &self.api(Role::Operator).post("/api/v1/clusters/lab/runs", start).await.expect(201).json()["incident"],
+        )
+    }
+
+    /// Starts a runbook that the running service does not have: it works from the run's own copy.
+    pub async fn task_from_file(&self, text: &str, nodes: &str) -> Case {
+        let config = Config::load(&self.file("nodetriage.toml"), &scheduler::names()).unwrap();
+        let catalogue = Catalogue::with([("own.yaml".into(), text.into())]).unwrap();
+        let engine = Engine { pool: self.db().clone(), fleet: Fleet::new(&config, scheduler::ALL).unwrap(), catalogue };
+        let by = Actor { name: "operator".into(), role: Role::Operator };
+        let (incident, _) =
+            engine.start_task("lab", "own", &[("nodes".into(), nodes.into())].into(), &by).await.unwrap();
+        self.case(&json!(incident))
+    }
+}
+
+impl Drop for Service {
+    fn drop(&mut self) {
+        if let Some(mut process) = self.process.take() {
+            // Not SIGKILL: the service closes its SSH connections on the way out.
+            let _ = [Signal::SIGTERM, Signal::SIGCONT].map(|signal| kill(Pid::from_raw(process.id() as i32), signal));
+            let _ = process.wait();
+        }
+        if std::thread::panicking() {
+            eprintln!("the service's log:\n{}", self.log());
+        }
+        let postmaster = fs::read_to_string(self.file("postgres/postmaster.pid")).unwrap_or_default();
+        if let Some(Ok(pid)) = postmaster.lines().next().map(str::parse) {
+            let _ = kill(Pid::from_raw(pid), Signal::SIGQUIT);
+        }
+    }
+}

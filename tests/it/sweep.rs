@@ -1,0 +1,57 @@
+use nodetriage::auth::Role;
+
+use crate::support::*;
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn one_cause_is_one_incident_and_a_quiet_sweep_stores_nothing() {
+    let lab = Lab::slurm();
+    lab.drain("node01", "NHC: node01 has no /scratch");
+    lab.drain("node02", "NHC: node02 has no /scratch");
+    let service = Service::on(&lab, "sweep_every = '1h'").await;
+    let case = service.found("drained").await;
+    case.step("decide", "waiting").await;
+    assert_eq!(case.read().await["nodes"], json!(["node01", "node02"]));
+
+    let entries = service.count("SELECT count(*) FROM entries").await;
+    lab.intercept("head", "timeout", "echo command >>/run/changes");
+    service.sweep().await;
+    assert_eq!((service.count("SELECT count(*) FROM entries").await, lab.changes().lines().count()), (entries, 3));
+
+    lab.drain("node03", "NHC: node03 has no /scratch");
+    service.sweep().await;
+    assert_eq!((service.incidents().await.len(), items(&case.read().await["nodes"]).len()), (1, 3));
+}
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn a_known_drain_is_silenced_but_hides_no_new_node() {
+    let lab = Lab::slurm();
+    lab.drain("node01", "awaiting parts");
+    let service = Service::on(&lab, "").await;
+    let (case, browser) = (service.found("drained").await, service.signed_in(Role::Operator).await);
+    browser.form(&format!("{}/details", case.page()), &[("known_until", "31 Dec 2999")]).await.expect(303);
+    assert_eq!(service.incidents().await[0]["status"], "known");
+    assert_has(browser.get("/").await.text(), "No incident is open");
+
+    lab.drain("node02", "awaiting parts");
+    service.sweep().await;
+    assert_eq!(service.incidents().await[0]["nodes"], json!(["node02"]));
+    service.sql("UPDATE incidents SET known_until = '2020-01-01'").await;
+    assert_eq!(case.read().await["status"], "open");
+}
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn a_reason_with_its_own_runbook_leads_there() {
+    let lab = Lab::slurm();
+    lab.run(&["stage", "low-memory", "node02"]);
+    let service = Service::on(&lab, "").await;
+    let case = service.found("low-memory").await;
+    case.post("/resolve", json!({})).await.expect(204);
+    let case = service.open(json!({"nodes": "node02"})).await;
+    case.start("undrain", json!({})).await;
+    case.step("own_runbook", "running").await;
+    case.step("decide", "waiting").await;
+    assert_eq!(items(&case.read().await["runs"]).last().unwrap()["runbook"], "node-fault");
+}
