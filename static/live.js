@@ -36,6 +36,23 @@ function isBeingFilledIn(region) {
 }
 
 /**
+ * Refills a confirmation that was left for "Check again".
+ * @returns {void}
+ */
+function restoreTyped() {
+  for (const form of document.forms) {
+    const typed = sessionStorage.getItem(form.action);
+    if (typed === null) continue;
+    sessionStorage.removeItem(form.action);
+    for (const [name, value] of new URLSearchParams(typed)) {
+      const field = form.elements.namedItem(name);
+      // The hash must be that of the plan now shown.
+      if (field && "value" in field && name !== "plan_hash") field.value = value;
+    }
+  }
+}
+
+/**
  * @param {Element} region
  * @param {Element} fresh
  * @returns {void}
@@ -46,6 +63,7 @@ function swap(region, fresh) {
     fresh.querySelector(`#${CSS.escape(old.id)}`)?.toggleAttribute("open", old.hasAttribute("open"));
   }
   region.replaceChildren(...fresh.childNodes);
+  restoreTyped();
   for (const button of region.querySelectorAll("button.primary")) {
     button.toggleAttribute("disabled", true);
     setTimeout(() => button.toggleAttribute("disabled", false), SETTLE_MS);
@@ -86,6 +104,14 @@ async function poll(url) {
 document.addEventListener("input", (event) => {
   if (event.target instanceof Element) event.target.closest("form")?.toggleAttribute("data-touched", true);
 });
+
+document.addEventListener("submit", ({ target, submitter }) => {
+  if (target instanceof HTMLFormElement && submitter?.hasAttribute("formaction")) {
+    const typed = [...new FormData(target)].map(([name, value]) => [name, String(value)]);
+    sessionStorage.setItem(target.action, new URLSearchParams(typed).toString());
+  }
+});
+restoreTyped();
 
 // A form that came back refused holds what was typed, as surely as one that is being typed in.
 for (const form of document.querySelectorAll("form[action]")) {

@@ -69,7 +69,7 @@ pub trait Change: Sync {
     fn params(&self) -> &'static [&'static str];
     fn effect(&self) -> Effect;
     async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem>;
-    async fn read_back(&self, cx: Context<'_>, plan: &Plan) -> Result<Vec<ReadBack>, Problem>;
+    async fn read_back(&self, cx: Context<'_>, args: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem>;
 
     /// The shell functions that the plan's guards and commands call.
     fn library(&self, scheduler: &dyn Scheduler) -> &'static str {

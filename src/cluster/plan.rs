@@ -33,6 +33,8 @@ pub struct Plan {
     pub left_out: Vec<String>,
     /// The reason for planned work. It stands in for a cause.
     pub reason: Option<String>,
+    /// The head host and whether changes are sent, as configured. The gate fills it in.
+    pub destination: (String, bool),
 }
 
 impl Plan {
@@ -47,7 +49,8 @@ impl Plan {
     /// True if this plan does nothing that `confirmed` did not show.
     pub fn is_within(&self, confirmed: &Plan) -> bool {
         let shown: std::collections::HashMap<_, _> = confirmed.targets.iter().map(|t| (&t.key, t)).collect();
-        self.targets.iter().all(|target| shown.get(&target.key) == Some(&target))
+        self.destination == confirmed.destination
+            && self.targets.iter().all(|target| shown.get(&target.key) == Some(&target))
     }
 
     pub fn places(&self) -> Vec<&Place> {

@@ -8,10 +8,7 @@ use crate::{
     cluster::{Effect, Outcome},
     error::{Error, Result},
     fleet::Cluster,
-    gate::{
-        ChangeRecord, State,
-        people::{self, Confirmation},
-    },
+    gate::people::{self, Confirmation},
     incident::{
         Incident, locks,
         timeline::{self, Kind, NewEntry},
@@ -111,9 +108,11 @@ async fn set_going(db: &mut PgConnection, run: &Run, record: &StepRecord) -> sql
 }
 
 async fn retry(db: &mut PgConnection, run: &Run, record: &StepRecord, by: &Actor) -> Result<()> {
-    let proposed = ChangeRecord::of_step(db, record.id).await?.is_some_and(|change| change.state == State::Proposed);
     match record.status {
-        StepStatus::Waiting if proposed => Ok(set_going(db, run, record).await?),
+        StepStatus::Waiting => {
+            people::replan(db, record.id).await?;
+            Ok(set_going(db, run, record).await?)
+        }
         StepStatus::Failed => {
             run.begin_step(db).await?;
             run.wake(db).await?;

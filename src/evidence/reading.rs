@@ -93,8 +93,12 @@ pub async fn purge(db: &mut PgConnection, incident: &Incident, entry: i64, by: &
     }
     sqlx::query(
         "WITH purged AS (
-             UPDATE readings SET outcome = outcome || '{\"blocks\": [{\"warning\": \"Its evidence was purged.\"}]}'
-             WHERE incident_id = $1 AND $2 = ANY(evidence) RETURNING id)
+             UPDATE readings SET outcome = outcome - '{blocks,diagnosis}'::text[]
+                 || jsonb_build_object('summary', 'The evidence for this was purged.')
+             WHERE incident_id = $1 AND $2 = ANY(evidence) RETURNING id),
+         forgotten AS (
+             UPDATE incidents SET diagnosis = NULL, suggested_cause = NULL WHERE id = $1 AND diagnosis IN (
+                 SELECT outcome->'diagnosis'->>'sentence' FROM readings WHERE incident_id = $1 AND $2 = ANY(evidence)))
          DELETE FROM coverage WHERE reading_id IN (SELECT id FROM purged)",
     )
     .bind(incident.id)

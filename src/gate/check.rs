@@ -17,16 +17,24 @@ use crate::{
 /// How long to keep looking at a target whose command was skipped or reported an error.
 const FAINT_HOPE: Duration = Duration::from_secs(5);
 
+struct Look {
+    seen: Vec<ReadBack>,
+    entries: Vec<NewEntry>,
+    readable: bool,
+}
+
 impl Passage<'_> {
     pub(super) async fn check(&self, record: ChangeRecord) -> Result<Verdict> {
-        let (seen, entries) = self.read_back(&record).await?;
+        let Look { seen, entries, readable } = self.read_back(&record).await?;
         let settings = &self.cluster.settings;
         let hold = if self.change.must_hold() { settings.steady_for } else { Duration::ZERO };
         let waited = record.age(record.checking_since);
         let pending: Vec<_> = seen.iter().filter(|target| !target.reached).collect();
         let hopeless =
             pending.iter().all(|target| record.skipped.contains(&target.key) || record.errored.contains(&target.key));
-        let end = if pending.is_empty() {
+        let end = if !readable {
+            (waited >= settings.read_back_timeout).then_some(State::Unknown)
+        } else if pending.is_empty() {
             (record.age(record.reached_since) >= hold).then_some(State::Succeeded)
         } else {
             (waited >= if hopeless { FAINT_HOPE } else { settings.read_back_timeout }).then_some(State::Failed)
@@ -48,7 +56,7 @@ impl Passage<'_> {
     }
 
     pub(super) async fn leave_unknown(&self, record: &ChangeRecord) -> Result<Verdict> {
-        let (seen, entries) = self.read_back(record).await?;
+        let Look { seen, entries, .. } = self.read_back(record).await?;
         let (mut db, incident) = self.fence.begin(self.pool).await?;
         timeline::add_all(&mut db, incident.id, entries).await?;
         store(&mut db, record, &seen).await?;
@@ -59,9 +67,9 @@ impl Passage<'_> {
     }
 
     /// One verdict for each target. A target that could not be read has not reached its state.
-    async fn read_back(&self, record: &ChangeRecord) -> Result<(Vec<ReadBack>, Vec<NewEntry>)> {
+    async fn read_back(&self, record: &ChangeRecord) -> Result<Look> {
         let recorder = Recorder::new(self.pool, self.cluster, Some(self.fence.incident));
-        let read = self.change.read_back(recorder.context(), &record.plan).await;
+        let read = self.change.read_back(recorder.context(), &record.args, &record.plan).await;
         let unread =
             read.as_ref().err().map_or("it was not in the answer", |problem| problem.what.trim_end_matches('.'));
         let by_key: std::collections::HashMap<_, _> = read.iter().flatten().map(|seen| (&seen.key, seen)).collect();
@@ -73,7 +81,7 @@ impl Passage<'_> {
                 seen: format!("{} could not be read: {unread}", target.label),
             },
         });
-        Ok((seen.collect(), recorder.finish()?))
+        Ok(Look { seen: seen.collect(), entries: recorder.finish()?, readable: read.is_ok() })
     }
 
     async fn close_register_entries(

@@ -3,7 +3,7 @@
 //! ```text
 //! proposed ─▶ confirmed ─▶ sending ─▶ checking ─▶ succeeded
 //!     ▲           │  └────▶ by-hand ──▶ │  ▲  └──▶ failed
-//!     └───────────┘         sending ─▶ unknown
+//!     └───────────┘         sending ─▶ unknown ◀─ checking
 //! ```
 //!
 //! A worker moves a change with `advance`; a person moves it with the functions of `people`. The

@@ -142,6 +142,14 @@ async fn hold_nodes(
     Ok(locks::hold(db, &incident.cluster, &nodes, incident.id).await?)
 }
 
+/// Voids the confirmation, if there is one.
+pub async fn replan(db: &mut PgConnection, step: i64) -> Result<()> {
+    match ChangeRecord::of_step(db, step).await?.filter(ChangeRecord::can_be_replanned) {
+        Some(record) => Ok(record.move_to(db, State::Proposed, None).await?),
+        None => Err(Error::conflict("This step has no plan that can be made afresh.")),
+    }
+}
+
 /// For a change that was run by hand, or whose outcome is unknown: from here the read-back decides.
 pub async fn read_back(db: &mut PgConnection, step: i64, by: &Actor) -> Result<()> {
     let record = ChangeRecord::in_state(db, step, &[State::ByHand, State::Unknown]).await?;

@@ -31,7 +31,8 @@ impl Passage<'_> {
     /// A plan that has targets and is within the limits, or else the verdict that ends the step.
     pub(super) async fn plan(&self, args: &Args) -> Result<Result<Plan, Verdict>> {
         let recorder = Recorder::new(self.pool, self.cluster, Some(self.fence.incident));
-        let plan = self.change.plan(recorder.context(), args).await;
+        let destination = (self.cluster.head.to_string(), self.cluster.settings.allow_changes);
+        let plan = self.change.plan(recorder.context(), args).await.map(|plan| Plan { destination, ..plan });
         let entries = recorder.finish()?;
         let (mut db, incident) = self.fence.begin(self.pool).await?;
         timeline::add_all(&mut db, incident.id, entries).await?;
@@ -92,13 +93,13 @@ impl Passage<'_> {
 
     /// Any earlier confirmation and waiver lapse.
     pub(super) async fn put_to_operator(&self, plan: &Plan, unmet: &[Need], notice: Option<&str>) -> Result<Verdict> {
-        let shown = serde_json::json!([self.step, plan.targets, plan.reason, unmet]);
+        let shown = serde_json::json!([self.step, plan.targets, plan.reason, plan.destination, unmet]);
         let (mut db, incident) = self.fence.begin(self.pool).await?;
         sqlx::query(
             "INSERT INTO changes (incident_id, step_id, operation, args, effect, state, plan, nodes, unmet, plan_hash, notice)
              VALUES ($1, $2, $3, $4, $5, 'proposed', $6, $7, $8, $9, $10)
              ON CONFLICT (step_id) DO UPDATE SET state = 'proposed', plan = $6, nodes = $7, unmet = $8, plan_hash = $9,
-                 notice = $10, confirmed_by = NULL, confirmed_at = NULL, waiver_reason = NULL",
+                 notice = $10, confirmed_by = NULL, confirmed_at = NULL, waiver_reason = NULL, sent_at = NULL",
         )
         .bind(incident.id)
         .bind(self.step)

@@ -69,6 +69,13 @@ impl ChangeRecord {
         record.ok_or_else(|| Error::conflict("This step is not waiting for that any more. Nothing more was sent."))
     }
 
+    /// Whether a person may have its plan made afresh.
+    pub fn can_be_replanned(&self) -> bool {
+        // A temporary change is in the register by now, so only a read-back may settle it.
+        let temporary = self.plan.targets.iter().any(|target| target.temporary.is_some());
+        self.state == State::Proposed || (self.state == State::ByHand && !temporary)
+    }
+
     pub(super) fn age(&self, since: Option<Time>) -> std::time::Duration {
         since.and_then(|since| (self.now - since).to_std().ok()).unwrap_or_default()
     }

@@ -14,20 +14,16 @@ pub enum Tail {
         size: u64,
         quiet_for: TimeDelta,
     },
-    Missing,
     /// A FIFO or a device, say. Opening it could hang, or take data from the job.
     NotAFile(String),
 }
 
+/// A file that is not there is a problem too: its file system may not be mounted.
 pub async fn tail(cx: Context<'_>, node: &str, user: &str, path: &str) -> Result<Tail, Problem> {
     let command = shell::line("tail_of", [user, path, &TAIL_BYTES.to_string()]);
     let answer = cx.read(Read::on_node(node, command).using(LIBRARY)).await;
     answer.whole()?;
     let said = answer.reply.last_words();
-    let stderr = words::text(&answer.reply.stderr);
-    if stderr.starts_with("stat: ") && stderr.ends_with(": No such file or directory\n") {
-        return Ok(Tail::Missing);
-    }
     let facts: Vec<_> = said.splitn(4, ' ').collect();
     if let (Some(0), [now, size, changed, kind]) = (answer.reply.exit_status, &facts[..])
         && let (Ok(now), Ok(size), Ok(changed)) = (now.parse::<i64>(), size.parse(), changed.parse())
@@ -39,7 +35,7 @@ pub async fn tail(cx: Context<'_>, node: &str, user: &str, path: &str) -> Result
         });
     }
     let what = format!("{} on {node} could not be read as {user}: {said}.", words::shorten(path, 200));
-    Err(Problem::new(what, "Check the file's rights, and whether its file system answers."))
+    Err(Problem::new(what, "Check its name and rights, and whether its file system is mounted."))
 }
 
 impl Tail {
@@ -50,7 +46,6 @@ impl Tail {
                 title: format!("{label}: {path} ({size} bytes, last written {} before)", words::span(*quiet_for)),
                 evidence: *evidence,
             },
-            Self::Missing => Block::Warning(format!("{label}: {path} does not exist.")),
             Self::NotAFile(kind) => Block::Warning(format!("{label}: {path} is a {kind}, so it was not read.")),
         }
     }

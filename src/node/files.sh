@@ -13,6 +13,7 @@ unless_stuck() {
     (umask 077 && mkdir -p /run/nodetriage) || return
     lock=/run/nodetriage/reading-$(printf %s "$1" | cksum | tr ' ' -)
     : >>"$lock"
+    # shellcheck disable=SC2094 # The file is only locked, never read.
     (
         flock -w 3 9 || { echo "an earlier read of this path is still stuck" >&2 && exit 75; }
         shift

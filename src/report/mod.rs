@@ -114,12 +114,14 @@ fn losses(changes: &[ChangeRecord]) -> Vec<String> {
     for change in changes.iter().filter(|change| change.state != State::Proposed) {
         let Some(at) = change.sent_at else { continue };
         let reached = |key: &String| change.read_back.iter().any(|seen| seen.key == *key && seen.reached);
-        let ended =
-            change.plan.targets.iter().filter(|target| reached(&target.key) && !change.skipped.contains(&target.key));
-        lines.extend(ended.flat_map(|target| &target.loss).map(|loss| {
-            let name = words::shorten(&loss.name, 60);
-            format!("Job {} ({name}) of {}: {:.1} core-hours lost", loss.job, loss.owner, loss.core_hours(at))
-        }));
+        let sent = change.plan.targets.iter().filter(|target| !change.skipped.contains(&target.key));
+        for (target, loss) in sent.flat_map(|target| target.loss.iter().map(move |loss| (target, loss))) {
+            let fate = match reached(&target.key) {
+                true => format!("{:.1} core-hours lost", loss.core_hours(at)),
+                false => "its end was not seen".into(),
+            };
+            lines.push(format!("Job {} ({}) of {}: {fate}", loss.job, words::shorten(&loss.name, 60), loss.owner));
+        }
     }
     lines
 }

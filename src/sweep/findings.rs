@@ -21,22 +21,23 @@ struct Known {
     symptom: String,
     cleared_at: Option<Time>,
     signature: Option<String>,
+    about_node: bool,
 }
 
 impl Sweep<'_> {
     pub(super) async fn reconcile(&self, db: &mut PgConnection, survey: &Survey) -> Result<()> {
         let known: Vec<Known> = sqlx::query_as(
-            "SELECT findings.*, signature FROM findings JOIN incidents ON id = incident_id
+            "SELECT findings.*, signature, subject = ANY(nodes) AS about_node FROM findings JOIN incidents ON id = incident_id
              WHERE cluster = $1 AND resolved_at IS NULL ORDER BY cleared_at NULLS FIRST, id",
         )
         .bind(&self.cluster.name)
         .fetch_all(&mut *db)
         .await?;
         let mut unplaced: HashMap<_, _> = survey.findings.iter().map(|finding| (finding.key(), finding)).collect();
-        // Nothing is known of these, so nothing about them has cleared.
-        let unread =
-            survey.nodes.iter().filter(|node| matches!(node.state, NodeState::Unknown | NodeState::NotResponding));
-        let unread: HashSet<_> = unread.map(|node| &node.name).collect();
+        // A finding about a node clears only when that node was read.
+        let read =
+            survey.nodes.iter().filter(|node| !matches!(node.state, NodeState::Unknown | NodeState::NotResponding));
+        let read: HashSet<_> = read.map(|node| &node.name).collect();
         let (mut cleared, mut seen) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
         for row in &known {
             let active = row.cleared_at.is_none();
@@ -48,7 +49,7 @@ impl Sweep<'_> {
                         seen.entry(row.incident_id).or_default().push(finding);
                     }
                 }
-                None if active && !unread.contains(&row.subject) => {
+                None if active && (!row.about_node || read.contains(&row.subject)) => {
                     cleared.entry(row.incident_id).or_default().push(row)
                 }
                 _ => {}

@@ -161,7 +161,7 @@ async fn a_live_update_does_not_wipe_what_is_being_typed() {
     case.abandon().await.expect(204);
     browser.shows("#entries", "Abandoned").await;
     assert_eq!(browser.value(".current [name=reason]").await, "half a thought");
-    browser.press("Skip").await;
+    browser.click(".current details button").await;
     browser.shows("[role=alert]", "The run has moved on").await;
     assert_eq!(browser.value("[role=alert] textarea").await, "half a thought");
 }

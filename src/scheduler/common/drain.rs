@@ -31,9 +31,9 @@ impl Change for Drain {
         let why = format!("{}{reason}", our_prefix(cx));
         let mut plan = Plan { reason: Some(reason), ..Plan::default() };
         for node in cx.scheduler.nodes(cx, &args.nodes()?).await? {
-            if node.closed {
-                // A second drain would overwrite the first one's reason.
-                plan.left_out.push(format!("{} is already drained{}.", node.name, whose(&node)));
+            if node.closed || node.state == NodeState::Down {
+                // Our reason would overwrite theirs, and our undo would lift their fence too.
+                plan.left_out.push(format!("{} is already out of service{}.", node.name, whose(&node)));
                 continue;
             }
             let temporary = Temporary {
@@ -59,7 +59,7 @@ impl Change for Drain {
         Ok(plan)
     }
 
-    async fn read_back(&self, cx: Context<'_>, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
+    async fn read_back(&self, cx: Context<'_>, _: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
         read_back(cx, plan, |node| node.closed).await
     }
 }
@@ -87,14 +87,18 @@ impl Change for Resume {
                 plan.left_out.push(format!("{} is already in service.", node.name));
                 continue;
             }
-            let foreign = !node.reason_text().starts_with(&our_prefix(cx));
-            let warning = format!("This incident did not take {} out of service{}.", node.name, whose(&node));
+            let warning = if !node.reason_text().starts_with(&our_prefix(cx)) {
+                Some(format!("This incident did not take {} out of service{}.", node.name, whose(&node)))
+            } else {
+                let more = matches!(node.state, NodeState::Down | NodeState::NotResponding);
+                more.then(|| format!("{} is {}: this lifts more than our drain.", node.name, node.flags))
+            };
             match cx.scheduler.resume(&node) {
                 Ok(commands) => plan.targets.push(Target {
                     nodes: vec![node.name.clone()],
                     service: Service::PutsBack,
                     lifts: Some(DRAIN.into()),
-                    warnings: Vec::from_iter(foreign.then_some(warning)),
+                    warnings: Vec::from_iter(warning),
                     ..Target::new(&node.name, &node.name, commands)
                 }),
                 Err(problem) => plan.left_out.push(refusal.insert(problem).what.clone()),
@@ -104,7 +108,7 @@ impl Change for Resume {
         refusal.filter(|_| plan.targets.is_empty()).map_or(Ok(plan), Err)
     }
 
-    async fn read_back(&self, cx: Context<'_>, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
+    async fn read_back(&self, cx: Context<'_>, _: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
         read_back(cx, plan, is_open).await
     }
 

@@ -27,10 +27,7 @@ impl Change for EndJobs {
 
     async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
         let ids = args.jobs()?;
-        let how: Ending = args
-            .text("how")?
-            .parse()
-            .map_err(|_| Problem::new("This step names no known way to end a job.", "Correct `how` in the runbook."))?;
+        let how = ending(args)?;
         let only_on = args.list("nodes").is_ok().then(|| args.nodes()).transpose()?;
         let jobs = by_id(cx, &ids).await?;
         let mut plan = Plan::default();
@@ -50,7 +47,8 @@ impl Change for EndJobs {
         Ok(plan)
     }
 
-    async fn read_back(&self, cx: Context<'_>, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
+    async fn read_back(&self, cx: Context<'_>, args: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
+        let how = ending(args)?;
         let ids: Vec<JobId> = plan.targets.iter().filter_map(|target| target.key.parse().ok()).collect();
         let jobs = by_id(cx, &ids).await?;
         let judge = |(id, target): (&JobId, &Target)| {
@@ -58,13 +56,19 @@ impl Change for EndJobs {
                 None => (true, "has left the queue".into()),
                 Some(job) => {
                     let same_start = target.needs.iter().any(|need| need.subject == job.identity());
-                    (!same_start && job.state != JobState::Ending, format!("is {}", job.flags))
+                    let requeued = how == Ending::Requeue && !same_start && job.state != JobState::Ending;
+                    (requeued, format!("is {}", job.flags))
                 }
             };
             ReadBack { key: target.key.clone(), reached, seen: format!("Job {id} {seen}") }
         };
         Ok(ids.iter().zip(&plan.targets).map(judge).collect())
     }
+}
+
+fn ending(args: &Args) -> Result<Ending, Problem> {
+    let unknown = |_| Problem::new("This step names no known way to end a job.", "Correct `how` in the runbook.");
+    args.text("how")?.parse().map_err(unknown)
 }
 
 async fn by_id(cx: Context<'_>, ids: &[JobId]) -> Result<HashMap<JobId, Job>, Problem> {

@@ -3,7 +3,8 @@
 use async_trait::async_trait;
 
 use crate::cluster::{
-    Args, Block, Context, Diagnosis, JobFilter, JobState, Node, Outcome, Probe, Problem, Row, Table, hostlist, words,
+    Args, Block, Context, Diagnosis, JobFilter, JobState, Node, NodeState, Outcome, Probe, Problem, Row, Table,
+    hostlist, words,
 };
 
 pub struct Nodes;
@@ -31,6 +32,13 @@ impl Probe for Nodes {
                 Outcome { diagnosis: Some(diagnosis), ..found }
             }
         };
+        if nodes.iter().any(|node| node.state == NodeState::Unknown) {
+            outcome.summary = format!("{}.", states(&nodes));
+            outcome.doubt(Problem::new(
+                "The scheduler does not know the state of every node.",
+                "Try again once all have registered.",
+            ));
+        }
         outcome = outcome.with("kind", sick.first().map_or("", |(_, finding)| finding.kind));
         Ok(outcome.with("in_service", nodes.iter().all(|node| node.state.in_service())).show(table(cx, &nodes)))
     }

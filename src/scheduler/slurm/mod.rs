@@ -111,6 +111,10 @@ impl Scheduler for Slurm {
     }
 
     fn end_job(&self, job: &Job, how: Ending) -> Result<Commands, Problem> {
+        if job.id.as_str().contains('+') {
+            let what = format!("Job {} is part of a heterogeneous job, and ending it can end the other parts.", job.id);
+            return Err(Problem::new(what, "Store its evidence with “Look at jobs”, then end it by hand."));
+        }
         let stamp = |time: Option<crate::cluster::Time>| time.map_or(0, |time| time.timestamp()).to_string();
         let guard = shell::line("same_job", [job.id.to_string(), stamp(job.submitted), stamp(job.started)]);
         let command = match how {

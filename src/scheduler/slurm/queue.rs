@@ -33,6 +33,7 @@ const RECORD_FIELDS: [&str; 12] = [
     "TimeLimit",
     "RestartCnt",
 ];
+const ALL_JOBS_VISIBLE: &str = include_str!("visible.sh");
 /// Beyond this, a list of ids would outgrow one argument, and the whole queue is cheaper.
 const MAX_IDS: usize = 2000;
 
@@ -46,12 +47,23 @@ pub async fn jobs(cx: Context<'_>, filter: Option<JobFilter<'_>>) -> Result<Vec<
     let rows = rows(cx, command, JOB_FIELDS).await?;
     let mut jobs = rows.into_iter().map(job).collect::<Result<Vec<_>, _>>()?;
     if let Some(JobFilter::Ids(ids)) = filter {
-        // An array's id also selects all of its tasks. None of them was named.
-        let ids: HashSet<_> = ids.iter().collect();
-        jobs.retain(|job| ids.contains(&job.id));
+        keep_named(&mut jobs, ids)?;
     }
     jobs.retain(|job| job.state != JobState::Ended);
     Ok(jobs)
+}
+
+/// An array's number selects all of its tasks. That is neither one job, nor no job.
+fn keep_named(jobs: &mut Vec<Job>, ids: &[JobId]) -> Result<(), Problem> {
+    let ids: HashSet<_> = ids.iter().map(JobId::as_str).collect();
+    for job in jobs.extract_if(.., |job| !ids.contains(job.id.as_str())) {
+        let mut aliases = job.id.as_str().split(['_', '+']).take(1).chain(job.local_id.as_deref());
+        if let Some(alias) = aliases.find(|alias| ids.contains(alias)) {
+            let what = format!("{alias} belongs to an array or a heterogeneous job.");
+            return Err(Problem::new(what, format!("Name each part as squeue does, such as {}.", job.id)));
+        }
+    }
+    Ok(())
 }
 
 fn by_ids(ids: &[JobId]) -> String {
@@ -73,7 +85,7 @@ async fn rows<const N: usize>(
     let format = fields.map(|field| format!("{field}:0{mark}")).join(",");
     let read = Read::on_head(command).large();
     let read = Read { command: format!("SQUEUE_FORMAT2=\"$fields\" {}", read.command), ..read };
-    let text = ask(cx, read.using(&format!("fields={}", shell::quote(&format)))).await?;
+    let text = ask(cx, read.using(&format!("{ALL_JOBS_VISIBLE}\nfields={}", shell::quote(&format)))).await?;
     split(&text, &mark).ok_or(Problem::unreadable("squeue", "a row is incomplete"))
 }
 

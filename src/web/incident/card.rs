@@ -4,7 +4,7 @@ use sqlx::PgConnection;
 
 use super::steps::StepView;
 use crate::{
-    cluster::{Effect, Outcome, Place, Problem, Table, Time},
+    cluster::{Effect, Outcome, Place, Problem, Settings, Table, Time},
     engine::{self, Run, StepStatus},
     evidence::coverage::{self, Coverage, Standing},
     gate::{ChangeRecord, State, script},
@@ -108,6 +108,12 @@ impl PlanView {
 
     pub fn core_hours(&self, at: &Time) -> f64 {
         self.change.plan.losses().iter().map(|loss| loss.core_hours(*at)).sum()
+    }
+
+    pub fn has_stale_evidence(&self, settings: &Settings) -> bool {
+        let is_fresh =
+            |found: &Coverage| found.reading.is_some_and(|(_, at)| at + settings.evidence_max_age > self.change.now);
+        !self.evidence.iter().all(is_fresh)
     }
 
     pub fn problems(&self) -> Vec<&Problem> {

@@ -87,14 +87,15 @@ async fn waiting_jobs_need_only_their_records_in_one_batch() {
     let lab = Lab::slurm();
     let array = lab.sh("head", "cd /tmp; sbatch --parsable --hold --array=1-60 --wrap 'sleep 1000'");
     let service = Service::on(&lab, "").await;
-    let jobs: Vec<_> = (1..60).map(|task| format!("{array}_{task}")).chain([array.clone()]).collect();
+    let whole = service.task("end-jobs", json!({"jobs": array, "how": "cancel"})).await;
+    assert_has(&whole.step("end_jobs", "failed").await["summary"], "belongs to an array");
+    let jobs: Vec<_> = (1..60).map(|task| format!("{array}_{task}")).collect();
     let case = service.task("end-jobs", json!({"jobs": jobs, "how": "cancel"})).await;
     case.step("end_jobs", "waiting").await;
     let evidence = case.evidence().await;
     assert!(evidence.len() <= 5 && evidence.iter().all(|entry| entry["host"] == "head"), "{evidence:?}");
 
     case.carry_out("end_jobs").await;
-    // The array's own id would have meant all of its tasks.
     assert_eq!(lab.sh("head", "squeue -h -r -o %i"), format!("{array}_60"));
 }
 
@@ -102,25 +103,26 @@ async fn waiting_jobs_need_only_their_records_in_one_batch() {
 #[ignore = "needs the lab"]
 async fn output_files_are_read_as_their_owner_and_cannot_hang_the_step() {
     let lab = Lab::slurm();
-    let [link, odd, hung] = ["cms001", "bio003", "atlas002"].map(|user| lab.run(&["submit", "node02", user]));
+    let [link, odd, hung, lost] =
+        ["cms001", "bio003", "atlas002", "bio003"].map(|user| lab.run(&["submit", "node02", user]));
     lab.run(&["stage", "hung-mount", "node02"]);
     lab.sh(
         "node02",
         &format!(
             "echo top-secret >/etc/only-root; chmod 600 /etc/only-root; cd /home
          ln -sf /etc/only-root cms001/slurm-{link}.out
-         ln -sf /mnt/hung/out atlas002/slurm-{hung}.out
-         rm bio003/slurm-{odd}.out; mkfifo bio003/slurm-{odd}.out
+         rm atlas002/slurm-{hung}.out; ln -s /mnt/hung/out atlas002/slurm-{hung}.out
+         rm bio003/slurm-{lost}.out bio003/slurm-{odd}.out; mkfifo bio003/slurm-{odd}.out
          truncate -s 500G bio003/slurm-{odd}.err; printf '\\377the end' >>bio003/slurm-{odd}.err"
         ),
     );
     let service = Service::on(&lab, "read_timeout = '6s'").await;
-    let case = service.task("end-jobs", json!({"jobs": [link, odd, hung], "how": "cancel"})).await;
+    let case = service.task("end-jobs", json!({"jobs": [link, odd, hung, lost], "how": "cancel"})).await;
 
     let step = case.step("end_jobs", "waiting").await;
     assert_eq!(
         step["change"]["missing_evidence"],
-        json!([{"label": "Output", "about": link}, {"label": "Output", "about": hung}])
+        json!([link, hung, lost].map(|job| json!({"label": "Output", "about": job})))
     );
     let stored = case.raw_evidence().await;
     assert!(stored.contains("\u{fffd}the end") && !stored.contains("top-secret"));

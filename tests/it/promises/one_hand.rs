@@ -49,3 +49,14 @@ async fn limits_stop_taking_nodes_out_but_never_putting_them_back() {
     first.carry_out("drain").await;
     assert_eq!(lab.sh("head", "sinfo -h -t drained -o %N"), "node[02-03]");
 }
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn a_drain_never_overwrites_someone_elses_reason() {
+    let lab = Lab::slurm();
+    lab.drain("node01", "theirs");
+    lab.sh("head", "scontrol update NodeName=node02 State=DOWN Reason='bad DIMM'");
+    let service = Service::on(&lab, "").await;
+    service.task("drain", json!({"nodes": "node[01-03]", "reason": "ours"})).await.carry_out("drain").await;
+    assert_eq!(lab.sh("head", "sinfo -h -N -o %E"), "theirs\nbad DIMM\nnodetriage incident 3: ours");
+}

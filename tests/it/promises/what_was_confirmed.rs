@@ -37,7 +37,7 @@ async fn the_host_spares_a_job_that_restarted_after_the_last_check() {
     restart(&lab, &job);
     lab.release("head", "find");
 
-    assert_has(&case.step("end_jobs", "done").await["summary"], "Not touched");
+    assert_has(&case.step("end_jobs", "failed").await["summary"], "Not touched");
     assert_eq!((lab.changes(), lab.job_state(&job)), (String::new(), "RUNNING".into()));
     assert!(!case.get("/report.txt").await.text().contains("JOBS THAT WERE ENDED"));
 }
