@@ -1,11 +1,11 @@
 # shellcheck shell=bash
-# Builds and caches what is slow to make: the Debian root and the compiled helpers.
+# Builds and caches what is slow to make: a Debian root for each scheduler, and the compiled helpers.
 
 cache=/var/cache/nodetriage-lab
 suite=${LAB_SUITE:-trixie}
 
 digest() { sha256sum | cut -c1-12; }
-package_list() { sort -u "$LAB_SOURCE/packages" "$LAB_SOURCE"/*/packages | paste -sd,; }
+package_list() { sort -u "$LAB_SOURCE/packages" "$LAB_SOURCE/$1/packages" | paste -sd,; }
 
 # Prints nothing where apt has no Debian source (Ubuntu); mmdebstrap then uses its own default.
 debian_mirror() {
@@ -13,15 +13,19 @@ debian_mirror() {
     apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' 'Created-By: Packages' | sed -n 1p
 }
 
+# build_root SCHEDULER TARGET
 build_root() {
-    local target=$1 mirror=${LAB_MIRROR:-$(debian_mirror)}
-    say "building the $suite root in $target; this takes a minute or two, once"
+    local target=$2 mirror=${LAB_MIRROR:-$(debian_mirror)} log=$cache/$suite-$1.log
+    say "building the $suite root for $1 in $target; this takes a minute or two, once"
     # A mount namespace of its own, so that an interrupted build leaves no mount behind.
-    unshare --mount mmdebstrap --variant=apt --include="$(package_list)" \
+    # Grid Engine's package does not install unless the host's name resolves.
+    # shellcheck disable=SC2016 # Expanded by mmdebstrap's shell.
+    unshare --mount mmdebstrap --variant=apt --include="$(package_list "$1")" \
+        --essential-hook='echo "127.0.0.1 localhost $(hostname)" >"$1/etc/hosts"' \
         --dpkgopt=force-unsafe-io --dpkgopt='path-exclude=/usr/share/doc/*' \
-        "$suite" "$target" ${mirror:+"$mirror"} </dev/null >"$cache/$suite.log" 2>&1 || {
-        tail -n 20 "$cache/$suite.log" >&2
-        die "could not build the root; see $cache/$suite.log"
+        "$suite" "$target" ${mirror:+"$mirror"} </dev/null >"$log" 2>&1 || {
+        tail -n 20 "$log" >&2
+        die "could not build the root; see $log"
     }
 }
 
@@ -32,7 +36,7 @@ build_helpers() {
     gcc -O2 -static -o "$1/usr/local/sbin/hold-exit" "$LAB_SOURCE/src/hold-exit.c"
 }
 
-# cached TARGET BUILDER: the rename is last, so a folder under its final name is complete.
+# cached TARGET BUILDER...: the rename is last, so a folder under its final name is complete.
 cached() {
     [[ -d $1 ]] && return
     mkdir -p "$cache"
@@ -40,16 +44,27 @@ cached() {
         flock 9
         [[ -d $1 ]] && exit
         rm -rf --one-file-system "$1.partial"
-        "$2" "$1.partial" 9>&-
+        "${@:2}" "$1.partial" 9>&-
         mv "$1.partial" "$1"
     ) 9>"$1.lock"
 }
 
+# build SCHEDULER
 build() {
     [[ $suite =~ ^[a-z]+$ ]] || die "LAB_SUITE must name a Debian release, such as trixie"
     export LAB_ROOT LAB_HELPERS
-    LAB_ROOT=$cache/$suite-$(package_list | digest)
+    LAB_ROOT=$cache/$suite-$(package_list "$1" | digest)
     LAB_HELPERS=$cache/helpers-$(cat "$LAB_SOURCE"/src/*.c | digest)
-    cached "$LAB_ROOT" build_root
+    cached "$LAB_ROOT" build_root "$1"
     cached "$LAB_HELPERS" build_helpers
+}
+
+# build_all [SCHEDULER]
+build_all() {
+    local scheduler
+    (($#)) || set -- "${schedulers[@]}"
+    for scheduler; do
+        check_scheduler "$scheduler"
+        build "$scheduler"
+    done
 }

@@ -9,30 +9,40 @@ apply_fault() {
     declare -F "$action" >/dev/null || die "no fault '$2'; the faults are $(fault_names)"
     check_host "$3"
     case $2 in
-    host-down | hung-mount) ;;
-    *) need_slurm_node "$3" ;;
+    high-load | host-down | hung-mount | access-node-hog) ;;
+    *) need_node "$3" ;;
     esac
     "$action" "$3"
 }
 
 runs_jobs() { has_scheduler && [[ $1 != head ]]; }
 
+# set_load HOST ONE FIVE FIFTEEN
+set_load() {
+    on "$1" lab-set-load "${@:2}"
+    if runs_jobs "$1"; then wait_until 120 "the scheduler shows load $2 on $1" scheduler_shows_load "$1" "$2"; fi
+}
+stage_high_load() { set_load "$1" 21.00 21.00 21.00; }
+mend_high_load() { set_load "$1" 0.08 0.05 0.01; }
+
 stage_host_down() {
     touch "$LAB_DIR/$1.off"
     cut_power "$1"
-    if runs_jobs "$1"; then wait_for_flag "$1" DOWN; fi
+    if runs_jobs "$1"; then scheduler_wait_lost "$1"; fi
 }
 
 mend_host_down() {
     rm -f "$LAB_DIR/$1.off"
     wait_for_host "$1"
-    if runs_jobs "$1"; then slurm_resume "$1"; fi
+    if runs_jobs "$1"; then scheduler_wait_back "$1"; fi
 }
+
+has_hung_mount() { on "$1" grep -q ' /mnt/hung ' /proc/mounts; }
 
 # Nothing reads the FUSE device, so whoever touches the mount waits in state D. When the holder
 # ends, as it does with its host, the kernel aborts the connection and wakes them.
 stage_hung_mount() {
-    ! on "$1" grep -q ' /mnt/hung ' /proc/mounts || die "$1 already has a hung mount"
+    ! has_hung_mount "$1" || die "$1 already has a hung mount"
     # shellcheck disable=SC2016 # Expanded on the host.
     in_host "$1" sh -ec '
         mkdir -p /mnt/hung

@@ -50,6 +50,11 @@ up() {
     while (($#)); do
         case $1 in
         --no-scheduler) scheduler= ;;
+        --scheduler)
+            check_scheduler "${2:-}"
+            scheduler=$2
+            shift
+            ;;
         --owner)
             if [[ ! ${2:-} =~ ^[0-9]+$ ]] || ! owner=$(identity "$2"); then
                 die "--owner needs the pid of a running process"
@@ -60,7 +65,8 @@ up() {
         esac
         shift
     done
-    build
+    load_scheduler "$scheduler"
+    build "$LAB_FLAVOUR"
     is_up && die "'$name' is already up"
     down
     mkdir -p "$instances"
@@ -71,7 +77,7 @@ up() {
     make_access
     (cd / && setsid --fork env --default-signal "$LAB_SOURCE/lib/keep-instance") </dev/null >"$LAB_DIR/log" 2>&1
     for host in "${hosts[@]}"; do wait_for_host "$host"; done
-    [[ -z $scheduler ]] || "${scheduler}_wait_ready"
+    [[ -z $scheduler ]] || scheduler_wait_ready
     trap - EXIT
 }
 
@@ -105,7 +111,7 @@ status() {
     for host in "${hosts[@]}"; do
         printf '%-7s %-11s %s\n' "$host" "$(address_of "$host")" "$(host_runs "$host" && echo up || echo down)"
     done
-    if has_scheduler; then slurm_status; fi
+    if has_scheduler; then scheduler_status; fi
 }
 
 # Ends every process of the host at once. It boots again unless HOST.off exists.

@@ -3,7 +3,7 @@
 
 stage_drained() {
     local job
-    job=$(slurm_submit "$1" cms001)
+    job=$(submit "$1" cms001)
     on head scontrol update NodeName="$1" State=DRAIN Reason='fan 3 alarm on the BMC, check before the next jobs'
     wait_for_flag "$1" DRAIN
     echo "$job"
@@ -28,7 +28,7 @@ mend_low_memory() {
 stage_prolog_error() {
     local job
     on "$1" touch /etc/lab/prolog-fails
-    job=$(queue_job "$1" atlas002)
+    job=$(queue_job "$1" atlas002 idle)
     wait_for_reason "$1" 'Prolog error'
     echo "$job"
 }
@@ -39,7 +39,7 @@ mend_prolog_error() {
 
 stage_kill_task_failed() {
     local job worker
-    job=$(slurm_submit "$1" bio003)
+    job=$(submit "$1" bio003)
     worker=$(job_workers "$1" "$job" | sed -n 1p)
     # shellcheck disable=SC2016 # Expanded on the host.
     on "$1" sh -c 'setsid hold-exit "$1" </dev/null >/dev/null 2>&1 & echo $! >/run/hold-exit.pid' sh "$worker"

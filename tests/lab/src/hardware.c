@@ -1,6 +1,6 @@
 /* Preloaded into every process of a lab host, so that it reports the host's made-up
  * hardware and not the machine's. The figures come from the files that the lab mounts
- * over /proc/meminfo and /proc/loadavg, so `free`, `uptime` and slurmd all agree.
+ * over /proc/meminfo and /proc/loadavg, so `free`, `uptime` and the schedulers all agree.
  *
  * It avoids dlsym and scanf: their symbol versions would not load in an older root. */
 #define _GNU_SOURCE
@@ -25,7 +25,14 @@ static double figure(const char *path, const char *label) {
     return found ? strtod(found + strlen(label), NULL) : 0;
 }
 
+static int program_is(const char *prefix) {
+    return strncmp(program_invocation_short_name, prefix, strlen(prefix)) == 0;
+}
+
 long sysconf(int name) {
+    /* Grid Engine divides the load by this count, so its alarms would depend on the machine. */
+    if ((name == _SC_NPROCESSORS_ONLN || name == _SC_NPROCESSORS_CONF) && program_is("sge_execd"))
+        return 4;
     double kb = name == _SC_PHYS_PAGES ? figure("/proc/meminfo", "MemTotal:") : 0;
     return kb > 0 ? (long)(kb * 1024) / __sysconf(_SC_PAGESIZE) : __sysconf(name);
 }
@@ -39,8 +46,15 @@ int sysinfo(struct sysinfo *info) {
     return 0;
 }
 
+/* The C library's own asks the kernel directly. */
+int getloadavg(double loads[], int count) {
+    if (count > 3) count = 3;
+    for (int i = 0; i < count; i++) loads[i] = figure("/proc/loadavg", "");
+    return count;
+}
+
 /* slurmd counts cores through hwloc, and drains a node that has fewer than configured. */
 __attribute__((constructor)) static void four_cores(void) {
-    if (strncmp(program_invocation_short_name, "slurm", 5) == 0)
+    if (program_is("slurm") || program_is("sge_execd"))
         setenv("HWLOC_SYNTHETIC", "package:1 core:4 pu:1", 0);
 }
