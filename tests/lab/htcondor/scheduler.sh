@@ -1,20 +1,20 @@
 # shellcheck shell=bash
 # Asks and drives the lab's HTCondor.
 
-schedd='head'
-use_second_schedd() { schedd=grid@head; }
+schedd=head.lab
+use_second_schedd() { schedd=grid@head.lab; }
 
 # slot_attribute NODE ATTRIBUTE: from the partitionable slot. Empty if the collector has no ad.
-slot_attribute() { on head condor_status -constraint "Machine == \"$1\" && PartitionableSlot" -af "$2"; }
+slot_attribute() { on head condor_status -constraint "Machine == \"$1.lab\" && PartitionableSlot" -af "$2"; }
 forgotten() {
     local slots
-    slots=$(on head condor_status -constraint "Machine == \"$1\"" -af Name) && [[ -z $slots ]]
+    slots=$(on head condor_status -constraint "Machine == \"$1.lab\"" -af Name) && [[ -z $slots ]]
 }
 schedd_answers() { on head condor_q -name "$1" -allusers -totals; }
 
 wait_for_pool() {
     local each
-    for each in head grid@head; do wait_until 90 "the schedd $each answers" schedd_answers "$each"; done
+    for each in head.lab grid@head.lab; do wait_until 90 "the schedd $each answers" schedd_answers "$each"; done
     for each; do scheduler_wait_back "$each"; done
 }
 
@@ -39,8 +39,8 @@ submit_lines() {
     local node=$1 user=$2 range first last process
     shift 2
     # shellcheck disable=SC2016 # condor_submit expands these.
-    local stem=${schedd%@*}'-$(Cluster).$(Process)'
-    range=$(printf '%s\n' "requirements = Machine == \"$node\"" \
+    local stem=${schedd%%[@.]*}'-$(Cluster).$(Process)'
+    range=$(printf '%s\n' "requirements = Machine == \"$node.lab\"" \
         'should_transfer_files = YES' 'when_to_transfer_output = ON_EXIT' \
         'request_memory = 1000' 'request_disk = 1M' \
         "output = $stem.out" "error = $stem.err" "log = $stem.log" "$@" |

@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2154 # The lab script sources this after the files that set its variables.
 # Builds and caches what is slow to make: a Debian root for each scheduler, and the compiled helpers.
 
 cache=/var/cache/nodetriage-lab

@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2154 # The lab script sources this after the files that set its variables.
 # Faults that need no scheduler. A fault is a pair of functions, stage_NAME and mend_NAME.
 
 fault_names() { compgen -A function stage_ | sed 's/^stage_//; s/_/-/g' | paste -sd' '; }

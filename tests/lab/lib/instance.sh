@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2154 # The lab script sources this after the files that set its variables.
 # Starts, enters and stops one instance of the lab.
 #
 # An instance is one pid namespace (lib/run-instance) with one nested in it for each host
