@@ -3,11 +3,15 @@
 
 held_for_output() { [[ $(job_attribute "$1" 'JobStatus == 5 && HoldReasonCode == 12') == true ]]; }
 
+merge_slots_gone() { not on "$1" grep -rqs --include=.job.ad '"atlas-merge"' /var/lib/condor/execute; }
+
 stage_held_jobs() {
     local jobs job
     jobs=$(submit_lines "$1" atlas002 'executable = /bin/echo' 'arguments = wrote histograms to results.root' \
-        'transfer_output_files = result.root' 'batch_name = atlas-merge' 'queue 3')
+        'transfer_output_files = result.root' 'batch_name = atlas-merge' 'job_max_vacate_time = 1' 'queue 3')
     for job in $jobs; do wait_until 90 "job $job is held" held_for_output "$job"; done
+    # A slot whose output could not be sent lingers for the job's vacate time.
+    wait_until 60 "the held jobs' slots are free" merge_slots_gone "$1"
     echo "$jobs"
 }
 

@@ -25,7 +25,8 @@ slurm_resume() { wait_until 90 "$1 is back in service" try_resume "$1"; }
 
 scheduler_wait_lost() { wait_for_flag "$1" DOWN; }
 scheduler_wait_back() { slurm_resume "$1"; }
-scheduler_shows_load() { [[ $(on head sinfo -h -N -n "$1" -o %O) == "$2" ]]; }
+# Without the last digit, which Slurm rounds down.
+scheduler_shows_load() { [[ $(on head sinfo -h -N -n "$1" -o %O) == "${2%?}"? ]]; }
 
 queue_job() {
     local node=$1 user=$2 kind=$3
