@@ -38,12 +38,13 @@ mend_prolog_error() {
 }
 
 stage_kill_task_failed() {
-    local job worker
+    local job script
     job=$(submit "$1" bio003)
-    worker=$(job_workers "$1" "$job" | sed -n 1p)
+    # The batch script, because Slurm loses sight of a process whose parent has ended.
+    script=$(on "$1" pgrep --oldest -f "^/bin/bash /var/spool/slurmd/job0*$job/slurm_script")
     # shellcheck disable=SC2016 # Expanded on the host.
-    on "$1" sh -c 'setsid hold-exit "$1" </dev/null >/dev/null 2>&1 & echo $! >/run/hold-exit.pid' sh "$worker"
-    wait_until 30 "process $worker is held" on "$1" grep -q '^TracerPid:.[1-9]' "/proc/$worker/status"
+    on "$1" sh -c 'setsid hold-exit "$1" </dev/null >/dev/null 2>&1 & echo $! >/run/hold-exit.pid' sh "$script"
+    wait_until 30 "process $script is held" on "$1" grep -q '^TracerPid:.[1-9]' "/proc/$script/status"
     on head scancel "$job"
     wait_for_reason "$1" 'Kill task failed'
     echo "$job"
