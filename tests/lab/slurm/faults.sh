@@ -3,7 +3,7 @@
 
 stage_drained() {
     local job
-    job=$(slurm_submit "$1" cms001)
+    job=$(submit "$1" cms001)
     on head scontrol update NodeName="$1" State=DRAIN Reason='fan 3 alarm on the BMC, check before the next jobs'
     wait_for_flag "$1" DRAIN
     echo "$job"
@@ -28,7 +28,7 @@ mend_low_memory() {
 stage_prolog_error() {
     local job
     on "$1" touch /etc/lab/prolog-fails
-    job=$(queue_job "$1" atlas002)
+    job=$(queue_job "$1" atlas002 idle)
     wait_for_reason "$1" 'Prolog error'
     echo "$job"
 }
@@ -38,12 +38,13 @@ mend_prolog_error() {
 }
 
 stage_kill_task_failed() {
-    local job worker
-    job=$(slurm_submit "$1" bio003)
-    worker=$(job_workers "$1" "$job" | sed -n 1p)
+    local job script
+    job=$(submit "$1" bio003)
+    # The batch script, because Slurm loses sight of a process whose parent has ended.
+    script=$(on "$1" pgrep --oldest -f "^/bin/bash /var/spool/slurmd/job0*$job/slurm_script")
     # shellcheck disable=SC2016 # Expanded on the host.
-    on "$1" sh -c 'setsid hold-exit "$1" </dev/null >/dev/null 2>&1 & echo $! >/run/hold-exit.pid' sh "$worker"
-    wait_until 30 "process $worker is held" on "$1" grep -q '^TracerPid:.[1-9]' "/proc/$worker/status"
+    on "$1" sh -c 'setsid hold-exit "$1" </dev/null >/dev/null 2>&1 & echo $! >/run/hold-exit.pid' sh "$script"
+    wait_until 30 "process $script is held" on "$1" grep -q '^TracerPid:.[1-9]' "/proc/$script/status"
     on head scancel "$job"
     wait_for_reason "$1" 'Kill task failed'
     echo "$job"
