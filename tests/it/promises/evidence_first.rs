@@ -116,6 +116,9 @@ async fn output_files_are_read_as_their_owner_and_cannot_hang_the_step() {
          truncate -s 500G bio003/slurm-{odd}.err; printf '\\377the end' >>bio003/slurm-{odd}.err"
         ),
     );
+    // The lab's hung mount yields to SIGKILL. Tracing the reader makes it outlast that, as on a dead NFS server.
+    let trap = "until reader=$(pgrep -r D -x stat); do sleep 0.1; done; exec hold-exit $reader";
+    lab.sh("node02", &format!("setsid sh -c '{trap}' </dev/null >/dev/null 2>&1 &"));
     let service = Service::on(&lab, "read_timeout = '6s'").await;
     let case = service.task("end-jobs", json!({"jobs": [link, odd, hung, lost], "how": "cancel"})).await;
 
@@ -132,5 +135,6 @@ async fn output_files_are_read_as_their_owner_and_cannot_hang_the_step() {
     }
     case.act(&step, "retry", json!({})).await.expect(204);
     case.step("end_jobs", "waiting").await;
-    assert_eq!(lab.sh("node02", "ps -eo stat,comm | grep -c '^D.* stat'"), "1");
+    let page = service.signed_in(Role::Operator).await.get(&case.page()).await.text();
+    assert_has(page, "an earlier read of this path is still stuck");
 }
