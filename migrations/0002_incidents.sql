@@ -17,6 +17,7 @@ CREATE TABLE nodes (
     node jsonb NOT NULL,
     -- The jobs that have processes on it.
     jobs jsonb NOT NULL DEFAULT '[]',
+    missing_since timestamptz,
     PRIMARY KEY (cluster, name)
 );
 

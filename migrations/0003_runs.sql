@@ -97,6 +97,7 @@ CREATE TABLE register (
     change_id bigint NOT NULL REFERENCES changes,
     cluster text NOT NULL,
     node text NOT NULL,
+    subject text NOT NULL,
     kind text NOT NULL,
     why text NOT NULL,
     earlier text NOT NULL,

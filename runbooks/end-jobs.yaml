@@ -4,7 +4,7 @@ title: Cancel or requeue jobs
 guide: Stores each job's record, process tree and the end of its output. Only then does it end the job.
 params:
   jobs: jobs
-  how: {type: choice, label: Action, choices: [cancel, requeue]}
+  how: {type: choice, label: Action, choices: [cancel, requeue, hold]}
   nodes: {type: nodes, label: Only while they run on, optional: true}
 steps:
   - id: end_jobs

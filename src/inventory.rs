@@ -64,7 +64,7 @@ pub async fn replace(db: &mut PgConnection, cluster: &str, survey: &Survey) -> s
         let jobs = |node: &Node| Json(jobs_on.get(&*node.name).into_iter().flatten().map(brief).collect::<Vec<_>>());
         sqlx::query(
             "INSERT INTO nodes SELECT $1, node->>'name', node, jobs FROM unnest($2::jsonb[], $3::jsonb[]) AS t (node, jobs)
-             ON CONFLICT (cluster, name) DO UPDATE SET node = excluded.node, jobs = excluded.jobs
+             ON CONFLICT (cluster, name) DO UPDATE SET node = excluded.node, jobs = excluded.jobs, missing_since = NULL
              WHERE (nodes.node, nodes.jobs) <> (excluded.node, excluded.jobs)",
         )
         .bind(cluster)
@@ -73,10 +73,14 @@ pub async fn replace(db: &mut PgConnection, cluster: &str, survey: &Survey) -> s
         .execute(&mut *db)
         .await?;
     }
+    // HTCondor drops a dead node from its list. It stays here for a day, so that it shows and SSH may try it.
     sqlx::query(
-        "DELETE FROM nodes WHERE cluster = $1 AND NOT EXISTS (SELECT FROM unnest($2::text[]) kept WHERE kept = name)",
+        "WITH forgotten AS (DELETE FROM nodes WHERE cluster = $1 AND missing_since < now() - interval '1 day')
+         UPDATE nodes SET missing_since = now(), jobs = '[]',
+             node = node || jsonb_build_object('state', 'unknown', 'flags', 'no longer listed')
+         WHERE cluster = $1 AND missing_since IS NULL AND NOT EXISTS (SELECT FROM unnest($2::text[]) kept WHERE kept = name)",
     )
-    .bind(cluster)
+.bind(cluster)
     .bind(survey.nodes.iter().map(|node| &*node.name).collect::<Vec<_>>())
     .execute(db)
     .await

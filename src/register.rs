@@ -13,6 +13,7 @@ use crate::{
 
 /// The kind of entry that keeps a node out of service.
 pub const DRAIN: &str = "drain";
+pub const SUSPENSION: &str = "suspension";
 
 #[derive(Clone, Debug, sqlx::FromRow)]
 pub struct Entry {
@@ -21,6 +22,8 @@ pub struct Entry {
     pub change_id: i64,
     pub cluster: String,
     pub node: String,
+    /// The node again, or the job on it.
+    pub subject: String,
     pub kind: String,
     pub why: String,
     pub earlier: String,
@@ -43,18 +46,18 @@ pub async fn enter(db: &mut PgConnection, change: i64, plan: &Plan, review_after
     for target in &plan.targets {
         let Some(temporary) = &target.temporary else { continue };
         sqlx::query(
-            "INSERT INTO register (incident_id, change_id, cluster, node, kind, why, earlier, undo, undo_args, owner, review_at)
-             SELECT incident_id, changes.id, cluster, $2, $3, $4, $5, $6, $7, confirmed_by, now() + $8
+            "INSERT INTO register (incident_id, change_id, cluster, node, kind, why, earlier, undo, undo_args, owner, review_at, subject)
+             SELECT incident_id, changes.id, cluster, $2, $3, $4, $5, $6, $7, confirmed_by, now() + $8, $9
              FROM changes JOIN incidents ON incidents.id = incident_id WHERE changes.id = $1",
         )
         .bind(change)
-        .bind(&target.key)
+        .bind(target.nodes.first().unwrap_or(&target.key))
         .bind(&temporary.kind)
         .bind(&temporary.why)
         .bind(&temporary.earlier)
         .bind(&temporary.undo)
         .bind(Json(&temporary.undo_args))
-        .bind(review_after)
+        .bind(review_after).bind(&target.key)
         .execute(&mut *db)
         .await?;
     }
@@ -62,20 +65,20 @@ pub async fn enter(db: &mut PgConnection, change: i64, plan: &Plan, review_after
 }
 
 /// For targets on which the change is known not to have run.
-pub async fn withdraw(db: &mut PgConnection, change: i64, nodes: &[String]) -> sqlx::Result<()> {
+pub async fn withdraw(db: &mut PgConnection, change: i64, subjects: &[String]) -> sqlx::Result<()> {
     let query = sqlx::query(
         "UPDATE register SET closed_at = now(), closed_how = 'never made'
-         WHERE change_id = $1 AND node = ANY($2) AND closed_at IS NULL",
+         WHERE change_id = $1 AND subject = ANY($2) AND closed_at IS NULL",
     );
-    query.bind(change).bind(nodes).execute(db).await.map(drop)
+    query.bind(change).bind(subjects).execute(db).await.map(drop)
 }
 
-pub async fn close(db: &mut PgConnection, cluster: &str, nodes: &[String], kind: &str, how: &str) -> sqlx::Result<()> {
+pub async fn close(db: &mut PgConnection, cluster: &str, subject: &str, kind: &str) -> sqlx::Result<()> {
     let query = sqlx::query(
-        "UPDATE register SET closed_at = now(), closed_how = $4
-         WHERE cluster = $1 AND node = ANY($2) AND kind = $3 AND closed_at IS NULL",
+        "UPDATE register SET closed_at = now(), closed_how = 'undone'
+         WHERE cluster = $1 AND subject = $2 AND kind = $3 AND closed_at IS NULL",
     );
-    query.bind(cluster).bind(nodes).bind(kind).bind(how).execute(db).await.map(drop)
+    query.bind(cluster).bind(subject).bind(kind).execute(db).await.map(drop)
 }
 
 pub async fn in_force(db: &mut PgConnection, cluster: &str) -> sqlx::Result<Vec<Entry>> {
@@ -115,27 +118,27 @@ pub async fn made_at_step(db: &mut PgConnection, run: i64, position: i32) -> sql
     query.bind(run).bind(position).fetch_all(db).await
 }
 
-/// Closes the entries that a read, begun at `read_at`, shows not to be in force on `nodes`.
+/// Closes the entries that a read, begun at `read_at`, shows not to be in force on `subjects`.
 pub async fn close_undone(
     db: &mut PgConnection,
     cluster: &str,
     kind: &str,
-    nodes: &[&str],
+    subjects: &[&str],
     read_at: Time,
 ) -> sqlx::Result<()> {
     let undone: Vec<Entry> = sqlx::query_as(
         "SELECT register.* FROM register JOIN changes ON changes.id = change_id
-         WHERE cluster = $1 AND kind = $2 AND node = ANY($3) AND closed_at IS NULL AND settled_at < $4
+         WHERE cluster = $1 AND kind = $2 AND subject = ANY($3) AND closed_at IS NULL AND settled_at < $4
            AND NOT EXISTS (SELECT FROM changes ours WHERE ours.settled_at IS NULL AND ours.sent_at IS NOT NULL AND node = ANY(ours.nodes))",
     )
     .bind(cluster)
     .bind(kind)
-    .bind(nodes)
+    .bind(subjects)
     .bind(read_at)
     .fetch_all(&mut *db)
     .await?;
     for entry in undone {
-        let summary = format!("The {kind} of {} is no longer in force, so it has left the register.", entry.node);
+        let summary = format!("The {kind} of {} is no longer in force, so it has left the register.", entry.subject);
         timeline::add(db, entry.incident_id, NewEntry::new(SERVICE, Kind::Finding, summary)).await?;
         let query = sqlx::query("UPDATE register SET closed_at = now(), closed_how = 'undone outside' WHERE id = $1");
         query.bind(entry.id).execute(&mut *db).await?;

@@ -33,7 +33,13 @@ pub async fn run(config: &Config) -> anyhow::Result<ExitCode> {
 
 async fn check(cluster: &Cluster) -> Result<(), Problem> {
     let reader = Direct { cluster, hosts: OnceLock::new() };
-    let cx = Context { reader: &reader, scheduler: cluster.scheduler, settings: &cluster.settings, incident: None };
+    let cx = Context {
+        reader: &reader,
+        scheduler: cluster.scheduler,
+        settings: &cluster.settings,
+        head: cluster.head.as_str(),
+        incident: None,
+    };
     check_host(cx, Place::Head).await?;
     println!("ok    {} answers", cluster.scheduler.version(cx).await?);
     let survey = cluster.scheduler.survey(cx).await?;
@@ -80,6 +86,7 @@ impl Reader for Direct<'_> {
     async fn read(&self, read: Read) -> Answer {
         let host = match &read.place {
             Place::Head => Some(&self.cluster.head),
+            Place::Node(name) if name == self.cluster.head.as_str() => Some(&self.cluster.head),
             Place::Node(name) => self.hosts.get().and_then(|hosts| hosts.get(name)),
         };
         let reply = match host {

@@ -12,6 +12,15 @@ pub mod kind {
     pub const LOW_MEMORY: &str = "low-memory";
     pub const PROLOG_ERROR: &str = "prolog-error";
     pub const KILL_TASK_FAILED: &str = "kill-task-failed";
+    pub const HIGH_LOAD: &str = "high-load";
+    pub const HELD_JOBS: &str = "held-jobs";
+    pub const ORPHAN_SLOT: &str = "orphan-slot";
+    pub const SCHEDD_DOWN: &str = "schedd-down";
+    pub const ACCESS_NODE: &str = "access-node";
+    pub const LOAD_ALARM: &str = "load-alarm";
+    pub const QUEUE_ERROR: &str = "queue-error";
+    /// Opened by a runbook, for the repair that another incident calls for.
+    pub const FOLLOW_UP: &str = "follow-up";
     /// The cluster itself could not be read.
     pub const SWEEP_FAILED: &str = "sweep-failed";
     /// Opened by hand.
@@ -36,8 +45,22 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// About the cluster as a whole, until `on` or a job narrows it.
+    pub fn new(kind: &'static str, signature: impl Into<String>, symptom: impl Into<String>) -> Self {
+        let (signature, symptom) = (signature.into(), symptom.into());
+        Self { kind, signature, symptom, node: None, job: None, severity: Severity::Normal, settle: Duration::ZERO }
+    }
+
+    pub fn on(self, node: &str) -> Self {
+        Self { node: Some(node.into()), ..self }
+    }
+
+    pub fn after(self, settle: Duration) -> Self {
+        Self { settle, ..self }
+    }
+
     pub fn subject(&self) -> &str {
-        self.job.as_deref().or(self.node.as_deref()).unwrap_or_default()
+        self.job.as_deref().or(self.node.as_deref()).unwrap_or(&self.signature)
     }
 
     /// Stays the same from sweep to sweep.
@@ -52,6 +75,8 @@ impl Finding {
         let symptom = findings.first().map_or("", |first| &first.symptom);
         let alike = findings.iter().all(|finding| finding.symptom == symptom);
         format!("{} {symptom}{}", Self::subjects(&nodes, &jobs), if alike { "" } else { ", and the like" })
+            .trim()
+            .into()
     }
 
     pub fn subjects(nodes: &[String], jobs: &[String]) -> String {

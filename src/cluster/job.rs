@@ -2,7 +2,7 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use super::Time;
+use super::{Place, Time};
 
 /// The id of one job. It cannot be an option, a range or a pattern.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -48,6 +48,9 @@ pub struct Job {
     #[serde(default)]
     pub local_id: Option<String>,
     pub owner: String,
+    /// The subject of the submitter's grid certificate or token.
+    #[serde(default)]
+    pub grid_identity: Option<String>,
     pub name: String,
     pub state: JobState,
     /// The state in the scheduler's own words.
@@ -64,6 +67,14 @@ pub struct Job {
 }
 
 impl Job {
+    pub fn is_on_a_node(&self) -> bool {
+        self.state.has_processes() && !self.nodes.is_empty()
+    }
+
+    pub fn has_run_for(&self, length: std::time::Duration) -> bool {
+        self.started.is_some_and(|started| started + length < chrono::Utc::now())
+    }
+
     /// Tells this start of this job from a restart, and from a later job with the same id.
     pub fn identity(&self) -> String {
         let stamp = |time: Option<Time>| time.map_or(0, |time| time.timestamp());
@@ -94,8 +105,13 @@ impl JobState {
 pub struct JobRecord {
     pub id: JobId,
     pub facts: Vec<(String, String)>,
-    /// The node on which the output files are written.
-    pub first_node: Option<String>,
-    /// Each output file's label and path.
-    pub outputs: Vec<(&'static str, String)>,
+}
+
+/// Where a job writes.
+#[derive(Clone, Debug, Default)]
+pub struct JobFiles {
+    /// Each output file's label, host and path.
+    pub outputs: Vec<(&'static str, Place, String)>,
+    /// A folder on its first node that no other job uses.
+    pub sandbox: Option<String>,
 }

@@ -17,14 +17,14 @@ pub mod words;
 
 pub use finding::{Finding, Severity, kind};
 pub use host::Host;
-pub use job::{Job, JobId, JobRecord, JobState};
+pub use job::{Job, JobFiles, JobId, JobRecord, JobState};
 pub use node::{Node, NodeState, Reason};
 pub use operation::{Args, Change, Context, Operation, Probe, in_parallel};
 pub use outcome::{Block, Certainty, Diagnosis, Outcome, Problem, Row, Table};
 pub use plan::{Commands, Effect, Loss, Need, Plan, ReadBack, Service, Target, Temporary};
-pub use process::{Process, Snapshot};
+pub use process::{Claim, Process, ProcessKey, Snapshot};
 pub use reading::{Answer, Place, Read, Reader, Reply, Trouble};
-pub use scheduler::{Ending, JobFilter, Scheduler, Survey};
-pub use settings::Settings;
+pub use scheduler::{JobAction, JobFilter, Scheduler, Survey};
+pub use settings::{Checks, Settings};
 
 pub type Time = chrono::DateTime<chrono::Utc>;

@@ -44,6 +44,8 @@ pub struct Reason {
 pub enum NodeState {
     Idle,
     Busy,
+    /// In service, with more load than it should have.
+    Overloaded,
     /// Closed to new jobs, with some still running.
     Draining,
     Drained,
@@ -57,7 +59,7 @@ pub enum NodeState {
 
 impl NodeState {
     pub fn in_service(self) -> bool {
-        matches!(self, Self::Idle | Self::Busy)
+        matches!(self, Self::Idle | Self::Busy | Self::Overloaded)
     }
 
     pub fn label(self) -> String {

@@ -12,10 +12,16 @@ pub struct Context<'a> {
     pub reader: &'a dyn Reader,
     pub scheduler: &'a dyn Scheduler,
     pub settings: &'a Settings,
+    pub head: &'a str,
     pub incident: Option<i64>,
 }
 
 impl Context<'_> {
+    /// Goes into every reason that we give a scheduler, so that its readers know where to look.
+    pub fn signature(&self) -> String {
+        format!("nodetriage incident {}", self.incident.unwrap_or_default())
+    }
+
     pub async fn read(&self, read: Read) -> Answer {
         self.reader.read(read).await
     }
@@ -95,13 +101,13 @@ impl Args {
         self.0.get(name).and_then(Value::as_str).filter(|text| !text.trim().is_empty()).ok_or_else(|| missing(name))
     }
 
-    /// One text or a list of them, each once. Never empty: to some tools, no name means all.
+    /// One text or lists of them, each once. Never empty: to some tools, no name means all.
     pub fn list(&self, name: &str) -> Result<Vec<String>, Problem> {
-        let items = match self.0.get(name) {
-            Some(Value::Array(items)) => items.as_slice(),
-            other => other.map(std::slice::from_ref).unwrap_or_default(),
-        };
-        let texts: Option<Vec<String>> = items.iter().map(|item| item.as_str().map(str::to_owned)).collect();
+        fn items(value: &Value) -> Vec<&Value> {
+            value.as_array().map_or(vec![value], |list| list.iter().flat_map(items).collect())
+        }
+        let given = self.0.get(name).into_iter().flat_map(items);
+        let texts: Option<Vec<String>> = given.map(|item| item.as_str().map(str::to_owned)).collect();
         texts.map(distinct).filter(|texts| !texts.is_empty()).ok_or_else(|| missing(name))
     }
 
@@ -111,6 +117,12 @@ impl Args {
             name.parse::<super::Host>().map_err(invalid)?;
         }
         if names.is_empty() { Err(missing("nodes")) } else { Ok(distinct(names)) }
+    }
+
+    pub fn processes(&self) -> Result<Vec<super::ProcessKey>, Problem> {
+        let parse =
+            |key: &String| super::ProcessKey::parse(key).ok_or_else(|| invalid(format!("{key:?} names no process")));
+        self.list("processes")?.iter().map(parse).collect()
     }
 
     pub fn jobs(&self) -> Result<Vec<JobId>, Problem> {

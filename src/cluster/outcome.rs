@@ -48,6 +48,14 @@ impl Outcome {
         self
     }
 
+    /// Says what was found. `nothing` is said only if every part was read, and `unread` otherwise.
+    pub fn summarise(&mut self, found: Option<String>, nothing: &str, unread: &str) {
+        if self.certainty != Certainty::Unknown {
+            self.certainty = if found.is_some() { Certainty::Found } else { Certainty::None };
+        }
+        self.summary = found.unwrap_or(if self.certainty == Certainty::None { nothing } else { unread }.into());
+    }
+
     /// Its summary then says nothing that its one block does not.
     pub fn is_only_a_problem(&self) -> bool {
         matches!(&self.blocks[..], [Block::Problem(problem)] if problem.what == self.summary)

@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Args, Job, Place, Time};
 
+/// Keeps a command line well under the kernel's limit for one argument.
+const MAX_BATCH: usize = 200;
+
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::EnumString, Serialize, Deserialize,
 )]
@@ -59,10 +62,25 @@ impl Plan {
             .collect()
     }
 
-    /// One line for each target there.
+    pub fn calls_at(&self, place: &Place) -> Vec<Call<'_>> {
+        let here = self.targets.iter().filter(|target| target.commands.place == *place).collect::<Vec<_>>();
+        let together = |a: &&Target, b: &&Target| a.commands.term.is_some() && a.commands.command == b.commands.command;
+        let batches = here.chunk_by(together).flat_map(|batch| batch.chunks(MAX_BATCH)).map(|batch| {
+            let Commands { guard, command, .. } = &batch[0].commands;
+            let terms: Vec<_> = batch.iter().filter_map(|target| target.commands.term.as_deref()).collect();
+            let last =
+                if terms.is_empty() { String::new() } else { format!(" {}", super::shell::quote(&terms.join(" || "))) };
+            Call {
+                guard,
+                command: format!("{command}{last}"),
+                keys: batch.iter().map(|target| target.key.as_str()).collect(),
+            }
+        });
+        batches.collect()
+    }
+
     pub fn commands_at(&self, place: &Place) -> String {
-        let here = self.targets.iter().filter(|target| target.commands.place == *place);
-        here.map(|target| target.commands.command.as_str()).collect::<Vec<_>>().join("\n")
+        self.calls_at(place).into_iter().map(|call| call.command).collect::<Vec<_>>().join("\n")
     }
 
     pub fn nodes(&self) -> Vec<String> {
@@ -91,7 +109,7 @@ pub struct Target {
     /// Enters the register.
     #[serde(default)]
     pub temporary: Option<Temporary>,
-    /// The kind of register entry that this closes on its nodes.
+    /// The kind of register entry that this closes for its key.
     #[serde(default)]
     pub lifts: Option<String>,
     #[serde(default)]
@@ -121,6 +139,27 @@ pub struct Commands {
     /// Runs just before the command, and succeeds only if the target is still the one confirmed.
     pub guard: String,
     pub command: String,
+    /// Makes `command` a batch: the terms of all targets with that command are joined by `||`
+    /// into its last argument. Each term must check its target's identity itself.
+    #[serde(default)]
+    pub term: Option<String>,
+}
+
+impl Commands {
+    pub fn on_head(guard: String, command: String) -> Self {
+        Self { place: Place::Head, guard, command, term: None }
+    }
+
+    pub fn on_node(node: &str, guard: String, command: String) -> Self {
+        Self { place: Place::Node(node.into()), guard, command, term: None }
+    }
+}
+
+/// One command as it is sent, and the keys of the targets that it serves.
+pub struct Call<'a> {
+    pub guard: &'a str,
+    pub command: String,
+    pub keys: Vec<&'a str>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -132,7 +171,7 @@ pub enum Service {
     PutsBack,
 }
 
-/// A job whose work is thrown away.
+/// A job or a process whose work is thrown away.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Loss {
     pub job: String,
@@ -140,6 +179,9 @@ pub struct Loss {
     pub owner: String,
     pub cores: u32,
     pub started: Option<Time>,
+    /// `job` is then a pid.
+    #[serde(default)]
+    pub is_process: bool,
 }
 
 impl Loss {
@@ -150,7 +192,12 @@ impl Loss {
             owner: job.owner.clone(),
             cores: job.cores,
             started: job.started,
+            is_process: false,
         }
+    }
+
+    pub fn noun(&self) -> &'static str {
+        if self.is_process { "process" } else { "job" }
     }
 
     pub fn core_hours(&self, at: Time) -> f64 {

@@ -1,6 +1,6 @@
 use std::collections::{BTreeSet, HashMap};
 
-use super::Problem;
+use super::{JobId, Problem};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Process {
@@ -30,12 +30,67 @@ pub struct Process {
 pub struct Snapshot {
     pub node: String,
     pub boot_id: String,
+    /// In order of pid.
     pub processes: Vec<Process>,
     /// Why the command lines are missing, if they are.
     pub no_commands: Option<Problem>,
 }
 
+/// What a scheduler can tell about a process.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Claim {
+    /// Each has its grounds.
+    Live(JobId, String),
+    Leftover(String),
+    Unknown(String),
+    System(String),
+}
+
+/// Names one process for ever, even after its pid is used again.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ProcessKey {
+    pub node: String,
+    pub boot_id: String,
+    pub pid: u32,
+    pub start_ticks: u64,
+    pub uid: u32,
+}
+
+impl std::fmt::Display for ProcessKey {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}/{}/{}/{}", self.node, self.pid, self.start_ticks, self.uid, self.boot_id)
+    }
+}
+
+impl ProcessKey {
+    pub fn parse(text: &str) -> Option<Self> {
+        let [node, pid, start, uid, boot_id] = text.split('/').collect::<Vec<_>>()[..] else { return None };
+        let node = node.parse::<super::Host>().ok()?.to_string();
+        Some(Self {
+            node,
+            boot_id: boot_id.into(),
+            pid: pid.parse().ok()?,
+            start_ticks: start.parse().ok()?,
+            uid: uid.parse().ok()?,
+        })
+    }
+}
+
 impl Snapshot {
+    pub fn key(&self, process: &Process) -> ProcessKey {
+        let Process { pid, start_ticks, uid, .. } = *process;
+        ProcessKey { node: self.node.clone(), boot_id: self.boot_id.clone(), pid, start_ticks, uid }
+    }
+
+    pub fn get(&self, pid: u32) -> Option<&Process> {
+        self.processes.binary_search_by_key(&pid, |process| process.pid).ok().map(|at| &self.processes[at])
+    }
+
+    /// A zombie has ended, and only waits for its parent.
+    pub fn living(&self, key: &ProcessKey) -> Option<&Process> {
+        self.get(key.pid).filter(|process| process.state != 'Z' && self.key(process) == *key)
+    }
+
     /// The given processes and their descendants in tree order, each with its depth.
     pub fn trees(&self, pids: impl IntoIterator<Item = u32>) -> Vec<(usize, &Process)> {
         let mut children: HashMap<u32, Vec<&Process>> = HashMap::new();

@@ -2,7 +2,9 @@
 
 use async_trait::async_trait;
 
-use super::{Commands, Context, Finding, Job, JobId, JobRecord, Node, Operation, Problem, Snapshot};
+use super::{
+    Checks, Claim, Commands, Context, Finding, Job, JobFiles, JobId, JobRecord, Node, Operation, Problem, Snapshot,
+};
 
 /// The whole cluster at one moment.
 #[derive(Debug, Default)]
@@ -10,6 +12,8 @@ pub struct Survey {
     pub nodes: Vec<Node>,
     pub jobs: Vec<Job>,
     pub findings: Vec<Finding>,
+    /// Some queue or the head could not be read, so a finding about them may be missing.
+    pub partial: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -18,12 +22,27 @@ pub enum JobFilter<'a> {
     Ids(&'a [JobId]),
 }
 
-/// The ways to take a job off its nodes. Each destroys its processes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
-pub enum Ending {
+pub enum JobAction {
     Cancel,
     Requeue,
+    Hold,
+    /// Drops a job that will not end from the queue, without its node's consent.
+    Force,
+    Suspend,
+    Continue,
+    Release,
+}
+
+impl JobAction {
+    pub fn destroys(self) -> bool {
+        !matches!(self, Self::Suspend | Self::Continue | Self::Release)
+    }
+
+    pub fn verb(self) -> String {
+        if self == Self::Force { "Force the removal of".into() } else { format!("{self:?}") }
+    }
 }
 
 #[async_trait]
@@ -42,15 +61,27 @@ pub trait Scheduler: Sync {
     /// Exactly the named nodes. A name that the scheduler lacks is a problem.
     async fn nodes(&self, cx: Context<'_>, names: &[String]) -> Result<Vec<Node>, Problem>;
     /// What the node's own state says is wrong with it.
-    fn finding(&self, node: &Node) -> Option<Finding>;
+    fn finding(&self, node: &Node, checks: &Checks) -> Option<Finding>;
     /// Jobs that have not ended.
     async fn jobs(&self, cx: Context<'_>, filter: JobFilter<'_>) -> Result<Vec<Job>, Problem>;
     /// Stores the jobs' full records in one batch.
     async fn job_records(&self, cx: Context<'_>, jobs: &[Job]) -> Result<Vec<JobRecord>, Problem>;
+    /// One answer for each job, in order.
+    async fn job_files(&self, cx: Context<'_>, jobs: &[Job]) -> Vec<Result<JobFiles, Problem>>;
     /// The pids on `node` that the scheduler counts as each job's. Their descendants are the job's too.
     async fn job_pids(&self, cx: Context<'_>, node: &Snapshot, jobs: &[Job]) -> Result<Vec<(JobId, u32)>, Problem>;
 
-    fn drain(&self, node: &Node, reason: &str) -> Commands;
+    /// What it can tell about a node's processes, given the jobs that it has there.
+    async fn claims(&self, cx: Context<'_>, node: &Snapshot, jobs: &[Job]) -> Result<Vec<(u32, Claim)>, Problem> {
+        let mut claims = Vec::new();
+        for (job, pid) in self.job_pids(cx, node, jobs).await? {
+            let claim = Claim::Live(job, "Runs under the job's own supervisor".into());
+            claims.extend(node.trees([pid]).iter().map(|(_, process)| (process.pid, claim.clone())));
+        }
+        Ok(claims)
+    }
+
+    fn drain(&self, node: &Node, reason: &str) -> Result<Commands, Problem>;
     fn resume(&self, node: &Node) -> Result<Commands, Problem>;
-    fn end_job(&self, job: &Job, how: Ending) -> Result<Commands, Problem>;
+    fn change_job(&self, job: &Job, action: JobAction, reason: &str) -> Result<Commands, Problem>;
 }

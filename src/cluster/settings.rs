@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use chrono_tz::Tz;
 
@@ -16,6 +16,7 @@ pub struct Settings {
     pub steady_for: Duration,
     pub read_back_timeout: Duration,
     pub review_after: Duration,
+    pub checks: Checks,
 }
 
 impl Settings {
@@ -38,6 +39,43 @@ impl Default for Settings {
             steady_for: Duration::from_secs(30),
             read_back_timeout: Duration::from_mins(3),
             review_after: Duration::from_hours(7 * 24),
+            checks: Checks::default(),
+        }
+    }
+}
+
+/// What counts as trouble on this cluster, and the site's limits for jobs.
+#[derive(Clone, Debug)]
+pub struct Checks {
+    pub load_margin: f64,
+    pub settle_for: Duration,
+    pub long_job: Duration,
+    pub sample_gap: Duration,
+    pub scratch_folders: Vec<String>,
+    pub first_user_uid: u32,
+    pub access_node_cpu: Duration,
+    pub queue_limits: BTreeMap<String, Duration>,
+    pub max_running_per_user: Option<usize>,
+    pub max_job_memory_mb: Option<u64>,
+    pub many_slots: u64,
+    pub many_jobs: usize,
+}
+
+impl Default for Checks {
+    fn default() -> Self {
+        Self {
+            load_margin: 1.0,
+            settle_for: Duration::from_mins(5),
+            long_job: Duration::from_hours(24),
+            sample_gap: Duration::from_secs(15),
+            scratch_folders: Vec::new(),
+            first_user_uid: 1000,
+            access_node_cpu: Duration::from_mins(15),
+            queue_limits: BTreeMap::new(),
+            max_running_per_user: None,
+            max_job_memory_mb: None,
+            many_slots: 16,
+            many_jobs: 10,
         }
     }
 }

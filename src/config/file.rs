@@ -33,6 +33,8 @@ pub struct Cluster {
     #[serde(default)]
     ssh: Ssh,
     #[serde(default)]
+    checks: super::checks::Written,
+    #[serde(default)]
     allow_changes: bool,
     #[serde(default)]
     waivers_need_lead: bool,
@@ -70,6 +72,7 @@ impl Cluster {
         }
         let usual = Settings::default();
         let settings = Settings {
+            checks: self.checks.check()?,
             allow_changes: self.allow_changes,
             waivers_need_lead: self.waivers_need_lead,
             timezone: self.timezone.map_or(usual.timezone, |zone| zone.0),
@@ -123,6 +126,6 @@ fn is_plain(name: &str) -> bool {
     name.parse::<Host>().is_ok_and(|plain| plain.as_str() == name)
 }
 
-fn mistake<T>(at: &Spanned<T>, message: impl Into<String>) -> Mistake {
+pub fn mistake<T>(at: &Spanned<T>, message: impl Into<String>) -> Mistake {
     Mistake { span: Some(at.span()), message: message.into() }
 }

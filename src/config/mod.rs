@@ -1,5 +1,6 @@
 //! The configuration file. `docs/configuration.md` is its manual.
 
+mod checks;
 mod file;
 mod values;
 
@@ -34,6 +35,8 @@ pub struct Site {
     pub mail_from: Option<Mailbox>,
     #[serde(deserialize_with = "values::parsed")]
     pub mail_to: Option<Mailbox>,
+    /// Makes an address of a job owner's account name.
+    pub mail_domain: Option<Host>,
 }
 
 #[derive(Clone, Debug)]
@@ -143,6 +146,8 @@ mod tests {
             ("ssh.route = \"tunnel\"", "direct, jump, via-head"),
             ("ssh.user = \"a b\"", "not an account name"),
             ("ssh.identity_file = \"/no/such/key\"", "/no/such/key"),
+            ("checks.scratch_folders = ['scratch']", "must start with /"),
+            ("checks.load_margin = nan", "0 or more"),
             ("max_nodes_out = 0", "nonzero"),
         ] {
             let message = load(&format!("{CLUSTER}{line}\n")).unwrap_err().to_string();

@@ -73,7 +73,7 @@ pub(super) async fn accept(
         (Some(true), true) => {
             return Err(Error::invalid("That choice acts on the selected rows. Select at least one."));
         }
-        (Some(false), false) => {
+        (Some(false), false) if !ask.preselect => {
             return Err(Error::invalid("That choice acts on no rows. Clear the selection, or choose another."));
         }
         _ => {}
@@ -84,9 +84,22 @@ pub(super) async fn accept(
         let typed = Cause { cause, category: answer.cause.category.clone(), fault: answer.cause.fault.clone() };
         incident.record_cause(db, by, &typed).await?;
     }
-    let selected = (!answer.selected.is_empty()).then(|| format!("Selected: {}.", answer.selected.join(", ")));
+    let chosen = rows
+        .iter()
+        .flat_map(|table| &table.rows)
+        .filter(|row| row.key.as_ref().is_some_and(|key| answer.selected.contains(key)));
+    let chosen: Vec<_> = chosen
+        .filter(|_| choice.is_none_or(|choice| choice.rows))
+        .map(|row| row.cells[..2.min(row.cells.len())].join(" "))
+        .collect();
+    let selected =
+        (!chosen.is_empty()).then(|| format!("Selected: {}.", crate::cluster::words::shorten(&chosen.join(", "), 500)));
     let parts: Vec<_> =
         [choice.map(|choice| choice.label.clone()), selected, note.clone()].into_iter().flatten().collect();
     let outcome = Outcome::found(if parts.is_empty() { "Done.".into() } else { parts.join(" ") });
-    Ok(outcome.with("choice", choice.map(|choice| &choice.id)).with("selected", &answer.selected).with("note", note))
+    Ok(outcome
+        .with("choice", choice.map(|choice| &choice.id))
+        .with("selected", &answer.selected)
+        .with("note", note)
+        .with("fault", incident.fault))
 }

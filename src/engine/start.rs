@@ -47,7 +47,7 @@ impl Engine {
         if entry.closed_at.is_some() {
             return Err(Error::conflict("This temporary change is no longer in force."));
         }
-        let book = Book::undoing(&entry.undo, format!("Undo the {} of {}", entry.kind, entry.node));
+        let book = Book::undoing(&entry.undo, format!("Undo the {} of {}", entry.kind, entry.subject));
         start(&mut db, &incident, &book, &entry.undo_args, by).await?;
         db.commit().await?;
         Ok(incident.id)

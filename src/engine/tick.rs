@@ -96,6 +96,8 @@ impl Tick<'_> {
             Action::Act(name) => (self.act(name).await?, None),
             Action::Undo(step) => (self.undo(step).await?, None),
             Action::Run(runbook) => return self.tend_children(runbook).await,
+            Action::Draft(draft) => return self.draft(draft).await,
+            Action::FollowUp(title) => return self.follow_up(title).await,
             Action::End(ending) => (Next::End(ending), None),
         };
         Ok(self.conclude(next, reading).await?)

@@ -30,6 +30,7 @@ impl<'a> Recorder<'a> {
             reader: self,
             scheduler: self.cluster.scheduler,
             settings: &self.cluster.settings,
+            head: self.cluster.head.as_str(),
             incident: self.incident,
         }
     }

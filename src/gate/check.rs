@@ -92,7 +92,7 @@ impl Passage<'_> {
     ) -> sqlx::Result<()> {
         for (target, _) in record.plan.targets.iter().zip(seen).filter(|(_, seen)| seen.reached) {
             if let Some(kind) = &target.lifts {
-                register::close(db, &self.cluster.name, &target.nodes, kind, "undone").await?;
+                register::close(db, &self.cluster.name, &target.key, kind).await?;
             }
         }
         Ok(())

@@ -2,11 +2,11 @@
 
 use crate::cluster::{Place, Plan, shell};
 
-/// Standard output has one line for each target and nothing else, so no tool can forge a result.
+/// Standard output has one line for each command and nothing else, so no tool can forge a result.
 pub fn render(plan: &Plan, place: &Place, library: &str) -> String {
-    let targets = plan.targets.iter().filter(|target| target.commands.place == *place).map(|target| {
-        let (guard, command, key) = (&target.commands.guard, &target.commands.command, shell::quote(&target.key));
-        format!("if {guard} >&2; then\n    {command} >&2\n    echo ran $? {key}\nelse\n    echo skipped {key}\nfi\n")
+    let targets = plan.calls_at(place).into_iter().map(|call| {
+        let (guard, command, keys) = (call.guard, call.command, shell::line("", call.keys));
+        format!("if {guard} >&2; then\n    {command} >&2\n    echo ran $?{keys}\nelse\n    echo skipped{keys}\nfi\n")
     });
     format!("{library}\n{}", targets.collect::<String>())
 }
@@ -20,9 +20,9 @@ pub(super) struct Results {
 pub(super) fn results(output: &str) -> Results {
     let mut results = Results::default();
     for line in output.lines() {
-        match line.split(' ').collect::<Vec<_>>()[..] {
-            ["skipped", key] => results.skipped.push(key.into()),
-            ["ran", status, key] if status != "0" => results.errored.push(key.into()),
+        match &line.split(' ').collect::<Vec<_>>()[..] {
+            ["skipped", keys @ ..] => results.skipped.extend(keys.iter().map(|&key| key.into())),
+            ["ran", status, keys @ ..] if *status != "0" => results.errored.extend(keys.iter().map(|&key| key.into())),
             _ => {}
         }
     }

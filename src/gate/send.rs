@@ -131,7 +131,7 @@ impl Passage<'_> {
             query.bind(&attempt.id).bind(record.id).bind(Json(&attempt.place)).execute(&mut *db).await?;
         }
         register::enter(&mut db, record.id, plan, settings.review_after).await?;
-        let jobs: Vec<_> = plan.losses().iter().map(|loss| loss.job.clone()).collect();
+        let jobs: Vec<_> = plan.losses().iter().filter(|loss| !loss.is_process).map(|loss| loss.job.clone()).collect();
         Incident::involve(&mut db, incident.id, &nodes, &jobs).await?;
         let intents = plan.places().into_iter().map(|place| self.intent(&record, plan, place)).collect();
         timeline::add_all(&mut db, incident.id, intents).await?;

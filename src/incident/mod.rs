@@ -3,6 +3,7 @@
 //! Every transaction that touches an incident's rows first calls `lock`. That one rule orders the
 //! hash chain and rules out deadlocks between workers and people.
 
+pub mod drafts;
 mod edit;
 pub mod locks;
 mod search;
@@ -43,6 +44,10 @@ pub struct Incident {
     pub opened_by: String,
     pub opened_at: Time,
     pub resolved_at: Option<Time>,
+    /// The incident that called for this one.
+    pub follows: Option<i64>,
+    /// For the next meeting.
+    pub flagged: bool,
     pub version: i64,
     pub chain_length: i32,
     pub chain_head: String,
@@ -124,6 +129,10 @@ impl Incident {
     pub async fn has_cleared(&self, db: &mut PgConnection) -> sqlx::Result<bool> {
         let query = "SELECT coalesce(bool_and(cleared_at IS NOT NULL), false) FROM findings WHERE incident_id = $1";
         sqlx::query_scalar(query).bind(self.id).fetch_one(db).await
+    }
+
+    pub async fn followers(&self, db: &mut PgConnection) -> sqlx::Result<Vec<i64>> {
+        sqlx::query_scalar("SELECT id FROM incidents WHERE follows = $1 ORDER BY id").bind(self.id).fetch_all(db).await
     }
 
     pub fn status(&self) -> Status {

@@ -24,8 +24,9 @@ pub async fn search(db: &mut PgConnection, filter: &Filter) -> Result<(Vec<Incid
         "" | "all" => "true",
         "open" => "resolved_at IS NULL",
         "known" => "resolved_at IS NULL AND known_until >= (now() AT TIME ZONE 'UTC')::date",
+        "flagged" => "flagged",
         "resolved" => "resolved_at IS NOT NULL",
-        _ => return Err(Error::invalid("The status must be open, known, resolved or all.")),
+        _ => return Err(Error::invalid("The status must be open, known, flagged, resolved or all.")),
     });
     for (test, value) in [("lower(cluster) = lower(", &filter.cluster), ("kind = lower(", &filter.kind)] {
         if let Some(value) = crate::input::optional_line("filter", value)? {

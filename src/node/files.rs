@@ -1,8 +1,10 @@
 //! Files on a node, read with the rights of their owner.
 
+use std::collections::BTreeMap;
+
 use chrono::TimeDelta;
 
-use crate::cluster::{Block, Context, Problem, Read, shell, words};
+use crate::cluster::{Block, Context, Place, Problem, Read, shell, words};
 
 pub const LIBRARY: &str = include_str!("files.sh");
 const TAIL_BYTES: usize = 64 << 10;
@@ -19,9 +21,9 @@ pub enum Tail {
 }
 
 /// A file that is not there is a problem too: its file system may not be mounted.
-pub async fn tail(cx: Context<'_>, node: &str, user: &str, path: &str) -> Result<Tail, Problem> {
+pub async fn tail(cx: Context<'_>, place: &Place, user: &str, path: &str) -> Result<Tail, Problem> {
     let command = shell::line("tail_of", [user, path, &TAIL_BYTES.to_string()]);
-    let answer = cx.read(Read::on_node(node, command).using(LIBRARY)).await;
+    let answer = cx.read(Read::at(place.clone(), command).using(LIBRARY)).await;
     answer.whole()?;
     let said = answer.reply.last_words();
     let facts: Vec<_> = said.splitn(4, ' ').collect();
@@ -34,8 +36,20 @@ pub async fn tail(cx: Context<'_>, node: &str, user: &str, path: &str) -> Result
             false => Tail::NotAFile((*kind).into()),
         });
     }
-    let what = format!("{} on {node} could not be read as {user}: {said}.", words::shorten(path, 200));
+    let what = format!("{} on {} could not be read as {user}: {said}.", words::shorten(path, 200), answer.host);
     Err(Problem::new(what, "Check its name and rights, and whether its file system is mounted."))
+}
+
+/// The size and the time of each regular file that `user` owns below `folder`, by name.
+pub async fn listing(
+    cx: Context<'_>,
+    node: &str,
+    user: &str,
+    folder: &str,
+) -> Result<BTreeMap<String, String>, Problem> {
+    let text = cx.read(Read::on_node(node, shell::line("listing_of", [user, folder])).using(LIBRARY)).await.text()?;
+    let files = text.lines().filter_map(|line| line.split_once('\t'));
+    Ok(files.map(|(facts, name)| (name.into(), facts.into())).collect())
 }
 
 impl Tail {

@@ -32,3 +32,38 @@ tail_of() {
         [ ! -f "$1" ] || tail -c "$2" -- "$1" || exit
         echo "$(date +%s) $facts" >&2' sh "$2" "$3"
 }
+
+# listing_of USER FOLDER: the user's 2000 most recently written files, without HTCondor's own
+# ads, which change by themselves.
+listing_of() {
+    # shellcheck disable=SC2016 # The inner shell expands these.
+    unless_stuck "$2" as_user "$1" sh -c '
+        cd -- "$1" || exit
+        find . -xdev -maxdepth 6 -type f -user "$2" ! -name ".*.ad" -printf "%T@ %s\t%P\0" 2>/dev/null |
+            tr "\n\0" "?\n" | sort -rn | head -n 2000' sh "$2" "$1"
+}
+
+# file_systems: lists the mounts, then the figures of each one that answers within five seconds.
+file_systems() {
+    mounts=$(awk '$3 ~ /^(ext.|xfs|btrfs|zfs|tmpfs|overlay|nfs.?|lustre|gpfs|ceph|beegfs|cifs|fuse.*)$/ &&
+        $3 != "fusectl" && $2 !~ /^\/(proc|sys|dev|run)(\/|$)/ { print $2, $3 }' /proc/mounts | sort -u | head -n 100)
+    set --
+    while read -r mount type; do
+        printf 'mount %s %s\n' "$mount" "$type"
+        (
+            figures=$(unless_stuck "$mount" stat -f -c '%b %a %c %d' -- "$(printf %b "$mount")" 2>/dev/null)
+            case $? in
+            0) printf 'figures %s %s\n' "$mount" "$figures" ;;
+            75) ;;
+            *) printf 'refused %s\n' "$mount" ;;
+            esac
+        ) &
+        set -- "$@" $!
+    done <<MOUNTS
+$mounts
+MOUNTS
+    rounds=0
+    for reader; do
+        while kill -0 "$reader" 2>/dev/null && [ $((rounds += 1)) -le 50 ]; do sleep 0.1; done
+    done
+}

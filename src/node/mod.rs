@@ -1,12 +1,19 @@
 //! What can be read on any Linux node. Which job owns what comes in as data.
 
+mod file_systems;
 pub mod files;
+pub mod kill;
 pub mod processes;
 mod vitals;
 
 use crate::cluster::{Block, Operation, Outcome, hostlist};
 
-pub const OPERATIONS: &[Operation] = &[Operation::Probe(&vitals::Vitals)];
+pub const OPERATIONS: &[Operation] = &[
+    Operation::Probe(&vitals::Vitals),
+    Operation::Probe(&file_systems::FileSystems),
+    Operation::Probe(&kill::Details),
+    Operation::Probe(&kill::Survivors),
+];
 
 /// One cause on many nodes looks the same on each, and a storm must not become a storm of SSH.
 const SAMPLE: usize = 20;

@@ -23,6 +23,7 @@ use crate::{
 const MAX_LISTED: usize = 40;
 
 pub struct Report {
+    pub to: Vec<lettre::message::Mailbox>,
     pub subject: String,
     pub text: String,
 }
@@ -38,13 +39,13 @@ impl Report {
         text.section("What happened", [incident.diagnosis.as_ref().unwrap_or(&incident.title)]);
         text.list("What the checks showed", &observations(db, incident).await?, MAX_LISTED);
         text.section("Cause", [cause(incident)]);
-        text.list("Jobs that were ended", &losses(&ChangeRecord::of_incident(db, incident.id).await?), MAX_LISTED);
+        text.list("What was ended", &losses(&ChangeRecord::of_incident(db, incident.id).await?), MAX_LISTED);
         text.list("Evidence that was waived", &events(&entries, &[Kind::Waiver], settings), usize::MAX);
         let done = [Kind::Confirmation, Kind::Takeover, Kind::Change, Kind::Purge];
         text.list("What was done", &events(&entries, &done, settings), MAX_LISTED);
         let left = register::left_by(db, incident.id).await?;
         let left = left.iter().map(|entry| {
-            format!("{} of {}, to be reviewed by {}", entry.kind, entry.node, settings.time(Some(entry.review_at)))
+            format!("{} of {}, to be reviewed by {}", entry.kind, entry.subject, settings.time(Some(entry.review_at)))
         });
         text.list("Still in force", &left.collect::<Vec<_>>(), MAX_LISTED);
         text.section("Outcome", &incident.resolution);
@@ -56,7 +57,11 @@ impl Report {
             incident.chain_length
         );
         text.section("The record", [&record, &incident.chain_head]);
-        Ok(Self { subject: words::shorten(&subject, 200), text: text.finish() })
+        Ok(Self {
+            to: Vec::from_iter(site.mail_to.clone()),
+            subject: words::shorten(&subject, 200),
+            text: text.finish(),
+        })
     }
 }
 
@@ -117,10 +122,17 @@ fn losses(changes: &[ChangeRecord]) -> Vec<String> {
         let sent = change.plan.targets.iter().filter(|target| !change.skipped.contains(&target.key));
         for (target, loss) in sent.flat_map(|target| target.loss.iter().map(move |loss| (target, loss))) {
             let fate = match reached(&target.key) {
+                true if loss.is_process => "killed".into(),
                 true => format!("{:.1} core-hours lost", loss.core_hours(at)),
                 false => "its end was not seen".into(),
             };
-            lines.push(format!("Job {} ({}) of {}: {fate}", loss.job, words::shorten(&loss.name, 60), loss.owner));
+            lines.push(format!(
+                "{} {} ({}) of {}: {fate}",
+                loss.noun(),
+                loss.job,
+                words::shorten(&loss.name, 60),
+                loss.owner
+            ));
         }
     }
     lines

@@ -59,3 +59,19 @@ impl Text {
         self.0.push('\n');
     }
 }
+
+/// Wraps each line of a letter, keeping its indent and single blank lines.
+pub fn wrapped(letter: &str) -> String {
+    let mut text = Text(String::new());
+    for line in letter.trim().lines() {
+        let indent = &line[..line.len() - line.trim_start_matches(' ').len()];
+        if !line.trim().is_empty() || !text.0.ends_with("\n\n") {
+            text.wrap(
+                line,
+                indent,
+                &format!("{indent}{}", if line.trim_start().starts_with("- ") { "  " } else { "" }),
+            );
+        }
+    }
+    text.finish()
+}

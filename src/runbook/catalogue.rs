@@ -69,8 +69,10 @@ impl Catalogue {
         })
     }
 
+    /// The scheduler's own runbook comes before one that suits all.
     pub fn for_kind(&self, scheduler: &str, kind: &str) -> Option<Book> {
-        let runbook = self.runbooks(scheduler).find(|runbook| runbook.kinds.iter().any(|own| own == kind))?;
+        let suited = self.runbooks(scheduler).filter(|runbook| runbook.kinds.iter().any(|own| own == kind));
+        let runbook = suited.max_by_key(|runbook| runbook.scheduler.is_some())?;
         self.book(scheduler, &runbook.id).ok()
     }
 }
@@ -98,7 +100,12 @@ impl Book {
             Action::Act(name) => change(scheduler, name).map_or(Effect::Destroy, |change| change.effect()),
             Action::Undo(_) => Effect::Change,
             Action::Run(id) => self.child(id).effect(scheduler),
-            Action::Probe(_) | Action::Ask(_) | Action::Wait(_) | Action::End(_) => Effect::Read,
+            Action::Probe(_)
+            | Action::Ask(_)
+            | Action::Wait(_)
+            | Action::Draft(_)
+            | Action::FollowUp(_)
+            | Action::End(_) => Effect::Read,
         }
     }
 

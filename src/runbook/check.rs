@@ -6,7 +6,7 @@ use super::{Action, Runbook, Step, catalogue, expression};
 use crate::cluster::{Operation, Scheduler, words};
 
 const FORMAT: u32 = 1;
-const RESERVED: [&str; 3] = ["params", "result", "item"];
+const RESERVED: [&str; 4] = ["params", "result", "item", "incident"];
 
 /// `others` are the runbooks that this scheduler has.
 pub fn check(book: &Runbook, scheduler: &dyn Scheduler, others: &BTreeMap<String, Runbook>) -> Result<(), String> {
@@ -56,7 +56,7 @@ impl StepInBook<'_> {
             return Err(format!("an id is a unique word in lower case, and none of {}", RESERVED.join(", ")));
         }
         if step.actions().count() != 1 {
-            return Err("it needs exactly one of probe, ask, wait, act, undo, run and end".into());
+            return Err("it needs exactly one of probe, ask, wait, act, undo, run, draft, follow_up and end".into());
         }
         if (step.each.is_some() && step.run.is_none()) || (step.at_once.is_some() && step.each.is_none()) {
             return Err("`each` goes with `run`, and `at_once` with `each`".into());
@@ -90,6 +90,11 @@ impl StepInBook<'_> {
                 ask.choose.iter().flat_map(|choice| &choice.when).try_for_each(|when| self.expression(when, None))?;
                 Ok(Vec::new())
             }
+            Action::Draft(draft) => {
+                draft.to.iter().try_for_each(|to| self.expression(to, None))?;
+                self.template(&draft.subject).and(self.template(&draft.body))
+            }
+            Action::FollowUp(title) => self.template(title),
             Action::End(_) => Ok(Vec::new()),
         }
     }
@@ -113,9 +118,17 @@ impl StepInBook<'_> {
         found.ok_or_else(|| unknown("earlier step", id, self.earlier.iter().map(|step| step.id.as_str())))
     }
 
+    fn template(&self, template: &str) -> Result<Vec<&str>, String> {
+        self.names(expression::names_in_template(template)?, Some("incident")).map(|()| Vec::new())
+    }
+
     fn expression(&self, expression: &str, extra: Option<&str>) -> Result<(), String> {
+        self.names(expression::names(expression).map_err(|why| format!("`{expression}`: {why}"))?, extra)
+    }
+
+    fn names(&self, names: Vec<String>, extra: Option<&str>) -> Result<(), String> {
         let params = || self.book.params.iter().map(|param| param.name.as_str());
-        for name in expression::names(expression).map_err(|why| format!("`{expression}`: {why}"))? {
+        for name in names {
             match name.split('.').collect::<Vec<_>>()[..] {
                 ["params", name, ..] if !params().any(|known| known == name) => {
                     return Err(unknown("parameter", name, params()));

@@ -25,6 +25,23 @@ pub(super) fn names(expression: &str) -> Result<Vec<String>, String> {
     Ok(compiled.undeclared_variables(true).into_iter().collect())
 }
 
+pub(super) fn names_in_template(template: &str) -> Result<Vec<String>, String> {
+    let environment = environment();
+    let compiled = environment.template_from_str(template).map_err(|error| error.to_string())?;
+    Ok(compiled.undeclared_variables(true).into_iter().collect())
+}
+
+/// For mail and titles. A template cannot see a shell's quoting, so none is ever made into a command.
+pub fn render(template: &str, scope: &Scope) -> Result<String, Problem> {
+    let text = environment().render_str(template, minijinja::Value::from(Serde(scope)));
+    text.map_err(|error| {
+        Problem::new(
+            format!("The runbook's text could not be filled in: {error}."),
+            "Skip this step, and write it yourself.",
+        )
+    })
+}
+
 fn evaluate(expression: &str, scope: &Scope) -> Result<minijinja::Value, Problem> {
     let environment = environment();
     let value = environment.compile_expression(expression).and_then(|e| e.eval(minijinja::Value::from(Serde(scope))));

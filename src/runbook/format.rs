@@ -45,6 +45,9 @@ pub struct Step {
     pub run: Option<String>,
     pub each: Option<String>,
     pub at_once: Option<String>,
+    pub draft: Option<Draft>,
+    /// A template for the new incident's title.
+    pub follow_up: Option<String>,
     pub end: Option<Ending>,
 }
 
@@ -56,6 +59,8 @@ pub enum Action<'a> {
     Act(&'a str),
     Undo(&'a str),
     Run(&'a str),
+    Draft(&'a Draft),
+    FollowUp(&'a str),
     End(Ending),
 }
 
@@ -68,6 +73,8 @@ impl Step {
             self.act.as_deref().map(Action::Act),
             self.undo.as_deref().map(Action::Undo),
             self.run.as_deref().map(Action::Run),
+            self.draft.as_ref().map(Action::Draft),
+            self.follow_up.as_deref().map(Action::FollowUp),
             self.end.map(Action::End),
         ];
         actions.into_iter().flatten()
@@ -99,6 +106,8 @@ pub struct Ask {
     pub choose: Vec<Choice>,
     /// An earlier step, from whose table the operator picks rows.
     pub select: Option<String>,
+    /// Whether the marked rows start out selected.
+    pub preselect: bool,
     /// The label of a text field.
     pub note: Option<String>,
     /// Whether the operator records the incident's cause here.
@@ -124,4 +133,17 @@ pub struct Wait {
     pub until: String,
     #[serde(with = "humantime_serde")]
     pub deadline: Duration,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Draft {
+    /// An expression for the account names to write to. Without it, the mail is for the site's list.
+    #[serde(default)]
+    pub to: Option<String>,
+    pub subject: String,
+    pub body: String,
+    /// Flags the incident for the next meeting.
+    #[serde(default)]
+    pub flag: bool,
 }

@@ -7,5 +7,5 @@ mod format;
 mod params;
 
 pub use catalogue::{Book, Catalogue, change, probe};
-pub use format::{Action, Ask, Choice, Ending, OnFail, Runbook, Step, Wait};
+pub use format::{Action, Ask, Choice, Draft, Ending, OnFail, Runbook, Step, Wait};
 pub use params::{Param, ParamKind, job_ids};

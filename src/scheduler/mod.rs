@@ -1,12 +1,28 @@
 //! One folder for each scheduler, and `common` for the operations that all of them share.
 
 pub mod common;
+mod gridengine;
+mod htcondor;
 mod slurm;
 
-use crate::cluster::Scheduler;
+use crate::cluster::{Job, JobId, Problem, Scheduler};
 
-pub const ALL: &[&dyn Scheduler] = &[&slurm::Slurm];
+pub const ALL: &[&dyn Scheduler] = &[&slurm::Slurm, &htcondor::HtCondor, &gridengine::GridEngine];
 
 pub fn names() -> Vec<&'static str> {
     ALL.iter().map(|scheduler| scheduler.name()).collect()
+}
+
+/// Keeps exactly the named jobs. An array's number stands for all of its tasks, which is neither
+/// one job nor no job, so it is refused.
+fn keep_named(jobs: &mut Vec<Job>, ids: &[JobId]) -> Result<(), Problem> {
+    let ids: std::collections::HashSet<_> = ids.iter().map(JobId::as_str).collect();
+    for job in jobs.extract_if(.., |job| !ids.contains(job.id.as_str())) {
+        let mut aliases = job.id.as_str().split(['_', '+', '.']).take(1).chain(job.local_id.as_deref());
+        if let Some(alias) = aliases.find(|alias| ids.contains(alias)) {
+            let what = format!("{alias} belongs to an array or a heterogeneous job.");
+            return Err(Problem::new(what, format!("Name each part as the queue lists it, such as {}.", job.id)));
+        }
+    }
+    Ok(())
 }

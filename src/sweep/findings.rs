@@ -27,10 +27,11 @@ struct Known {
 impl Sweep<'_> {
     pub(super) async fn reconcile(&self, db: &mut PgConnection, survey: &Survey) -> Result<()> {
         let known: Vec<Known> = sqlx::query_as(
-            "SELECT findings.*, signature, subject = ANY(nodes) AS about_node FROM findings JOIN incidents ON id = incident_id
+            "SELECT findings.*, signature, subject = ANY(nodes) AND subject <> $2 AS about_node FROM findings JOIN incidents ON id = incident_id
              WHERE cluster = $1 AND resolved_at IS NULL ORDER BY cleared_at NULLS FIRST, id",
         )
         .bind(&self.cluster.name)
+        .bind(self.cluster.head.as_str())
         .fetch_all(&mut *db)
         .await?;
         let mut unplaced: HashMap<_, _> = survey.findings.iter().map(|finding| (finding.key(), finding)).collect();
@@ -49,7 +50,7 @@ impl Sweep<'_> {
                         seen.entry(row.incident_id).or_default().push(finding);
                     }
                 }
-                None if active && (!row.about_node || read.contains(&row.subject)) => {
+                None if active && (read.contains(&row.subject) || !(survey.partial || row.about_node)) => {
                     cleared.entry(row.incident_id).or_default().push(row)
                 }
                 _ => {}
@@ -117,13 +118,15 @@ impl Sweep<'_> {
         let (outdated, at_work) = (HashSet::<_>::from_iter(outdated), HashMap::<_, _>::from_iter(at_work));
         let drains =
             register::in_force(db, &self.cluster.name).await?.into_iter().filter(|entry| entry.kind == register::DRAIN);
-        let drains: HashMap<_, _> = drains.map(|entry| (entry.node, entry.why)).collect();
+        let drains: HashMap<_, _> = drains.map(|entry| (entry.node, entry.incident_id)).collect();
 
         let (mut rest, mut ours) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
         for finding in findings.into_iter().filter(|finding| !outdated.contains(finding.subject())) {
             let node = finding.node.as_deref().unwrap_or_default();
-            let our_drain =
-                drains.get(node).is_some_and(|why| finding.symptom.contains(&words::shorten(why, 60).replace('…', "")));
+            // A scheduler that keeps no reasons gives an empty signature.
+            let is_ours =
+                |id| finding.signature.is_empty() || finding.symptom.contains(&format!("nodetriage incident {id}:"));
+            let our_drain = drains.get(node).is_some_and(is_ours);
             match at_work.get(node) {
                 _ if our_drain && finding.kind == kind::DRAINED => {}
                 Some(&incident) => ours.entry(incident).or_default().push(finding),

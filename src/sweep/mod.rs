@@ -105,7 +105,7 @@ impl Sweep<'_> {
         match &survey {
             Ok(survey) => {
                 inventory::replace(&mut db, &self.cluster.name, survey).await?;
-                self.close_undone_drains(&mut db, survey).await?;
+                self.close_undone(&mut db, survey).await?;
                 self.reconcile(&mut db, survey).await?;
             }
             Err(problem) => self.report_failure(&mut db, problem, attempts).await?,
@@ -134,9 +134,15 @@ impl Sweep<'_> {
         Ok(())
     }
 
-    async fn close_undone_drains(&self, db: &mut PgConnection, survey: &Survey) -> sqlx::Result<()> {
+    async fn close_undone(&self, db: &mut PgConnection, survey: &Survey) -> sqlx::Result<()> {
         let open = survey.nodes.iter().filter(|node| !node.closed && node.state.in_service());
         let open: Vec<_> = open.map(|node| node.name.as_str()).collect();
-        register::close_undone(db, &self.cluster.name, register::DRAIN, &open, self.began).await
+        register::close_undone(db, &self.cluster.name, register::DRAIN, &open, self.began).await?;
+        let entries = register::in_force(db, &self.cluster.name).await?;
+        let is_suspended =
+            |id: &&str| survey.jobs.iter().any(|job| job.id.as_str() == *id && job.state == JobState::Suspended);
+        let suspensions = entries.iter().filter(|entry| entry.kind == register::SUSPENSION && !survey.partial);
+        let over: Vec<_> = suspensions.map(|entry| entry.subject.as_str()).filter(|id| !is_suspended(id)).collect();
+        register::close_undone(db, &self.cluster.name, register::SUSPENSION, &over, self.began).await
     }
 }

@@ -65,7 +65,8 @@ async fn cluster_view(db: &mut PgConnection, cluster: &Cluster) -> sqlx::Result<
     let counts =
         NodeState::VARIANTS.iter().map(|&state| (state, nodes.iter().filter(|node| node.state == state).count()));
     let few = nodes.len() <= NAMED_NODES;
-    let named = nodes.iter().filter(|node| few || !(node.state.in_service() || node.state == NodeState::Off));
+    let named =
+        nodes.iter().filter(|node| few || !matches!(node.state, NodeState::Idle | NodeState::Busy | NodeState::Off));
     Ok(ClusterView {
         name: cluster.name.clone(),
         scheduler: cluster.scheduler.title(),

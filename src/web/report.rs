@@ -7,7 +7,11 @@ use axum::{
 };
 
 use super::{App, error::Result, page::Page};
-use crate::{incident::Incident, report::Report};
+use crate::{
+    error::Error,
+    incident::{Incident, drafts},
+    report::Report,
+};
 
 #[derive(Template, WebTemplate)]
 #[template(path = "report.html")]
@@ -33,6 +37,16 @@ pub async fn text(State(app): State<App>, Path(id): Path<i64>) -> Result<impl In
 
 pub async fn eml(State(app): State<App>, Path(id): Path<i64>) -> Result<impl IntoResponse> {
     Ok(download("message/rfc822", format!("incident-{id}.eml"), report(&app, id).await?.eml(&app.site)))
+}
+
+pub async fn draft(State(app): State<App>, Path((id, draft)): Path<(i64, i64)>) -> Result<impl IntoResponse> {
+    let all = drafts::of(&mut *app.db().await?, id).await?;
+    let draft = all.iter().find(|own| own.id == draft).ok_or(Error::NotFound("draft"))?;
+    Ok(download(
+        "message/rfc822",
+        format!("draft-{}.eml", draft.id),
+        Report::from_draft(draft, &app.site).eml(&app.site),
+    ))
 }
 
 pub fn download(kind: &str, name: String, bytes: Vec<u8>) -> impl IntoResponse + use<> {

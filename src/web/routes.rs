@@ -71,6 +71,8 @@ pub fn routes() -> Vec<Route> {
         get(VIEWER, "/incidents/{id}/report", report::preview),
         get(VIEWER, "/incidents/{id}/report.txt", report::text),
         get(VIEWER, "/incidents/{id}/report.eml", report::eml),
+        get(VIEWER, "/incidents/{id}/drafts/{draft}", report::draft),
+        get(VIEWER, "/api/v1/incidents/{id}/drafts/{draft}", report::draft),
         get(VIEWER, "/api/v1/runbooks", api::read::runbooks),
         get(VIEWER, "/api/v1/incidents", api::read::incidents),
         get(VIEWER, "/api/v1/incidents/{id}", api::read::incident),

@@ -4,6 +4,8 @@ mod accounts;
 mod browser;
 mod command_line;
 mod faults;
+mod gridengine;
+mod htcondor;
 mod incidents;
 mod lab;
 mod layers;

@@ -28,7 +28,7 @@ impl Change for Drain {
 
     async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
         let reason = words::shorten(args.text("reason")?, 300);
-        let why = format!("{}{reason}", our_prefix(cx));
+        let why = format!("{}: {reason}", cx.signature());
         let mut plan = Plan { reason: Some(reason), ..Plan::default() };
         for node in cx.scheduler.nodes(cx, &args.nodes()?).await? {
             if node.closed || node.state == NodeState::Down {
@@ -52,7 +52,7 @@ impl Change for Drain {
                 warnings: Vec::from_iter(
                     replaced.then(|| format!("This replaces the reason on {}{}.", node.name, whose(&node))),
                 ),
-                ..Target::new(&node.name, &node.name, cx.scheduler.drain(&node, &why))
+                ..Target::new(&node.name, &node.name, cx.scheduler.drain(&node, &why)?)
             });
         }
         plan.title = format!("Drain {}", hostlist::fold(plan.nodes()));
@@ -87,7 +87,9 @@ impl Change for Resume {
                 plan.left_out.push(format!("{} is already in service.", node.name));
                 continue;
             }
-            let warning = if !node.reason_text().starts_with(&our_prefix(cx)) {
+            let warning = if node.reason.is_none() {
+                Some(format!("{} does not record who took {} out of service.", cx.scheduler.title(), node.name))
+            } else if !node.reason_text().starts_with(&format!("{}: ", cx.signature())) {
                 Some(format!("This incident did not take {} out of service{}.", node.name, whose(&node)))
             } else {
                 let more = matches!(node.state, NodeState::Down | NodeState::NotResponding);
@@ -119,11 +121,6 @@ impl Change for Resume {
 
 fn is_open(node: &Node) -> bool {
     !node.closed && (node.state.in_service() || node.state == NodeState::Off)
-}
-
-/// Tells anyone who reads the scheduler's output where to look.
-fn our_prefix(cx: Context<'_>) -> String {
-    format!("nodetriage incident {}: ", cx.incident.unwrap_or_default())
 }
 
 fn whose(node: &Node) -> String {

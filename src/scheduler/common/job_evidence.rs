@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 
 use crate::{
-    cluster::{Args, Block, Context, Job, JobFilter, Need, Outcome, Probe, Problem, in_parallel, words},
+    cluster::{Args, Block, Context, Job, JobFilter, JobState, Need, Outcome, Probe, Problem, in_parallel, words},
     node::{files, processes},
 };
 
@@ -21,15 +21,15 @@ pub fn needs(job: &Job) -> Vec<Need> {
         subject: job.identity(),
         label: (*label).into(),
     };
-    all.iter().take(if job.state.has_processes() { 3 } else { 1 }).map(need).collect()
+    all.iter().take(if job.is_on_a_node() { 3 } else { 1 }).map(need).collect()
 }
 
 async fn named_jobs(cx: Context<'_>, args: &Args) -> Result<Vec<Job>, Problem> {
     cx.scheduler.jobs(cx, JobFilter::Ids(&args.jobs()?)).await
 }
 
-async fn running_jobs(cx: Context<'_>, args: &Args) -> Result<Vec<Job>, Problem> {
-    Ok(named_jobs(cx, args).await?.into_iter().filter(|job| job.state.has_processes()).collect())
+pub async fn running_jobs(cx: Context<'_>, args: &Args) -> Result<Vec<Job>, Problem> {
+    Ok(named_jobs(cx, args).await?.into_iter().filter(Job::is_on_a_node).collect())
 }
 
 pub struct Record;
@@ -52,7 +52,11 @@ impl Probe for Record {
         let records = cx.scheduler.job_records(cx, &jobs).await?;
         let mut outcome = Outcome::found(format!("Stored the record of {}.", words::count(records.len(), "job")))
             .with("queued", true)
-            .with("running", jobs.iter().any(|job| job.state.has_processes()))
+            .with(
+                "ending",
+                jobs.iter().filter(|job| job.state == JobState::Ending).map(|job| &job.id).collect::<Vec<_>>(),
+            )
+            .with("running", jobs.iter().any(Job::is_on_a_node))
             .show(super::jobs::table(cx, &jobs));
         let stored: std::collections::HashSet<_> = records.iter().map(|record| &record.id).collect();
         outcome.covers = jobs.iter().filter(|job| stored.contains(&job.id)).map(Job::identity).collect();
@@ -126,25 +130,28 @@ impl Probe for Output {
         if jobs.is_empty() {
             return Ok(Outcome::none("No such job is running."));
         }
-        let records = cx.scheduler.job_records(cx, &jobs).await?;
         let (mut outcome, mut outputs) = (Outcome::found(""), Vec::new());
-        for record in &records {
-            let Some(job) = jobs.iter().find(|job| job.id == record.id) else { continue };
-            let Some(node) = record.first_node.as_ref().or(job.nodes.first()) else { continue };
-            if record.outputs.is_empty() {
-                outcome
-                    .blocks
-                    .push(Block::Warning(format!("Job {} writes to no file that the scheduler knows.", job.id)));
+        for (job, files) in jobs.iter().zip(cx.scheduler.job_files(cx, &jobs).await) {
+            match files {
+                Ok(files) => {
+                    if files.outputs.is_empty() {
+                        outcome.blocks.push(Block::Warning(format!(
+                            "Job {} writes to no file that the scheduler knows.",
+                            job.id
+                        )));
+                    }
+                    outcome.covers.push(job.identity());
+                    outputs.extend(files.outputs.into_iter().map(|(label, place, path)| (job, place, label, path)));
+                }
+                Err(problem) => outcome.miss(job.identity(), problem),
             }
-            outcome.covers.push(job.identity());
-            outputs.extend(record.outputs.iter().map(|(label, path)| (job, node, label, path)));
         }
         let tails =
-            in_parallel(outputs.iter().map(|(job, node, _, path)| files::tail(cx, node, &job.owner, path))).await;
+            in_parallel(outputs.iter().map(|(job, place, _, path)| files::tail(cx, place, &job.owner, path))).await;
         let stored = tails.iter().filter(|tail| matches!(tail, Ok(files::Tail::Read { .. }))).count();
         for ((job, _, label, path), tail) in outputs.into_iter().zip(tails) {
             match tail {
-                Ok(tail) => outcome.blocks.push(tail.block(&format!("Job {} {label}", job.id), path)),
+                Ok(tail) => outcome.blocks.push(tail.block(&format!("Job {} {label}", job.id), &path)),
                 Err(problem) => outcome.miss(job.identity(), problem),
             }
         }

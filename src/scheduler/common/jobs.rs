@@ -17,17 +17,20 @@ impl Probe for JobsOn {
 
     async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
         let nodes = args.nodes()?;
-        let jobs = cx.scheduler.jobs(cx, JobFilter::OnNodes(&nodes)).await?;
+        let mut jobs = cx.scheduler.jobs(cx, JobFilter::OnNodes(&nodes)).await?;
+        jobs.sort_by_key(|job| job.started);
         let names = hostlist::fold(&nodes);
         let outcome = if jobs.is_empty() {
             Outcome::none(format!("No job runs on {names}."))
         } else {
             let ends: Option<Vec<_>> = jobs.iter().map(|job| job.ends_by).collect();
-            let end = match ends.and_then(|ends| ends.into_iter().max()) {
-                Some(last) => format!("the last time limit runs out at {}", cx.settings.time(Some(last))),
-                None => "not all have a time limit".into(),
-            };
-            Outcome::found(format!("{} on {names}; {end}.", words::count(jobs.len(), "job"))).show(table(cx, &jobs))
+            let mut parts = vec![format!("{} on {names}", words::count(jobs.len(), "job"))];
+            let limit = cx.settings.checks.long_job;
+            let long = jobs.iter().filter(|job| job.has_run_for(limit)).count();
+            parts.extend((long > 0).then(|| format!("{long} running for over {}", humantime::format_duration(limit))));
+            let last = ends.and_then(|ends| ends.into_iter().max());
+            parts.extend(last.map(|last| format!("the last time limit runs out at {}", cx.settings.time(Some(last)))));
+            Outcome::found(format!("{}.", parts.join("; "))).show(table(cx, &jobs))
         };
         Ok(outcome.with("empty", jobs.is_empty()).with("ids", jobs.iter().map(|job| &job.id).collect::<Vec<_>>()))
     }
@@ -45,7 +48,7 @@ pub fn table(cx: Context<'_>, jobs: &[Job]) -> Block {
             words::since(job.started),
             cx.settings.time(job.ends_by),
         ];
-        Row::new(cells).keyed(&job.id)
+        Row::new(cells).keyed(&job.id).marked(job.has_run_for(cx.settings.checks.long_job))
     });
     Block::Table(Table::new("", &["Job", "Owner", "Name", "State", "Nodes", "Cores", "Running for", "Ends by"], rows))
 }

@@ -1,11 +1,14 @@
 //! Operations written once, on top of what each scheduler supplies.
 
+mod change_jobs;
 mod drain;
-mod end_jobs;
 mod job_evidence;
 mod jobs;
+mod leftovers;
 mod nodes;
+mod progress;
 
+pub use job_evidence::needs as job_needs;
 pub use nodes::Mended;
 
 use crate::cluster::Operation::{self, Change, Probe};
@@ -19,5 +22,9 @@ pub const OPERATIONS: &[Operation] = &[
     Probe(&job_evidence::Output),
     Change(&drain::Drain),
     Change(&drain::Resume),
-    Change(&end_jobs::EndJobs),
+    Probe(&progress::Progress),
+    Probe(&leftovers::Classify),
+    Change(&change_jobs::END),
+    Change(&change_jobs::ADJUST),
+    Change(&leftovers::Kill),
 ];

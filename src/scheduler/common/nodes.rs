@@ -3,8 +3,8 @@
 use async_trait::async_trait;
 
 use crate::cluster::{
-    Args, Block, Context, Diagnosis, JobFilter, JobState, Node, NodeState, Outcome, Probe, Problem, Row, Table,
-    hostlist, words,
+    Args, Block, Context, Diagnosis, Finding, JobState, Node, NodeState, Outcome, Probe, Problem, Row, Table, hostlist,
+    words,
 };
 
 pub struct Nodes;
@@ -21,7 +21,8 @@ impl Probe for Nodes {
 
     async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
         let nodes = cx.scheduler.nodes(cx, &args.nodes()?).await?;
-        let sick: Vec<_> = nodes.iter().filter_map(|node| Some((node, cx.scheduler.finding(node)?))).collect();
+        let sick: Vec<_> =
+            nodes.iter().filter_map(|node| Some((node, cx.scheduler.finding(node, &cx.settings.checks)?))).collect();
         let mut outcome = match sick.first() {
             None => Outcome::none(format!("{} reports nothing wrong: {}.", cx.scheduler.title(), states(&nodes))),
             Some((first, finding)) => {
@@ -65,13 +66,14 @@ fn table(cx: Context<'_>, nodes: &[Node]) -> Block {
             node.name.clone(),
             node.flags.clone(),
             format!("{} of {}", node.cores_used, node.cores),
+            node.load.map_or("–".into(), |load| format!("{load:.2}")),
             words::shorten(&reason.text, 500),
             reason.by.unwrap_or("–".into()),
             cx.settings.time(reason.at),
         ];
         Row::new(cells).keyed(&node.name)
     });
-    Block::Table(Table::new("", &["Node", "State", "Cores in use", "Reason", "Set by", "Set at"], rows))
+    Block::Table(Table::new("", &["Node", "State", "Cores in use", "Load", "Reason", "Set by", "Set at"], rows))
 }
 
 /// Tells whether an incident's nodes and jobs are well again. Both lists are optional.
@@ -88,25 +90,37 @@ impl Probe for Mended {
     }
 
     async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
-        cx.scheduler.version(cx).await?;
-        let (mut seen, mut wrong) = (vec![format!("{} answers", cx.scheduler.title())], Vec::new());
-        if args.list("nodes").is_ok() {
-            let nodes = cx.scheduler.nodes(cx, &args.nodes()?).await?;
-            seen.push(states(&nodes));
-            for node in &nodes {
-                match cx.scheduler.finding(node) {
-                    Some(finding) => wrong.push(format!("{} {}", node.name, finding.symptom)),
-                    None if !node.state.in_service() => wrong.push(format!("{} is {}", node.name, node.flags)),
-                    None => {}
-                }
+        let survey = cx.scheduler.survey(cx).await?;
+        let (names, ids) = (args.list("nodes").unwrap_or_default(), args.list("jobs").unwrap_or_default());
+        let whole_cluster = names.is_empty() && ids.is_empty();
+        if survey.partial && !whole_cluster {
+            return Err(Problem::new(
+                "Part of the cluster could not be read.",
+                "Mend that first; the overview names it.",
+            ));
+        }
+        let concerns = |finding: &&Finding| match (&finding.job, &finding.node) {
+            (Some(job), _) => ids.contains(job),
+            (None, Some(node)) => names.contains(node),
+            (None, None) => whole_cluster,
+        };
+        let mut wrong: Vec<_> =
+            survey.findings.iter().filter(concerns).map(|finding| Finding::describe(&[finding])).collect();
+        let nodes: Vec<_> = survey.nodes.into_iter().filter(|node| names.contains(&node.name)).collect();
+        for name in names.iter().filter(|name| *name != cx.head) {
+            match nodes.iter().find(|node| node.name == *name) {
+                None => wrong.push(format!("{name} is not listed")),
+                Some(node) if !node.state.in_service() => wrong.push(format!("{name} is {}", node.flags)),
+                Some(_) => {}
             }
         }
-        if args.list("jobs").is_ok() {
-            let jobs = cx.scheduler.jobs(cx, JobFilter::Ids(&args.jobs()?)).await?;
-            seen.push(format!("{} in the queue, none held or stuck", words::count(jobs.len(), "job")));
-            let stuck = jobs.iter().filter(|job| matches!(job.state, JobState::Held | JobState::Ending));
-            wrong.extend(stuck.map(|job| format!("job {} is {}", job.id, job.flags)));
-        }
+        let stuck = survey.jobs.iter().filter(|job| matches!(job.state, JobState::Held | JobState::Ending));
+        wrong.extend(
+            stuck.filter(|job| ids.contains(&job.id.to_string())).map(|job| format!("job {} is {}", job.id, job.flags)),
+        );
+        let mut seen = vec![format!("{} answers", cx.scheduler.title())];
+        seen.extend((!nodes.is_empty()).then(|| states(&nodes)));
+        seen.extend((!ids.is_empty()).then(|| "no job is held or stuck".into()));
         let outcome = match wrong.is_empty() {
             true => Outcome::none(format!("{}.", seen.join("; "))),
             false => Outcome::found(format!("{}.", words::shorten(&wrong.join("; "), 500))),

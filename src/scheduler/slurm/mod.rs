@@ -11,8 +11,8 @@ mod settings;
 use async_trait::async_trait;
 
 use crate::cluster::{
-    Commands, Context, Ending, Finding, Job, JobFilter, JobId, JobRecord, Node, Operation, Place, Problem, Process,
-    Read, Scheduler, Snapshot, Survey, shell,
+    Checks, Commands, Context, Finding, Job, JobAction, JobFiles, JobFilter, JobId, JobRecord, Node, Operation,
+    Problem, Process, Read, Scheduler, Snapshot, Survey, shell,
 };
 
 const LIBRARY: &str = include_str!("slurm.sh");
@@ -47,14 +47,19 @@ impl Scheduler for Slurm {
     async fn survey(&self, cx: Context<'_>) -> Result<Survey, Problem> {
         let (nodes, jobs) = tokio::join!(nodes::all(cx), queue::jobs(cx, None));
         let nodes = nodes?;
-        Ok(Survey { findings: nodes.iter().filter_map(findings::of_node).collect(), nodes, jobs: jobs? })
+        Ok(Survey {
+            findings: nodes.iter().filter_map(findings::of_node).collect(),
+            nodes,
+            jobs: jobs?,
+            partial: false,
+        })
     }
 
     async fn nodes(&self, cx: Context<'_>, names: &[String]) -> Result<Vec<Node>, Problem> {
         nodes::named(cx, names).await
     }
 
-    fn finding(&self, node: &Node) -> Option<Finding> {
+    fn finding(&self, node: &Node, _: &Checks) -> Option<Finding> {
         findings::of_node(node)
     }
 
@@ -64,6 +69,10 @@ impl Scheduler for Slurm {
 
     async fn job_records(&self, cx: Context<'_>, jobs: &[Job]) -> Result<Vec<JobRecord>, Problem> {
         queue::records(cx, jobs).await
+    }
+
+    async fn job_files(&self, cx: Context<'_>, jobs: &[Job]) -> Vec<Result<JobFiles, Problem>> {
+        queue::files(cx, jobs).await
     }
 
     /// Not `scontrol listpids`: it sees nothing of a job whose kill has failed.
@@ -84,11 +93,11 @@ impl Scheduler for Slurm {
         node.no_commands.clone().filter(|_| pids.is_empty()).map_or(Ok(pids), Err)
     }
 
-    fn drain(&self, node: &Node, reason: &str) -> Commands {
+    fn drain(&self, node: &Node, reason: &str) -> Result<Commands, Problem> {
         let guard =
             if node.state.in_service() { shell::line("still_in_service", [&node.name]) } else { same_node(node) };
         let values = [format!("NodeName={}", node.name), "State=DRAIN".into(), format!("Reason={reason}")];
-        Commands { place: Place::Head, guard, command: shell::line("scontrol update", values) }
+        Ok(Commands::on_head(guard, shell::line("scontrol update", values)))
     }
 
     /// Never DOWN first, as many guides advise: that kills the node's jobs. One node at a time,
@@ -107,21 +116,26 @@ impl Scheduler for Slurm {
         // RESUME would also cancel a reboot that someone has asked for.
         let state = if has("REBOOT_REQUESTED") && !has("DOWN") { "State=UNDRAIN" } else { "State=RESUME" };
         let command = shell::line("scontrol update", [&format!("NodeName={}", node.name), state]);
-        Ok(Commands { place: Place::Head, guard: same_node(node), command })
+        Ok(Commands::on_head(same_node(node), command))
     }
 
-    fn end_job(&self, job: &Job, how: Ending) -> Result<Commands, Problem> {
+    fn change_job(&self, job: &Job, action: JobAction, _: &str) -> Result<Commands, Problem> {
         if job.id.as_str().contains('+') {
             let what = format!("Job {} is part of a heterogeneous job, and ending it can end the other parts.", job.id);
             return Err(Problem::new(what, "Store its evidence with “Look at jobs”, then end it by hand."));
         }
         let stamp = |time: Option<crate::cluster::Time>| time.map_or(0, |time| time.timestamp()).to_string();
         let guard = shell::line("same_job", [job.id.to_string(), stamp(job.submitted), stamp(job.started)]);
-        let command = match how {
-            Ending::Cancel => "scancel",
-            Ending::Requeue => "scontrol requeue",
+        let command = match action {
+            JobAction::Cancel => "scancel",
+            JobAction::Requeue => "scontrol requeue",
+            JobAction::Hold => "scontrol requeuehold",
+            JobAction::Suspend => "scontrol suspend",
+            JobAction::Continue => "scontrol resume",
+            JobAction::Release => "scontrol release",
+            JobAction::Force => return Err(Problem::new("Slurm cannot force a job out.", "Reboot its node.")),
         };
-        Ok(Commands { place: Place::Head, guard, command: shell::line(command, [job.id.as_str()]) })
+        Ok(Commands::on_head(guard, shell::line(command, [job.id.as_str()])))
     }
 }
 

@@ -1,10 +1,10 @@
 //! `squeue`. Users choose job names and paths, so fields are parted by a random mark that they
 //! cannot know. It travels in the environment, where `ps` does not show it.
 
-use std::collections::HashSet;
-
 use super::ask;
-use crate::cluster::{Context, Job, JobFilter, JobId, JobRecord, JobState, Problem, Read, hostlist, shell, words};
+use crate::cluster::{
+    Context, Job, JobFiles, JobFilter, JobId, JobRecord, JobState, Place, Problem, Read, hostlist, shell, words,
+};
 
 const JOB_FIELDS: [&str; 11] = [
     "JobArrayID",
@@ -47,23 +47,10 @@ pub async fn jobs(cx: Context<'_>, filter: Option<JobFilter<'_>>) -> Result<Vec<
     let rows = rows(cx, command, JOB_FIELDS).await?;
     let mut jobs = rows.into_iter().map(job).collect::<Result<Vec<_>, _>>()?;
     if let Some(JobFilter::Ids(ids)) = filter {
-        keep_named(&mut jobs, ids)?;
+        crate::scheduler::keep_named(&mut jobs, ids)?;
     }
     jobs.retain(|job| job.state != JobState::Ended);
     Ok(jobs)
-}
-
-/// An array's number selects all of its tasks. That is neither one job, nor no job.
-fn keep_named(jobs: &mut Vec<Job>, ids: &[JobId]) -> Result<(), Problem> {
-    let ids: HashSet<_> = ids.iter().map(JobId::as_str).collect();
-    for job in jobs.extract_if(.., |job| !ids.contains(job.id.as_str())) {
-        let mut aliases = job.id.as_str().split(['_', '+']).take(1).chain(job.local_id.as_deref());
-        if let Some(alias) = aliases.find(|alias| ids.contains(alias)) {
-            let what = format!("{alias} belongs to an array or a heterogeneous job.");
-            return Err(Problem::new(what, format!("Name each part as squeue does, such as {}.", job.id)));
-        }
-    }
-    Ok(())
 }
 
 fn by_ids(ids: &[JobId]) -> String {
@@ -126,6 +113,7 @@ fn job(
         ends_by: has_run(&ends),
         reason: (reason != "None").then_some(reason),
         owner,
+        grid_identity: None,
         name,
         state,
         flags,
@@ -145,21 +133,11 @@ pub async fn records(cx: Context<'_>, jobs: &[Job]) -> Result<Vec<JobRecord>, Pr
     Ok(rows?.into_iter().filter_map(|row| Some(record(jobs.get(row[0].as_str())?, row))).collect())
 }
 
-fn record(job: &Job, row: [String; 12]) -> JobRecord {
-    let [_, array, task, batch, host, folder, stdout, stderr, command, partition, limit, restarts] = row;
-    let set = |value: &str| !["", "(null)", "N/A", "n/a"].contains(&value);
-    let names = PathNames { job, array: &array, task: &task, host: &host };
-    let path = |pattern: &str| match names.fill(pattern) {
-        path if path.starts_with('/') => path,
-        path => format!("{folder}/{path}"),
-    };
-    let mut outputs = Vec::new();
-    if batch != "0" {
-        let usual = if set(&task) { "slurm-%A_%a.out" } else { "slurm-%j.out" };
-        outputs.push(("stdout", path(if set(&stdout) { &stdout } else { usual })));
-        outputs.extend(set(&stderr).then(|| ("stderr", path(&stderr))));
-        outputs.dedup_by(|a, b| a.1 == b.1);
-    }
+fn is_set(value: &str) -> bool {
+    !["", "(null)", "N/A", "n/a"].contains(&value)
+}
+
+fn record(job: &Job, [.., folder, _, _, command, partition, limit, restarts]: [String; 12]) -> JobRecord {
     let facts = [
         ("Command", command.as_str()),
         ("Working folder", &folder),
@@ -168,9 +146,36 @@ fn record(job: &Job, row: [String; 12]) -> JobRecord {
         ("Restarts", &restarts),
         ("Waits for", job.reason.as_deref().unwrap_or_default()),
     ];
-    let facts =
-        facts.iter().filter(|(_, value)| set(value)).map(|(name, value)| ((*name).into(), words::shorten(value, 300)));
-    JobRecord { id: job.id.clone(), facts: facts.collect(), first_node: set(&host).then_some(host), outputs }
+    let facts = facts
+        .iter()
+        .filter(|(_, value)| is_set(value))
+        .map(|(name, value)| ((*name).into(), words::shorten(value, 300)));
+    JobRecord { id: job.id.clone(), facts: facts.collect() }
+}
+
+pub async fn files(cx: Context<'_>, jobs: &[Job]) -> Vec<Result<JobFiles, Problem>> {
+    let rows = rows(cx, by_ids(&jobs.iter().map(|job| job.id.clone()).collect::<Vec<_>>()), RECORD_FIELDS).await;
+    let files = |job: &Job| {
+        let row = rows.as_ref().map_err(Clone::clone)?.iter().find(|row| row[0] == job.id.as_str());
+        Ok(files_of(job, row.ok_or_else(|| Problem::unreadable("squeue", format!("it lacks job {}", job.id)))?))
+    };
+    jobs.iter().map(files).collect()
+}
+
+fn files_of(job: &Job, [_, array, task, batch, host, folder, stdout, stderr, ..]: &[String; 12]) -> JobFiles {
+    let names = PathNames { job, array, task, host };
+    let output = |label, pattern: &str| {
+        let path = names.fill(pattern);
+        (label, Place::Node(host.clone()), if path.starts_with('/') { path } else { format!("{folder}/{path}") })
+    };
+    let mut files = JobFiles::default();
+    if batch != "0" {
+        let usual = if is_set(task) { "slurm-%A_%a.out" } else { "slurm-%j.out" };
+        files.outputs.push(output("stdout", if is_set(stdout) { stdout } else { usual }));
+        files.outputs.extend(is_set(stderr).then(|| output("stderr", stderr)));
+        files.outputs.dedup_by(|a, b| a.2 == b.2);
+    }
+    files
 }
 
 /// What the `%` codes of sbatch's file name patterns stand for.

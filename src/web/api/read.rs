@@ -51,8 +51,9 @@ pub async fn incident(State(app): State<App>, Path(id): Path<i64>) -> Result<Jso
     let left = register::left_by(db, id).await?;
     incident["temporary_changes"] = left
         .iter()
-        .map(|entry| json!({"id": entry.id, "kind": entry.kind, "node": entry.node, "owner": entry.owner, "review_at": entry.review_at}))
+        .map(|entry| json!({"id": entry.id, "kind": entry.kind, "node": entry.node, "subject": entry.subject, "owner": entry.owner, "review_at": entry.review_at}))
         .collect();
+    incident["drafts"] = json!(incident::drafts::of(db, id).await?);
     incident["timeline"] = timeline::entries(db, id).await?.iter().map(|entry| json!(entry)).collect();
     Ok(Json(incident))
 }
@@ -84,6 +85,8 @@ fn summary(incident: &Incident) -> Value {
         "category": incident.cause_category,
         "fault": incident.fault,
         "known_until": incident.known_until,
+        "follows": incident.follows,
+        "flagged": incident.flagged,
         "opened_at": incident.opened_at,
         "resolved_at": incident.resolved_at,
         "chain_head": incident.chain_head,

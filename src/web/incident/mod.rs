@@ -24,9 +24,11 @@ use crate::{
     engine::{Run, RunStatus},
     incident::{
         Category, Fault, Incident, Status,
+        drafts::{self, Draft},
         locks::{self, Holder},
     },
     register,
+    report::Report,
 };
 
 #[derive(Template, WebTemplate)]
@@ -43,6 +45,8 @@ pub struct IncidentPage {
     results: Results,
     timeline: timeline::Timeline,
     cleared: bool,
+    drafts: Vec<(Draft, Report)>,
+    followers: Vec<i64>,
     holders: Vec<Holder>,
     register: Vec<register::Entry>,
     colleagues: Vec<String>,
@@ -90,6 +94,12 @@ pub async fn show(
     Ok(IncidentPage {
         results: Results::of(db, id, &steps, page.can_operate()).await?,
         timeline: timeline::Timeline::of(db, id, view.timeline.is_some()).await?,
+        drafts: drafts::of(db, id)
+            .await?
+            .into_iter()
+            .map(|draft| (draft.clone(), Report::from_draft(&draft, &app.site)))
+            .collect(),
+        followers: incident.followers(db).await?,
         cleared: incident.has_cleared(db).await?,
         holders: locks::holders(db, &incident.cluster, &incident.nodes).await?,
         register: register::left_by(db, id).await?,

@@ -39,7 +39,7 @@ async fn the_host_spares_a_job_that_restarted_after_the_last_check() {
 
     assert_has(&case.step("end_jobs", "failed").await["summary"], "Not touched");
     assert_eq!((lab.changes(), lab.job_state(&job)), (String::new(), "RUNNING".into()));
-    assert!(!case.get("/report.txt").await.text().contains("JOBS THAT WERE ENDED"));
+    assert!(!case.get("/report.txt").await.text().contains("WHAT WAS ENDED"));
 }
 
 #[tokio::test]

@@ -16,6 +16,10 @@ impl Lab {
         Self::up("slurm", &[])
     }
 
+    pub fn with(scheduler: &'static str) -> Self {
+        Self::up(scheduler, &["--scheduler", scheduler])
+    }
+
     pub fn without_scheduler() -> Self {
         Self::up("slurm", &["--no-scheduler"])
     }

@@ -16,6 +16,18 @@ mend_leftover() {
     done
 }
 
+# A leftover, and a load that lasts as long as it does.
+stage_overload() {
+    local pid
+    pid=$(stage_leftover "$1")
+    stage_high_load "$1"
+    # shellcheck disable=SC2016 # Expanded on the host.
+    on "$1" setsid --fork sh -c 'tail --pid="$1" -f /dev/null; echo "0.08 0.05 0.01 1/120 1" >/etc/lab/loadavg' sh "$pid" \
+        </dev/null >/dev/null 2>&1
+    echo "$pid"
+}
+mend_overload() { mend_leftover "$1"; }
+
 stage_queue_error() {
     local job
     on "$1" touch /etc/lab/prolog-fails

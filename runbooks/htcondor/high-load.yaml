@@ -1,0 +1,116 @@
+format: 1
+id: high-load
+title: Find what overloads a worker
+scheduler: htcondor
+for: [high-load]
+guide: >-
+  Removing a job deletes its sandbox, and with it the only record of why it failed. So this stores the
+  evidence, judges each job and has you record the cause. Only then does it offer to remove one.
+params:
+  nodes: nodes
+steps:
+  - {id: state, title: Load beside cores, probe: scheduler.nodes, on_fail: continue}
+  - {id: jobs, title: Jobs on the worker, probe: scheduler.jobs_on}
+  - id: progress
+    title: Is each job getting anywhere?
+    when: jobs.ok and not jobs.empty
+    probe: job.progress
+    with: {jobs: jobs.ids}
+    on_fail: continue
+  - {id: mounts, title: Full or hung file systems, probe: node.file_systems, on_fail: continue}
+  - id: output
+    title: Their output
+    when: progress.ok and progress.jobs
+    probe: job.output
+    with: {jobs: "progress.jobs | map(attribute='id') | list"}
+    on_fail: continue
+  - id: trees
+    title: Their processes
+    when: progress.ok and progress.jobs
+    probe: job.processes
+    with: {jobs: "progress.jobs | map(attribute='id') | list"}
+    on_fail: continue
+  - id: ads
+    title: Their ads
+    when: jobs.ok and not jobs.empty
+    probe: job.record
+    with: {jobs: jobs.ids}
+    on_fail: continue
+  - id: decide
+    title: Record the cause and decide
+    guide: >-
+      If the fault is **ours**, a follow-up incident opens for the repair. If it is **not ours**, a mail
+      to the list is drafted, and the incident is flagged for the next meeting.
+    offer: [stray-processes]
+    ask:
+      cause: true
+      select: progress
+      choose:
+        - {id: leave, label: Leave the jobs alone.}
+        - {id: suspend, label: Suspend the selected jobs. They keep their processes and sandboxes., rows: true}
+        - {id: cancel, label: Remove the selected jobs., rows: true}
+        - {id: hold, label: Hold the selected jobs. This also deletes their sandboxes., rows: true}
+  - id: ours
+    title: Open a follow-up incident
+    when: decide.ok and decide.fault == 'ours'
+    follow_up: "Repair: {{ incident.cause }}"
+  - id: not_ours
+    title: Draft a mail to the list
+    when: decide.ok and decide.fault == 'not-ours'
+    draft:
+      flag: true
+      subject: Failing jobs overload {{ params.nodes | join(', ') }}
+      body: |
+        {% set all = progress.jobs if progress.ok else [] -%}
+        {% set meant = all | selectattr('id', 'in', decide.selected) | list or all | selectattr('suspect') | list or all -%}
+        {% set plans = {'leave': 'leave them running', 'suspend': 'suspend them', 'cancel': 'remove them', 'hold': 'hold them'} -%}
+        Hello,
+
+        Jobs are failing at our site, for a cause that is not ours to mend.
+
+        {% for job in meant -%}
+        - Job {{ job.id }} of {{ job.owner }}{{ ' (' ~ job.identity ~ ')' if job.identity else '' }}, on {{ job.node }} for {{ job.running_for }}: {{ job.verdict }}. {{ job.grounds }}
+        {% endfor %}
+        The cause, as far as we can see: {{ incident.cause }}
+
+        The effect on the site: {{ params.nodes | join(', ') }} is overloaded, which slows every job there. These jobs hold {{ meant | map(attribute='cores') | sum }} of its cores.
+
+        We intend to {{ plans[decide.choice] }}. We ask the submitter to look into this before sending more. We keep their output and process trees, and can send them on request.
+
+        {{ incident.owner }} (incident {{ incident.id }})
+  - id: suspend
+    title: Suspend the jobs
+    when: decide.ok and decide.choice == 'suspend'
+    act: scheduler.adjust_jobs
+    with: {jobs: decide.selected, how: decide.choice}
+  - id: remove
+    title: End the jobs
+    when: decide.ok and decide.choice in ['cancel', 'hold']
+    act: scheduler.end_jobs
+    with: {jobs: decide.selected, how: decide.choice}
+    on_fail: continue
+    guide: This deletes each job's sandbox. What was stored from it stays in this incident.
+  - id: queue
+    title: Are they still in the queue?
+    when: remove.ran and not remove.ok
+    probe: job.record
+    with: {jobs: decide.selected}
+  - id: force
+    title: Force out the jobs that are left in X
+    when: queue.ok and queue.queued and queue.ending
+    act: scheduler.end_jobs
+    with: {jobs: queue.ending, how: "'force'", nodes: none}
+    guide: >-
+      A job stays in X when its worker cannot be reached. `-forcex` only clears the queue: if the
+      worker comes back, the job may still run there, and the sweep reports its slot.
+  - id: not_ended
+    title: The jobs were not ended
+    when: queue.ok and queue.queued and not force.ok
+    end: failed
+  - id: survivors
+    title: Are their processes gone?
+    when: remove.ran and progress.ok and progress.jobs | selectattr('id', 'in', decide.selected) | selectattr('processes') | list
+    with: {processes: "progress.jobs | selectattr('id', 'in', decide.selected) | map(attribute='processes') | list"}
+    wait: {probe: node.survivors, until: result.gone, deadline: 30s}
+    guide: A process that outlives its job calls for a reboot. Drain the worker, so that no new job starts there.
+    offer: [drain, stray-processes]

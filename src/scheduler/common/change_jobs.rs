@@ -1,0 +1,150 @@
+//! Changes to jobs. Those that destroy and those that do not are two operations, so that a
+//! runbook cannot reach the first kind through the second.
+
+use std::collections::HashMap;
+
+use async_trait::async_trait;
+
+use super::job_evidence;
+use crate::{
+    cluster::{
+        Args, Change, Context, Effect, Job, JobAction, JobFilter, JobId, JobState, Loss, Plan, Problem, ReadBack,
+        Target, Temporary, hostlist, words,
+    },
+    register::SUSPENSION,
+};
+
+pub const END: ChangeJobs = ChangeJobs { name: "scheduler.end_jobs", effect: Effect::Destroy };
+pub const ADJUST: ChangeJobs = ChangeJobs { name: "scheduler.adjust_jobs", effect: Effect::Change };
+
+/// With `nodes`, a job that now runs elsewhere is left alone.
+pub struct ChangeJobs {
+    name: &'static str,
+    effect: Effect,
+}
+
+#[async_trait]
+impl Change for ChangeJobs {
+    fn name(&self) -> &'static str {
+        self.name
+    }
+
+    fn params(&self) -> &'static [&'static str] {
+        &["jobs", "how", "nodes"]
+    }
+
+    fn effect(&self) -> Effect {
+        self.effect
+    }
+
+    async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
+        let (ids, action) = (args.jobs()?, self.action(args)?);
+        let only_on = args.list("nodes").is_ok().then(|| args.nodes()).transpose()?;
+        let jobs = by_id(cx, &ids).await?;
+        let mut plan = Plan::default();
+        for id in &ids {
+            match (jobs.get(id), &only_on) {
+                (None, _) => plan.left_out.push(format!("Job {id} has left the queue.")),
+                (Some(job), Some(nodes)) if !job.nodes.iter().any(|node| nodes.contains(node)) => {
+                    plan.left_out.push(format!("Job {id} no longer runs on {}.", hostlist::fold(nodes)));
+                }
+                (Some(job), _) if !applies(action, job.state) => {
+                    plan.left_out.push(format!("Job {id} is {}.", job.flags))
+                }
+                (Some(job), _) => plan.targets.push(target(cx, job, action)?),
+            }
+        }
+        plan.title = match &plan.targets[..] {
+            [only] => format!("{} job {}", action.verb(), only.key),
+            all => format!("{} {}", action.verb(), words::count(all.len(), "job")),
+        };
+        Ok(plan)
+    }
+
+    async fn read_back(&self, cx: Context<'_>, args: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
+        let action = self.action(args)?;
+        let ids: Vec<JobId> = plan.targets.iter().filter_map(|target| target.key.parse().ok()).collect();
+        let jobs = by_id(cx, &ids).await?;
+        let judge = |(id, target): (&JobId, &Target)| {
+            let (reached, seen) = match jobs.get(id) {
+                None => (action != JobAction::Suspend, "has left the queue".into()),
+                Some(job) => (has_reached(action, job, target), format!("is {}", job.flags)),
+            };
+            ReadBack { key: target.key.clone(), reached, seen: format!("Job {id} {seen}") }
+        };
+        Ok(ids.iter().zip(&plan.targets).map(judge).collect())
+    }
+}
+
+impl ChangeJobs {
+    fn action(&self, args: &Args) -> Result<JobAction, Problem> {
+        let action = args.text("how")?.parse::<JobAction>().ok();
+        let own = action.filter(|action| action.destroys() == (self.effect == Effect::Destroy));
+        own.ok_or_else(|| {
+            Problem::new(format!("{} cannot do that to a job.", self.name), "Correct `how` in the runbook.")
+        })
+    }
+}
+
+fn applies(action: JobAction, state: JobState) -> bool {
+    match action {
+        JobAction::Cancel | JobAction::Requeue => true,
+        JobAction::Hold => state != JobState::Held,
+        JobAction::Force => state == JobState::Ending,
+        JobAction::Suspend => state == JobState::Running,
+        JobAction::Continue => state == JobState::Suspended,
+        JobAction::Release => state == JobState::Held,
+    }
+}
+
+fn has_reached(action: JobAction, job: &Job, target: &Target) -> bool {
+    match action {
+        JobAction::Cancel | JobAction::Force => false,
+        JobAction::Requeue => {
+            job.state != JobState::Ending && target.needs.iter().all(|need| need.subject != job.identity())
+        }
+        JobAction::Hold => job.state == JobState::Held,
+        JobAction::Suspend => job.state == JobState::Suspended,
+        JobAction::Continue => job.state != JobState::Suspended,
+        JobAction::Release => job.state != JobState::Held,
+    }
+}
+
+async fn by_id(cx: Context<'_>, ids: &[JobId]) -> Result<HashMap<JobId, Job>, Problem> {
+    Ok(cx.scheduler.jobs(cx, JobFilter::Ids(ids)).await?.into_iter().map(|job| (job.id.clone(), job)).collect())
+}
+
+fn target(cx: Context<'_>, job: &Job, action: JobAction) -> Result<Target, Problem> {
+    let commands = cx.scheduler.change_job(job, action, &cx.signature())?;
+    let mut target = Target { nodes: job.nodes.clone(), ..Target::new(&job.id, format!("Job {}", job.id), commands) };
+    if action.destroys() {
+        (target.loss, target.needs) = (vec![Loss::of(job)], job_evidence::needs(job));
+    }
+    match action {
+        JobAction::Suspend => {
+            let undo_args = Args::default().with("jobs", [&job.id]).with("how", "continue");
+            let (why, earlier) = ("Suspended, to keep its evidence".into(), "running".into());
+            target.temporary =
+                Some(Temporary { kind: SUSPENSION.into(), why, earlier, undo: ADJUST.name.into(), undo_args });
+        }
+        JobAction::Continue => target.lifts = Some(SUSPENSION.into()),
+        JobAction::Force => {
+            target.warnings.push(format!("Job {} leaves the queue only. Its processes may run on.", job.id))
+        }
+        _ => {}
+    }
+    Ok(target)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_that_destroys_passes_as_an_adjustment() {
+        for how in ["cancel", "requeue", "hold", "force"] {
+            let args = Args::default().with("how", how);
+            assert!(ADJUST.action(&args).is_err() && END.action(&args).is_ok(), "{how}");
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! Grid Engine, read as XML through `qstat` and `qhost` on the head.
+
+mod claims;
+mod qstat;
+mod queues;
+mod spool;
+
+use std::collections::HashMap;
+
+use async_trait::async_trait;
+use qstat::{Hosts, Status};
+
+use crate::cluster::{
+    Checks, Claim, Commands, Context, Finding, Job, JobAction, JobFiles, JobFilter, JobId, JobRecord, Node, NodeState,
+    Operation, Problem, Read, Scheduler, Severity, Snapshot, Survey, in_parallel, kind, shell, words,
+};
+
+const LIBRARY: &str = include_str!("gridengine.sh");
+
+pub struct GridEngine;
+
+#[async_trait]
+impl Scheduler for GridEngine {
+    fn name(&self) -> &'static str {
+        "gridengine"
+    }
+
+    fn title(&self) -> &'static str {
+        "Grid Engine"
+    }
+
+    fn operations(&self) -> &'static [Operation] {
+        &[
+            Operation::Probe(&queues::Explain),
+            Operation::Probe(&queues::CleanUp),
+            Operation::Change(&queues::ClearError),
+        ]
+    }
+
+    fn library(&self) -> &'static str {
+        LIBRARY
+    }
+
+    async fn version(&self, cx: Context<'_>) -> Result<String, Problem> {
+        Ok(words::shorten(ask(cx, Read::on_head("qstat -help")).await?.lines().next().unwrap_or_default(), 60))
+    }
+
+    async fn survey(&self, cx: Context<'_>) -> Result<Survey, Problem> {
+        let (status, hosts) = tokio::join!(Status::read(cx, false), Hosts::read(cx));
+        let status = status?;
+        let nodes = status.nodes(&hosts?);
+        let findings = nodes.iter().filter_map(|node| self.finding(node, &cx.settings.checks)).collect();
+        Ok(Survey { nodes, jobs: status.jobs(), findings, partial: false })
+    }
+
+    async fn nodes(&self, cx: Context<'_>, names: &[String]) -> Result<Vec<Node>, Problem> {
+        let mut nodes = self.survey(cx).await?.nodes;
+        nodes.retain(|node| names.contains(&node.name));
+        match names.iter().find(|name| !nodes.iter().any(|node| node.name == **name)) {
+            Some(name) => Err(Problem::unreadable("qstat", format!("it has no queue on {name}"))),
+            None => Ok(nodes),
+        }
+    }
+
+    fn finding(&self, node: &Node, checks: &Checks) -> Option<Finding> {
+        let finding = match node.state {
+            NodeState::NotResponding => Finding {
+                severity: Severity::High,
+                ..Finding::new(kind::NOT_RESPONDING, "silent", "stopped answering the qmaster")
+            },
+            NodeState::Down => Finding::new(kind::QUEUE_ERROR, "error", "has a queue in error"),
+            NodeState::Overloaded => {
+                Finding::new(kind::LOAD_ALARM, &node.name, "is in load alarm").after(checks.settle_for)
+            }
+            NodeState::Draining | NodeState::Drained => Finding::new(kind::DRAINED, "", "has all its queues disabled"),
+            _ => return None,
+        };
+        Some(finding.on(&node.name))
+    }
+
+    async fn jobs(&self, cx: Context<'_>, filter: JobFilter<'_>) -> Result<Vec<Job>, Problem> {
+        let mut jobs = Status::read(cx, matches!(filter, JobFilter::Ids(_))).await?.jobs();
+        match filter {
+            JobFilter::OnNodes(nodes) => jobs.retain(|job| job.nodes.iter().any(|node| nodes.contains(node))),
+            JobFilter::Ids(ids) => super::keep_named(&mut jobs, ids)?,
+        }
+        Ok(jobs)
+    }
+
+    async fn job_records(&self, cx: Context<'_>, jobs: &[Job]) -> Result<Vec<JobRecord>, Problem> {
+        let number = |job: &Job| job.id.as_str().split('.').next().unwrap_or_default().to_owned();
+        let numbers = Vec::from_iter(std::collections::BTreeSet::from_iter(jobs.iter().map(number)));
+        let text = ask(cx, Read::on_head(shell::line("qstat -j", [numbers.join(",")])).large()).await?;
+        let records: Vec<_> = text.split("\n=====").map(record).collect();
+        let shown =
+            [("Script", "script_file"), ("Submitted from", "sge_o_workdir"), ("Asked for", "hard resource_list")];
+        let record = |job: &Job| {
+            let record = records.iter().find(|record| record.get("job_number") == Some(&number(job)))?;
+            let facts = shown
+                .iter()
+                .filter_map(|(label, name)| Some(((*label).into(), words::shorten(record.get(*name)?, 300))));
+            Some(JobRecord { id: job.id.clone(), facts: facts.collect() })
+        };
+        Ok(jobs.iter().filter_map(record).collect())
+    }
+
+    async fn job_files(&self, cx: Context<'_>, jobs: &[Job]) -> Vec<Result<JobFiles, Problem>> {
+        in_parallel(jobs.iter().map(|job| spool::files(cx, job))).await
+    }
+
+    async fn job_pids(&self, cx: Context<'_>, node: &Snapshot, jobs: &[Job]) -> Result<Vec<(JobId, u32)>, Problem> {
+        let live = |(pid, claim)| if let Claim::Live(job, _) = claim { Some((job, pid)) } else { None };
+        Ok(self.claims(cx, node, jobs).await?.into_iter().filter_map(live).collect())
+    }
+
+    async fn claims(&self, cx: Context<'_>, node: &Snapshot, jobs: &[Job]) -> Result<Vec<(u32, Claim)>, Problem> {
+        claims::claims(cx, node, jobs).await
+    }
+
+    /// Grid Engine keeps no reason. Ours is in the register.
+    fn drain(&self, node: &Node, _: &str) -> Result<Commands, Problem> {
+        if node.flags.split(' ').any(|queue| queue.rsplit(':').next().is_some_and(|state| state.contains('d'))) {
+            let what = format!(
+                "Someone has disabled part of {} ({}), and our undo would enable that too.",
+                node.name, node.flags
+            );
+            return Err(Problem::new(what, "Disable the other queues by hand, or leave this node out."));
+        }
+        let all = format!("*@{}", node.name);
+        Ok(Commands::on_head(shell::line("none_disabled", [&all]), shell::line("qmod -d", [&all])))
+    }
+
+    fn resume(&self, node: &Node) -> Result<Commands, Problem> {
+        if !node.closed {
+            return Err(Problem::new(
+                format!("{} is not disabled ({}).", node.name, node.flags),
+                "Clear its error, or start its execd.",
+            ));
+        }
+        let queues: Vec<_> = node.groups.iter().map(|queue| format!("{queue}@{}", node.name)).collect();
+        Ok(Commands::on_head(shell::line("has_state", [&queues.join(","), "d"]), shell::line("qmod -e", queues)))
+    }
+
+    fn change_job(&self, job: &Job, action: JobAction, _: &str) -> Result<Commands, Problem> {
+        let (number, task) = job.id.as_str().split_once('.').unwrap_or((job.id.as_str(), ""));
+        let time =
+            job.started.or(job.submitted).ok_or(Problem::unreadable("qstat", format!("job {} has no time", job.id)))?;
+        let tool = match action {
+            JobAction::Cancel => "qdel",
+            JobAction::Force => "qdel -f",
+            JobAction::Requeue => "qmod -rj",
+            JobAction::Suspend => "qmod -sj",
+            JobAction::Continue => "qmod -usj",
+            JobAction::Release if job.flags.contains('E') => "qmod -cj",
+            JobAction::Release => "qrls -h uos",
+            JobAction::Hold => {
+                return Err(Problem::new("Grid Engine cannot hold a job that runs.", "Suspend or requeue it."));
+            }
+        };
+        let guard = shell::line("same_job", [number, task, &time.format(qstat::TIME_FORMAT).to_string()]);
+        Ok(Commands::on_head(guard, shell::line(tool, [job.id.as_str()])))
+    }
+}
+
+/// One job of `qstat -j`. The first line for a name wins, as a user's text comes later.
+fn record(text: &str) -> HashMap<String, String> {
+    text.lines()
+        .rev()
+        .filter_map(|line| line.split_once(':'))
+        .map(|(name, value)| (name.into(), value.trim().into()))
+        .collect()
+}
+
+async fn ask(cx: Context<'_>, read: Read) -> Result<String, Problem> {
+    let answer = cx.read(read.using(LIBRARY)).await;
+    answer.whole()?;
+    if answer.reply.exit_status != Some(0) && words::text(&answer.reply.stderr).contains("qmaster") {
+        let what = format!("The qmaster does not answer ({}).", answer.reply.last_words());
+        return Err(Problem::new(what, "Check that sge_qmaster runs, and read its messages file."));
+    }
+    answer.text()
+}

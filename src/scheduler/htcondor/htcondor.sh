@@ -1,0 +1,73 @@
+# shellcheck shell=sh
+
+# queue SCHEDD ARGUMENT...: prints a header, then the jobs if the schedd answered. "local" is this
+# host's own schedd. `condor_q -global` would call the queue of a dead schedd empty.
+queue() {
+    schedd=$1
+    shift
+    [ "$schedd" = local ] || set -- -name "$schedd" "$@"
+    if jobs=$(condor_q -allusers -json "$@"); then
+        printf '{"schedd": "%s", "answered": true}\n%s\n' "$schedd" "$jobs"
+    else
+        printf '{"schedd": "%s", "answered": false}\n' "$schedd"
+    fi
+}
+
+# all_queues ARGUMENT...: the local schedd is asked even when the collector has dropped it.
+all_queues() {
+    own=$(condor_config_val FULL_HOSTNAME) && schedds=$(condor_status -schedd -af Name) || return
+    printf '{"host": "%s"}\n' "$own"
+    if printf '%s\n' "$schedds" | grep -qxF "$own" ||
+        { condor_config_val DAEMON_LIST | grep -qiw SCHEDD && ! condor_config_val SCHEDD_NAME >/dev/null 2>&1; }; then
+        queue local "$@"
+    fi
+    for name in $(printf '%s\n' "$schedds" | grep -xE '[A-Za-z0-9][A-Za-z0-9._@-]*' | grep -vxF "$own"); do
+        queue "$name" "$@"
+    done
+}
+
+# same_job CONSTRAINT [-name SCHEDD]
+same_job() {
+    constraint=$1
+    shift
+    [ -n "$(condor_q "$@" -allusers -constraint "$constraint" -af ProcId)" ]
+}
+
+# The last folder wins, and in it the last name.
+drain_file() {
+    folders=$(condor_config_val LOCAL_CONFIG_DIR) || return
+    echo "${folders##*[, ]}/zz-nodetriage-drain.conf"
+}
+
+# drained_for REASON: an empty REASON means not drained.
+drained_for() {
+    [ "$(condor_config_val NodetriageDrain 2>/dev/null | tr -d '"')" = "$1" ]
+}
+
+# refuse_new_jobs REASON. condor_drain would evict the running jobs, and a reboot would undo it.
+refuse_new_jobs() {
+    file=$(drain_file) || return
+    # shellcheck disable=SC2016 # HTCondor expands this.
+    printf 'START = False\nNodetriageDrain = "%s"\nSTARTD_ATTRS = $(STARTD_ATTRS) NodetriageDrain\n' "$1" >"${file%/*}/.nodetriage" &&
+        chmod 644 "${file%/*}/.nodetriage" && mv "${file%/*}/.nodetriage" "$file" && condor_reconfig -startd
+}
+
+accept_new_jobs() {
+    file=$(drain_file) && rm -f "$file" && condor_reconfig -startd
+}
+
+# same_drain MACHINE REQUEST_ID
+same_drain() {
+    condor_status -direct "$1" -af DrainingRequestId | grep -qxF "$2"
+}
+
+# sandboxes PID...: a starter works in its job's sandbox. The last column tells whether the job's
+# output is being collected there.
+sandboxes() {
+    for pid; do
+        folder=$(readlink "/proc/$pid/cwd") || continue
+        [ -e "$folder/_condor_stdout" ] && out=out || out=
+        [ -e "$folder/_condor_stderr" ] && err=err || err=
+        printf '%s\t%s\t%s\n' "$pid" "$out$err" "$folder"
+    done
+}

@@ -1,0 +1,194 @@
+//! HTCondor, read as JSON through `condor_status` and `condor_q` on the head.
+
+mod ad;
+mod evict;
+mod holds;
+mod queue;
+mod slots;
+mod starters;
+mod support;
+mod survey;
+
+use ad::Ad;
+use async_trait::async_trait;
+
+use crate::cluster::{
+    Checks, Commands, Context, Finding, Job, JobAction, JobFiles, JobFilter, JobId, JobRecord, JobState, Node,
+    Operation, Problem, Read, Scheduler, Snapshot, Survey, shell, words,
+};
+
+const LIBRARY: &str = include_str!("htcondor.sh");
+
+/// The attributes of a job that its record shows. Arguments and the environment may hold secrets.
+const SHOWN: [(&str, &str); 7] = [
+    ("Program", "Cmd"),
+    ("Working folder", "Iwd"),
+    ("Slot", "RemoteHost"),
+    ("Global id", "GlobalJobId"),
+    ("Grid identity", "x509userproxysubject"),
+    ("File transfer", "ShouldTransferFiles"),
+    ("Hold reason", "HoldReason"),
+];
+
+pub struct HtCondor;
+
+#[async_trait]
+impl Scheduler for HtCondor {
+    fn name(&self) -> &'static str {
+        "htcondor"
+    }
+
+    fn title(&self) -> &'static str {
+        "HTCondor"
+    }
+
+    fn operations(&self) -> &'static [Operation] {
+        &[Operation::Probe(&support::Explain), Operation::Change(&evict::Evict)]
+    }
+
+    fn library(&self) -> &'static str {
+        LIBRARY
+    }
+
+    async fn version(&self, cx: Context<'_>) -> Result<String, Problem> {
+        let text = ask(cx, Read::on_head("condor_version")).await?;
+        Ok(format!(
+            "HTCondor {}",
+            text.split(' ').nth(1).ok_or(Problem::unreadable("condor_version", "it names no version"))?
+        ))
+    }
+
+    async fn survey(&self, cx: Context<'_>) -> Result<Survey, Problem> {
+        survey::survey(cx).await
+    }
+
+    async fn nodes(&self, cx: Context<'_>, names: &[String]) -> Result<Vec<Node>, Problem> {
+        Ok(slots::nodes(&slots::read(cx, Some(names)).await?, &cx.settings.checks))
+    }
+
+    fn finding(&self, node: &Node, checks: &Checks) -> Option<Finding> {
+        slots::finding(node, checks)
+    }
+
+    async fn jobs(&self, cx: Context<'_>, filter: JobFilter<'_>) -> Result<Vec<Job>, Problem> {
+        let queued = match filter {
+            JobFilter::Ids(ids) => queue::by_ids(cx, ids, false).await?,
+            JobFilter::OnNodes(nodes) => on_nodes(cx, nodes).await?,
+        };
+        Ok(queued.into_iter().map(|queued| queued.job).collect())
+    }
+
+    async fn job_records(&self, cx: Context<'_>, jobs: &[Job]) -> Result<Vec<JobRecord>, Problem> {
+        let queued = queue::by_ids(cx, &jobs.iter().map(|job| job.id.clone()).collect::<Vec<_>>(), true).await?;
+        let fact =
+            |ad: &Ad, (label, attribute): (&str, &str)| Some((label.into(), words::shorten(&ad.text(attribute)?, 300)));
+        let record = |queue::Queued { job, ad }| JobRecord {
+            id: job.id,
+            facts: SHOWN.into_iter().filter_map(|shown| fact(&ad, shown)).collect(),
+        };
+        Ok(queued.into_iter().map(record).collect())
+    }
+
+    async fn job_files(&self, cx: Context<'_>, jobs: &[Job]) -> Vec<Result<JobFiles, Problem>> {
+        starters::files(cx, jobs).await
+    }
+
+    async fn job_pids(&self, _: Context<'_>, node: &Snapshot, jobs: &[Job]) -> Result<Vec<(JobId, u32)>, Problem> {
+        let pids = jobs.iter().filter_map(|job| Some((job.id.clone(), starters::starter(node, job)?.pid)));
+        node.no_commands.clone().map_or_else(|| Ok(pids.collect()), Err)
+    }
+
+    fn drain(&self, node: &Node, reason: &str) -> Result<Commands, Problem> {
+        // It goes into a configuration file, where quotes, `$` and backslashes have meanings.
+        let reason = reason.replace(|c: char| !c.is_alphanumeric() && !" .,:;-_/()!?".contains(c), "_");
+        Ok(Commands::on_node(&node.name, shell::line("drained_for", [""]), shell::line("refuse_new_jobs", [reason])))
+    }
+
+    fn resume(&self, node: &Node) -> Result<Commands, Problem> {
+        let request = node.flags.split('+').find_map(|flag| flag.strip_prefix(slots::DRAINING));
+        match (request, node.flags.contains(slots::REFUSING)) {
+            (None, true) => Ok(Commands::on_node(
+                &node.name,
+                shell::line("drained_for", [node.reason_text()]),
+                "accept_new_jobs".into(),
+            )),
+            (Some(request), false) => {
+                let command = shell::line("condor_drain -cancel -request-id", [request, &node.name]);
+                Ok(Commands::on_head(shell::line("same_drain", [&node.name, request]), command))
+            }
+            (Some(_), true) => Err(Problem::new(
+                format!("{} is also under someone's condor_drain.", node.name),
+                "Cancel that by hand first.",
+            )),
+            (None, false) => Err(Problem::new(format!("{} is not drained.", node.name), "Check that its startd runs.")),
+        }
+    }
+
+    /// The identity is in the command itself, so a job that has changed cannot be hit.
+    fn change_job(&self, job: &Job, action: JobAction, reason: &str) -> Result<Commands, Problem> {
+        let (number, schedd) = queue::split(&job.id);
+        let (cluster, process) = number.split_once('.').unwrap_or_default();
+        let stamp =
+            |time: Option<crate::cluster::Time>| time.map_or("undefined".into(), |time| time.timestamp().to_string());
+        let status = match job.state {
+            JobState::Waiting => "JobStatus == 1".into(),
+            JobState::Held => "JobStatus == 5".into(),
+            JobState::Ending => "JobStatus == 3".into(),
+            _ => format!("member(JobStatus, {{2,6,7}}) && JobCurrentStartDate =?= {}", stamp(job.started)),
+        };
+        let identity = format!(
+            "(ClusterId == {cluster} && ProcId == {process} && QDate =?= {} && {status})",
+            stamp(job.submitted)
+        );
+        let (tool, reason) = match action {
+            JobAction::Cancel => ("condor_rm", Some(reason)),
+            JobAction::Force => ("condor_rm -forcex", Some(reason)),
+            JobAction::Hold => ("condor_hold", Some(reason)),
+            JobAction::Release => ("condor_release", Some(reason)),
+            JobAction::Requeue => ("condor_vacate_job", None),
+            JobAction::Suspend => ("condor_suspend", None),
+            JobAction::Continue => ("condor_continue", None),
+        };
+        let name = || schedd.into_iter().flat_map(|schedd| ["-name", schedd]);
+        let command = shell::line(
+            tool,
+            name().chain(reason.into_iter().flat_map(|reason| ["-reason", reason])).chain(["-constraint"]),
+        );
+        Ok(match job.is_on_a_node() {
+            true => Commands::on_head(
+                shell::line("same_job", [&*identity].into_iter().chain(name())),
+                command + &shell::line("", [&identity]),
+            ),
+            // Thousands of held jobs must not take thousands of commands.
+            false => Commands { term: Some(identity), ..Commands::on_head("true".into(), command) },
+        })
+    }
+}
+
+/// A schedd that the collector has forgotten may still have jobs here, so the slots are asked too.
+async fn on_nodes(cx: Context<'_>, nodes: &[String]) -> Result<Vec<queue::Queued>, Problem> {
+    let constraint = format!("member(splitSlotName(RemoteHost)[1], {})", slots::list(nodes));
+    let (queues, slots) = tokio::join!(queue::all(cx, Some(&constraint)), slots::read(cx, None));
+    let queues = queues?;
+    let here = slots?.into_iter().filter(|slot| slot.text("Machine").is_some_and(|machine| nodes.contains(&machine)));
+    let mut schedds = here.filter_map(|slot| Some(queues.id_of(&slot.text("GlobalJobId")?)?.1));
+    if let Some(schedd) = schedds.find(|schedd| !queues.answered.contains(schedd)) {
+        return Err(queue::silent(&schedd));
+    }
+    Ok(queues.whole()?.into_iter().filter(|queued| queued.job.nodes.iter().any(|node| nodes.contains(node))).collect())
+}
+
+async fn ask(cx: Context<'_>, read: Read) -> Result<String, Problem> {
+    let answer = cx.read(read.using(LIBRARY)).await;
+    answer.whole()?;
+    let said = words::text(&answer.reply.stderr);
+    if answer.reply.exit_status != Some(0)
+        && (said.contains("Failed to connect") || said.contains("communication error"))
+    {
+        return Err(Problem::new(
+            "The HTCondor collector does not answer.",
+            "Check that condor_master runs on the central manager.",
+        ));
+    }
+    answer.text()
+}

@@ -1,0 +1,179 @@
+//! The queues of all schedds. A job of the head's own schedd is `12.0`, and any other `12.0@SCHEDD`.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use serde_json::Value;
+
+use super::{Ad, ask};
+use crate::cluster::{Context, Job, JobId, JobState, Problem, Read, shell};
+
+pub const LOCAL: &str = "local";
+const ATTRIBUTES: &str = "ClusterId,ProcId,Owner,JobBatchName,Cmd,JobStatus,QDate,JobCurrentStartDate,RemoteHost,RequestCpus,\
+                          CpusProvisioned,HoldReason,HoldReasonCode,HoldReasonSubCode,x509userproxysubject,AuthTokenSubject";
+
+pub struct Queued {
+    pub job: Job,
+    pub ad: Ad,
+}
+
+#[derive(Default)]
+pub struct Queues {
+    /// The head's full name, which is also its own schedd's.
+    pub host: String,
+    pub jobs: Vec<Queued>,
+    pub answered: BTreeSet<String>,
+    pub silent: BTreeSet<String>,
+}
+
+impl Queues {
+    /// An unread queue must not pass for an empty one.
+    pub fn whole(self) -> Result<Vec<Queued>, Problem> {
+        match self.silent.first().map(String::as_str) {
+            Some(schedd) => Err(silent(if schedd == LOCAL { "on the head" } else { schedd })),
+            None => Ok(self.jobs),
+        }
+    }
+
+    /// Our id for the job that a slot names as `schedd#12.0#time`, and the schedd that has it.
+    pub fn id_of(&self, global_id: &str) -> Option<(String, String)> {
+        let mut parts = global_id.split('#');
+        let (schedd, number) = (parts.next()?, parts.next()?);
+        Some(if schedd == self.host {
+            (number.into(), LOCAL.into())
+        } else {
+            (format!("{number}@{schedd}"), schedd.into())
+        })
+    }
+}
+
+pub fn silent(schedd: &str) -> Problem {
+    Problem::new(
+        format!("The schedd {schedd} does not answer."),
+        "Read its SchedLog. If it has gone for good, name jobs of the others.",
+    )
+}
+
+/// The number, and the schedd unless it is the head's own.
+pub fn split(id: &JobId) -> (&str, Option<&str>) {
+    id.as_str().split_once('@').map_or((id.as_str(), None), |(number, schedd)| (number, Some(schedd)))
+}
+
+pub async fn all(cx: Context<'_>, constraint: Option<&str>) -> Result<Queues, Problem> {
+    let filter = constraint.into_iter().flat_map(|constraint| ["-constraint", constraint]);
+    let read =
+        Read::on_head(shell::line("all_queues -attributes \"$brief\"", filter)).using(&format!("brief={ATTRIBUTES}"));
+    parse(&ask(cx, read.large()).await?)
+}
+
+/// With `whole_ads`, every attribute is read, and so stored.
+pub async fn by_ids(cx: Context<'_>, ids: &[JobId], whole_ads: bool) -> Result<Vec<Queued>, Problem> {
+    let mut clusters = BTreeMap::<_, BTreeSet<u64>>::new();
+    for id in ids {
+        let (number, schedd) = split(id);
+        let cluster =
+            number.split_once('.').and_then(|(cluster, process)| process.parse::<u64>().and(cluster.parse()).ok());
+        let hint = "Write it as 12.0, or as 12.0@SCHEDD for another schedd than the head's.";
+        clusters
+            .entry(schedd.unwrap_or(LOCAL))
+            .or_default()
+            .insert(cluster.ok_or(Problem::new(format!("{id} is not one HTCondor job."), hint))?);
+    }
+    let calls = clusters.iter().map(|(schedd, clusters)| {
+        let clusters: Vec<_> = clusters.iter().map(u64::to_string).collect();
+        let call = shell::line(
+            "queue",
+            [*schedd, "-constraint", format!("member(ClusterId, {{{}}})", clusters.join(",")).as_str()],
+        );
+        call + if whole_ads { "" } else { " -attributes \"$brief\"" }
+    });
+    let read = Read::on_head(calls.collect::<Vec<_>>().join("; ")).using(&format!("brief={ATTRIBUTES}"));
+    let queues = parse(&ask(cx, read.large()).await?)?;
+    let ids: HashSet<_> = ids.iter().collect();
+    Ok(queues.whole()?.into_iter().filter(|queued| ids.contains(&queued.job.id)).collect())
+}
+
+fn parse(text: &str) -> Result<Queues, Problem> {
+    let (mut queues, mut schedd) = (Queues::default(), String::new());
+    for value in serde_json::Deserializer::from_str(text).into_iter::<Value>() {
+        match value.map_err(|why| Problem::unreadable("condor_q", why))? {
+            Value::Array(ads) => {
+                let ads =
+                    ads.into_iter().filter_map(|ad| if let Value::Object(ad) = ad { Some(Ad::from(ad)) } else { None });
+                queues.jobs.extend(ads.filter_map(|ad| Some(Queued { job: job(&schedd, &ad)?, ad })));
+            }
+            header => match (header["host"].as_str(), header["schedd"].as_str()) {
+                (Some(host), _) => queues.host = host.into(),
+                (_, name) => {
+                    schedd = name.unwrap_or_default().into();
+                    if header["answered"] == true { &mut queues.answered } else { &mut queues.silent }
+                        .insert(schedd.clone());
+                }
+            },
+        }
+    }
+    match queues.answered.is_empty() && queues.silent.is_empty() {
+        true => Err(Problem::unreadable("condor_status", "it lists no schedd")),
+        false => Ok(queues),
+    }
+}
+
+/// `None` for a job that has completed.
+pub fn job(schedd: &str, ad: &Ad) -> Option<Job> {
+    let (state, flags) = match ad.number("JobStatus")? {
+        1 => (JobState::Waiting, "idle"),
+        3 => (JobState::Ending, "removed (X)"),
+        4 => return None,
+        5 => (JobState::Held, "held"),
+        6 => (JobState::Running, "transferring output"),
+        7 => (JobState::Suspended, "suspended"),
+        _ => (JobState::Running, "running"),
+    };
+    let number = format!("{}.{}", ad.number("ClusterId")?, ad.number("ProcId")?);
+    let slot = ad.text("RemoteHost").filter(|_| state.has_processes());
+    let program = ad.text("Cmd").and_then(|path| Some(path.rsplit('/').next()?.to_owned()));
+    Some(Job {
+        id: if schedd == LOCAL { number } else { format!("{number}@{schedd}") }.parse().ok()?,
+        owner: ad.text("Owner").unwrap_or_default(),
+        grid_identity: ad.text("x509userproxysubject").or(ad.text("AuthTokenSubject")),
+        name: ad.text("JobBatchName").or(program).unwrap_or_default(),
+        state,
+        flags: flags.into(),
+        reason: ad.text("HoldReason").filter(|_| state == JobState::Held),
+        nodes: Vec::from_iter(slot.as_ref().and_then(|slot| Some(slot.rsplit('@').next()?.to_owned()))),
+        local_id: slot,
+        cores: ad.number("CpusProvisioned").or(ad.number("RequestCpus")).map_or(1, |cores| cores.min(1 << 20) as u32),
+        submitted: ad.time("QDate"),
+        // A held job keeps the date of its last start.
+        started: ad.time("JobCurrentStartDate").filter(|_| state.has_processes()),
+        ends_by: None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const RUNNING: &str = include_str!("../../../tests/fixtures/htcondor/running-jobs.json");
+
+    #[test]
+    fn jobs_are_tied_to_their_schedd_and_to_exactly_their_machine() {
+        let text = format!(
+            r#"{{"schedd": "local", "answered": true}} {RUNNING} {{"schedd": "g@ce", "answered": true}} {RUNNING}"#
+        );
+        let jobs = parse(&text).unwrap().whole().unwrap();
+        let on_node8: Vec<_> = jobs
+            .iter()
+            .filter(|queued| queued.job.nodes == ["node8.grid"])
+            .map(|queued| queued.job.id.as_str())
+            .collect();
+        assert_eq!(on_node8, ["5.0", "6.0", "5.0@g@ce", "6.0@g@ce"]);
+    }
+
+    #[test]
+    fn a_silent_schedd_or_half_an_answer_is_not_an_empty_queue() {
+        assert!(parse(r#"{"schedd": "local", "answered": true}"#).unwrap().whole().unwrap().is_empty());
+        assert!(parse(r#"{"schedd": "local", "answered": false}"#).unwrap().whole().is_err());
+        assert!(parse(r#"{"host": "head"}"#).is_err());
+        assert!(parse(&format!(r#"{{"schedd": "local", "answered": true}} {}"#, &RUNNING[..900])).is_err());
+    }
+}

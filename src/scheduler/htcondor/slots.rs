@@ -1,0 +1,121 @@
+//! `condor_status`. A node is all the slots of one `Machine`.
+
+use std::collections::BTreeMap;
+
+use super::{Ad, ask};
+use crate::cluster::{Checks, Context, Finding, Node, NodeState, Problem, Read, Reason, hostlist, kind, shell, words};
+
+const ATTRIBUTES: &str = "Name,Machine,State,Activity,Cpus,TotalCpus,TotalLoadAvg,TotalMemory,GlobalJobId,Draining,DrainReason,\
+                          DrainingRequestId,NodetriageDrain,Absent,Offline";
+/// Flags that `resume` reads back from a node.
+pub const REFUSING: &str = "START=False";
+pub const DRAINING: &str = "condor_drain#";
+
+pub async fn read(cx: Context<'_>, machines: Option<&[String]>) -> Result<Vec<Ad>, Problem> {
+    let filter = machines.map(|names| ["-constraint".into(), format!("member(Machine, {})", list(names))]);
+    let read = Read::on_head(shell::line("condor_status -json -attributes \"$slot\"", filter.into_iter().flatten()));
+    let slots = Ad::list(&ask(cx, read.using(&format!("slot={ATTRIBUTES}")).large()).await?);
+    let slots = slots.map_err(|why| Problem::unreadable("condor_status", why))?;
+    let missing = machines
+        .into_iter()
+        .flatten()
+        .filter(|name| !slots.iter().any(|slot| slot.text("Machine").as_ref() == Some(name)));
+    match hostlist::fold(missing) {
+        // A collector that has just restarted says the same, and exits 0.
+        _ if slots.is_empty() && machines.is_none() => Err(Problem::unreadable("condor_status", "it lists no slot")),
+        missing if missing.is_empty() => Ok(slots),
+        missing => Err(Problem::new(
+            format!("The collector does not list {missing}."),
+            "Check that its startd runs and can reach the head.",
+        )),
+    }
+}
+
+/// A ClassAd list of strings. Their escapes are those of JSON.
+pub fn list(texts: &[String]) -> String {
+    format!("{{{}}}", texts.iter().map(|text| serde_json::json!(text).to_string()).collect::<Vec<_>>().join(","))
+}
+
+pub fn nodes(slots: &[Ad], checks: &Checks) -> Vec<Node> {
+    let mut machines = BTreeMap::<_, Vec<_>>::new();
+    slots
+        .iter()
+        .filter_map(|slot| Some((slot.text("Machine")?, slot)))
+        .for_each(|(name, slot)| machines.entry(name).or_default().push(slot));
+    machines.into_iter().map(|(name, slots)| node(name, &slots, checks)).collect()
+}
+
+fn node(name: String, slots: &[&Ad], checks: &Checks) -> Node {
+    let first = |attribute| slots.iter().find_map(|slot| slot.text(attribute));
+    let most = |attribute| slots.iter().filter_map(|slot| slot.real(attribute)).reduce(f64::max);
+    let busy = slots.iter().filter(|slot| slot.text("GlobalJobId").is_some());
+    let cores_used = busy.map(|slot| slot.number("Cpus").unwrap_or(1) as u32).sum();
+    let (refusing, draining) = (first("NodetriageDrain"), slots.iter().any(|slot| slot.is("Draining")));
+    let mut flags = vec![if cores_used > 0 { "Claimed" } else { "Unclaimed" }.to_owned()];
+    flags.extend(refusing.as_ref().map(|_| REFUSING.into()));
+    flags.extend(draining.then(|| format!("{DRAINING}{}", first("DrainingRequestId").unwrap_or_default())));
+    // Not a slot's own figures: its LoadAvg and Cpus are only a share.
+    let (load, cores) = (most("TotalLoadAvg"), most("TotalCpus").unwrap_or_default());
+    let closed = refusing.is_some() || draining;
+    let state = match (closed, cores_used > 0) {
+        _ if slots.iter().any(|slot| slot.is("Absent")) => NodeState::NotResponding,
+        _ if slots.iter().any(|slot| slot.is("Offline")) => NodeState::Off,
+        (true, true) => NodeState::Draining,
+        (true, false) => NodeState::Drained,
+        _ if load.is_some_and(|load| load > cores + checks.load_margin) => NodeState::Overloaded,
+        (false, true) => NodeState::Busy,
+        (false, false) => NodeState::Idle,
+    };
+    let reason =
+        refusing.or(first("DrainReason").filter(|_| draining)).map(|text| Reason { text, ..Reason::default() });
+    let memory_mb = most("TotalMemory").map(|memory| memory as u64);
+    Node {
+        name,
+        state,
+        flags: flags.join("+"),
+        closed,
+        reason,
+        cores: cores as u32,
+        cores_used,
+        load,
+        memory_mb,
+        ..Node::default()
+    }
+}
+
+pub fn finding(node: &Node, checks: &Checks) -> Option<Finding> {
+    let reason = words::shorten(node.reason_text(), 120);
+    let finding = match node.state {
+        NodeState::NotResponding => Finding::new(kind::NOT_RESPONDING, "absent", "stopped reporting to the collector"),
+        // The symptom holds no figure, so that it stays the same from sweep to sweep.
+        NodeState::Overloaded => {
+            let symptom = format!("has more load than its {} can carry", words::count(node.cores as usize, "core"));
+            Finding::new(kind::HIGH_LOAD, &node.name, symptom).after(checks.settle_for)
+        }
+        // The defragmentation daemon drains nodes as a matter of routine.
+        NodeState::Draining | NodeState::Drained if !reason.to_lowercase().contains("defrag") => {
+            Finding::new(kind::DRAINED, &reason, format!("drained: {reason}"))
+        }
+        _ => return None,
+    };
+    Some(finding.on(&node.name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn load_is_weighed_against_the_whole_machine() {
+        let slots = Ad::list(include_str!("../../../tests/fixtures/htcondor/slots.json")).unwrap();
+        let states = |load_margin| {
+            let nodes = nodes(&slots, &Checks { load_margin, ..Checks::default() });
+            nodes
+                .iter()
+                .map(|node| format!("{} {} {}/{}", node.name, node.state, node.cores_used, node.cores))
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(states(1.0), ["node8.grid busy 3/16", "node80.grid overloaded 4/4"]);
+        assert_eq!(states(4.0)[1], "node80.grid busy 4/4");
+    }
+}
