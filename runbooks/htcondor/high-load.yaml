@@ -41,7 +41,7 @@ steps:
     guide: >-
       If the fault is **ours**, a follow-up incident opens for the repair. If it is **not ours**, a mail
       to the list is drafted, and the incident is flagged for the next meeting.
-    offer: [stray-processes]
+    offer: [stray-processes, end-jobs]
     ask:
       cause: true
       select: progress
@@ -62,7 +62,7 @@ steps:
       subject: Failing jobs overload {{ params.nodes | join(', ') }}
       body: |
         {% set all = progress.jobs if progress.ok else [] -%}
-        {% set meant = all | selectattr('id', 'in', decide.selected) | list or all | selectattr('suspect') | list or all -%}
+        {% set meant = all | selectattr('id', 'in', decide.selected) | list or all | selectattr('suspect') | list -%}
         {% set plans = {'leave': 'leave them running', 'suspend': 'suspend them', 'cancel': 'remove them', 'hold': 'hold them'} -%}
         Hello,
 
@@ -73,7 +73,7 @@ steps:
         {% endfor %}
         The cause, as far as we can see: {{ incident.cause }}
 
-        The effect on the site: {{ params.nodes | join(', ') }} is overloaded, which slows every job there. These jobs hold {{ meant | map(attribute='cores') | sum }} of its cores.
+        The effect on the site: {{ params.nodes | join(', ') }} is overloaded, which slows every job there.{% if meant %} These jobs hold {{ meant | map(attribute='cores') | sum }} of its cores.{% endif %}
 
         We intend to {{ plans[decide.choice] }}. We ask the submitter to look into this before sending more. We keep their output and process trees, and can send them on request.
 

@@ -86,6 +86,17 @@ impl Snapshot {
         self.processes.binary_search_by_key(&pid, |process| process.pid).ok().map(|at| &self.processes[at])
     }
 
+    /// Claims these processes and their descendants for their jobs.
+    pub fn live(&self, pids: Vec<(JobId, u32)>) -> Vec<(u32, Claim)> {
+        let mut by_job = std::collections::BTreeMap::<_, Vec<_>>::new();
+        pids.into_iter().for_each(|(job, pid)| by_job.entry(job).or_default().push(pid));
+        let claim = |(job, pids): (JobId, Vec<u32>)| {
+            let claim = Claim::Live(job, "Runs under the job's supervisor, or in its cgroup".into());
+            self.trees(pids).into_iter().map(move |(_, process)| (process.pid, claim.clone()))
+        };
+        by_job.into_iter().flat_map(claim).collect()
+    }
+
     /// A zombie has ended, and only waits for its parent.
     pub fn living(&self, key: &ProcessKey) -> Option<&Process> {
         self.get(key.pid).filter(|process| process.state != 'Z' && self.key(process) == *key)

@@ -73,12 +73,7 @@ pub trait Scheduler: Sync {
 
     /// What it can tell about a node's processes, given the jobs that it has there.
     async fn claims(&self, cx: Context<'_>, node: &Snapshot, jobs: &[Job]) -> Result<Vec<(u32, Claim)>, Problem> {
-        let mut claims = Vec::new();
-        for (job, pid) in self.job_pids(cx, node, jobs).await? {
-            let claim = Claim::Live(job, "Runs under the job's own supervisor".into());
-            claims.extend(node.trees([pid]).iter().map(|(_, process)| (process.pid, claim.clone())));
-        }
-        Ok(claims)
+        Ok(node.live(self.job_pids(cx, node, jobs).await?))
     }
 
     fn drain(&self, node: &Node, reason: &str) -> Result<Commands, Problem>;

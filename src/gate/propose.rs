@@ -74,7 +74,12 @@ impl Passage<'_> {
             let outcome = &mut reading.outcome;
             let told: HashSet<_> =
                 outcome.covers.iter().chain(outcome.misses.iter().map(|(subject, _)| subject)).cloned().collect();
-            let changed = || Problem::new("The target changed while its evidence was being read.", "Check again.");
+            let changed = || {
+                Problem::new(
+                    "There was nothing to read: the target has changed, or runs on no known node.",
+                    "Check again.",
+                )
+            };
             for need in needs.into_iter().filter(|need| !told.contains(&need.subject)) {
                 outcome.miss(need.subject, reading.problem.clone().unwrap_or_else(changed));
             }

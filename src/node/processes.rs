@@ -16,7 +16,14 @@ pub async fn snapshot(cx: Context<'_>, node: &str) -> Result<Snapshot, Problem> 
     let commands = cx.read(Read { max_bytes: MAX_BYTES, ..Read::on_node(node, "ps -eww -o pid,user:32,stat,args") });
     let (table, commands) = tokio::join!(table, commands);
     let mut snapshot = parse(node, &table.text()?).map_err(|why| Problem::unreadable("process_table", why))?;
-    match commands.text() {
+    let mut commands = commands.text();
+    if commands.is_err() {
+        let sound =
+            snapshot.processes.iter().filter(|process| process.state != 'D').map(|process| process.pid.to_string());
+        let command = format!("ps -ww -o pid,user:32,stat,args -q {}", sound.collect::<Vec<_>>().join(","));
+        commands = cx.read(Read { max_bytes: MAX_BYTES, ..Read::on_node(node, command) }).await.text();
+    }
+    match commands {
         Ok(text) => add_commands(&mut snapshot, &text),
         Err(problem) => snapshot.no_commands = Some(problem),
     }
@@ -70,7 +77,8 @@ fn process(pid: u32, files: &BTreeMap<&str, Vec<&str>>, clock: &Clock) -> Option
         uid,
         user: uid.to_string(),
         groups: ids("Groups:").unwrap_or_default(),
-        state: fields[0].chars().next()?,
+        // A process whose first thread has ended shows as a zombie, though its other threads live.
+        state: fields[0].chars().next().map(|state| if state == 'Z' && field(20) > Some(1) { 'z' } else { state })?,
         start_ticks: field(22)?,
         age_seconds: (clock.uptime - field(22)? as f64 / clock.ticks) as u64,
         cpu_seconds: field(14)?.saturating_add(field(15)?) as f64 / clock.ticks,
@@ -129,6 +137,7 @@ pub fn state(process: &Process) -> String {
         ('D', function) => format!("D blocked in {function}"),
         ('T', _) => "T stopped".into(),
         ('t', _) => "t traced".into(),
+        ('z', _) => "Z with live threads".into(),
         ('Z', _) => "Z zombie".into(),
         (other, _) => other.into(),
     }

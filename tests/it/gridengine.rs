@@ -23,13 +23,9 @@ fn offered(step: &Value, pid: &str) -> Value {
 #[ignore = "needs the lab and Chromium"]
 async fn a_leftover_is_told_from_its_owners_live_job_and_killed_after_asking() {
     let lab = Lab::with("gridengine");
-    let leftover = lab.run(&["stage", "overload", "node02"]);
-    lab.sh("head", "qconf -mattr queue load_thresholds NONE all.q");
     let job = lab.run(&["submit", "node02", "cms001"]);
-    lab.sh(
-        "head",
-        "qconf -mattr queue load_thresholds np_load_avg=1.75 all.q; echo 'gone:x:621:621::/:/bin/sh' >>/etc/passwd",
-    );
+    let leftover = lab.run(&["stage", "overload", "node02"]);
+    lab.sh("head", "echo 'gone:x:621:621::/:/bin/sh' >>/etc/passwd");
     let stranger = lab.sh("node02", "setsid setpriv --reuid 621 sleep 7000 </dev/null >/dev/null 2>&1 & echo $!");
     let service = Service::on(&lab, QUICK).await;
     let browser = Browser::on(&service).await;

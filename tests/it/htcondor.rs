@@ -266,3 +266,21 @@ async fn the_sweep_finds_a_user_on_the_access_node_a_dead_schedd_and_an_orphan_s
     settle().await;
     assert_eq!(service.found("orphan-slot").await.read().await["nodes"], json!(["node02.lab"]));
 }
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn a_workflow_is_refused_a_local_job_takes_a_waiver_and_a_failing_ps_costs_no_evidence() {
+    let lab = Lab::with("htcondor");
+    lab.run(&["submit", "node02", "cms001"]);
+    let lines = "executable = /bin/sleep\\narguments = 999\\nuniverse = scheduler\\nqueue\\n";
+    for lines in [lines.into(), lines.replace("scheduler", "local")] {
+        lab.sh("head", &format!("cd /home/bio003; printf '{lines}' | runuser -u bio003 -- condor_submit -"));
+    }
+    lab.wait_for("head", "pgrep -cu bio003 -x sleep", "2").await;
+    lab.intercept("node02", "ps", "[ $1 != -eww ] || exit 1");
+    let service = Service::on(&lab, "").await;
+    let cancel = async |job: &str| service.task("end-jobs", json!({"jobs": job, "how": "cancel"})).await;
+    assert_eq!(cancel("1.0").await.step("end_jobs", "waiting").await["change"]["missing_evidence"], json!([]));
+    assert_has(&cancel("2.0").await.step("end_jobs", "failed").await["summary"], "runs a workflow");
+    assert_eq!(items(&cancel("3.0").await.step("end_jobs", "waiting").await["change"]["missing_evidence"]).len(), 2);
+}

@@ -21,7 +21,9 @@ pub fn needs(job: &Job) -> Vec<Need> {
         subject: job.identity(),
         label: (*label).into(),
     };
-    all.iter().take(if job.is_on_a_node() { 3 } else { 1 }).map(need).collect()
+    // One that runs on no known node, as in the local universe, has evidence that cannot be had.
+    let runs = job.is_on_a_node() || matches!(job.state, JobState::Running | JobState::Suspended);
+    all.iter().take(if runs { 3 } else { 1 }).map(need).collect()
 }
 
 async fn named_jobs(cx: Context<'_>, args: &Args) -> Result<Vec<Job>, Problem> {

@@ -29,6 +29,9 @@ async fn classify(cx: Context<'_>, snapshot: &Snapshot) -> Result<Vec<Claim>, Pr
             Claim::Unknown(format!("No job claims it, and the node has no account with uid {}", process.uid))
         }
         None if process.uid < first_user || process.uid == NOBODY => Claim::System("A system account".into()),
+        None if jobs.iter().any(|job| job.owner == process.user) => {
+            Claim::Unknown("Its owner has a live job here, and it may be a detached part of that".into())
+        }
         None => Claim::Unknown("No job claims it; it may have been started over SSH or by cron".into()),
     };
     Ok(snapshot.processes.iter().map(claim).collect())

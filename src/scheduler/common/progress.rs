@@ -44,6 +44,7 @@ struct Sample {
     sandbox: BTreeMap<String, String>,
     /// The owner's files in the site's scratch folders. Their other jobs write there too.
     scratch: BTreeMap<String, String>,
+    scratch_problems: Vec<Problem>,
     problems: Vec<Problem>,
 }
 
@@ -62,14 +63,8 @@ impl Probe for Progress {
     async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
         let (mut jobs, checks) = (running_jobs(cx, args).await?, &cx.settings.checks);
         let mut outcome = Outcome::found("");
-        if jobs.len() > MAX_JOBS {
-            outcome.blocks.push(Block::Warning(format!(
-                "Only the {MAX_JOBS} longest-running of {} jobs were sampled.",
-                jobs.len()
-            )));
-        }
         jobs.sort_by_key(|job| job.started);
-        jobs.truncate(MAX_JOBS);
+        let unsampled = jobs.split_off(jobs.len().min(MAX_JOBS));
         if jobs.is_empty() {
             return Ok(Outcome::none("No such job is running.").with("jobs", [(); 0]));
         }
@@ -98,6 +93,17 @@ impl Probe for Progress {
             ];
             Row::new(cells).keyed(&job.id).marked(*verdict < Verdict::CannotTell)
         });
+        let rows = rows.chain(unsampled.iter().map(|job| {
+            let grounds = format!("Only the {MAX_JOBS} longest-running jobs were sampled.");
+            Row::new([
+                job.id.to_string(),
+                job.owner.clone(),
+                words::since(job.started),
+                Verdict::CannotTell.to_string(),
+                grounds,
+            ])
+            .keyed(&job.id)
+        }));
         outcome.blocks.push(Block::Table(Table::new("", &["Job", "Owner", "Running for", "Verdict", "Grounds"], rows)));
         outcome.blocks.extend(details);
         let tally = judged
@@ -184,7 +190,8 @@ async fn sample_files(cx: Context<'_>, job: &Job, files: &Result<JobFiles, Probl
             Ok(listing) => {
                 sample.scratch.extend(listing.into_iter().map(|(name, facts)| (format!("{folder}/{name}"), facts)))
             }
-            Err(problem) => sample.problems.push(problem),
+            Err(problem) if Some(folder) == files.sandbox.as_ref() => sample.problems.push(problem),
+            Err(problem) => sample.scratch_problems.push(problem),
         }
     }
     sample
@@ -262,7 +269,9 @@ fn facts(first: &Sample, second: &Sample, sockets: &Result<String, Problem>) -> 
         ("Changed in site scratch".into(), moved(&first.scratch, &second.scratch)),
         ("TCP connections".into(), connections),
     ];
-    facts.extend(second.problems.iter().map(|problem| ("Not read".into(), problem.what.clone())));
+    facts.extend(
+        second.problems.iter().chain(&second.scratch_problems).map(|problem| ("Not read".into(), problem.what.clone())),
+    );
     facts
 }
 

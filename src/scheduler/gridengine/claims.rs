@@ -74,8 +74,9 @@ impl Signs<'_> {
         Some(Claim::Live(id, grounds.into()))
     }
 
+    /// A group that equals the uid is the account's own, as systemd's dynamic users have.
     fn by_group(&self, process: &Process) -> Option<Claim> {
-        let gid = *process.groups.iter().find(|gid| self.configuration.is_job_gid(**gid))?;
+        let gid = *process.groups.iter().find(|gid| self.configuration.is_job_gid(**gid) && **gid != process.uid)?;
         let number = self.numbers.get(&process.pid).map(String::as_str);
         let is_number_of = |id: &str| id.split('.').next() == number;
         let named = number.map(|number| format!("; its environment names job {number}")).unwrap_or_default();
@@ -92,10 +93,13 @@ impl Signs<'_> {
                 return self.live(holder, "Detached, but its group, owner and start fit the job");
             }
             Some(_) => return unknown("It has a live job's group, but not its owner or number"),
+            None if self.active.iter().any(|active| active.get("add_grp_id").is_empty()) => {
+                return unknown("execd's note of a live job could not be read");
+            }
             None if self
                 .jobs
                 .iter()
-                .any(|job| job.nodes.len() == 1 && !self.active.iter().any(|active| active.is_for(job))) =>
+                .any(|job| job.owner == process.user && !self.active.iter().any(|active| active.is_for(job))) =>
             {
                 return unknown("execd has no note of a job that should run here, and this may be its process");
             }
@@ -110,7 +114,7 @@ impl Signs<'_> {
             None => format!("It has the job group {gid}, which no live job holds"),
         };
         // A daemon that an admin restarted from inside a job would look the same.
-        if process.uid < self.first_user_uid && number.is_none() {
+        if process.uid < self.first_user_uid && process.user != process.uid.to_string() {
             return unknown("A system account with a job's group");
         }
         Some(Claim::Leftover(grounds + &named))
@@ -170,6 +174,8 @@ mod tests {
         let spool = include_str!("../../../tests/fixtures/gridengine/reused-gid-spool.txt");
         let shepherds = [("6.1", 490, 10600), ("10.1", 877, 16500), ("10.2", 878, 16500), ("10.3", 879, 16500)];
         assert_eq!(classes(table, spool, &shepherds), "leftover leftover leftover 6.1 6.1 unknown unknown");
+        let unreadable = spool.replace("6.1/addgrpid:65405", "");
+        assert_eq!(classes(table, &unreadable, &shepherds), "leftover unknown unknown unknown 6.1 unknown unknown");
         assert_eq!(classes(table, spool, &[]), "unknown leftover leftover unknown unknown unknown unknown");
     }
 }

@@ -1,26 +1,24 @@
 //! A ClassAd as `-json` prints it. Users can set most attributes of their jobs to anything, so a
 //! value of the wrong type counts as absent.
 
-use serde_json::{Map, Value};
+use std::collections::HashMap;
+
+use serde_json::{Map, Value, value::RawValue};
 
 use crate::cluster::{Time, words};
 
 #[derive(Clone, Debug, Default)]
 pub struct Ad(Map<String, Value>);
 
-impl From<Map<String, Value>> for Ad {
-    /// Attribute names ignore letter case.
-    fn from(attributes: Map<String, Value>) -> Self {
-        Self(attributes.into_iter().map(|(name, value)| (name.to_lowercase(), value)).collect())
-    }
-}
-
 impl Ad {
-    /// No match prints nothing at all.
+    /// No match prints nothing at all. Each value is parsed apart, so that one which is nested too
+    /// deeply costs only itself. Attribute names ignore letter case.
     pub fn list(text: &str) -> serde_json::Result<Vec<Self>> {
-        let ads: Vec<Map<String, Value>> =
+        let ads: Vec<HashMap<String, &RawValue>> =
             if text.trim().is_empty() { Vec::new() } else { serde_json::from_str(text)? };
-        Ok(ads.into_iter().map(Self::from).collect())
+        let attribute =
+            |(name, value): (String, &RawValue)| Some((name.to_lowercase(), serde_json::from_str(value.get()).ok()?));
+        Ok(ads.into_iter().map(|ad| Self(ad.into_iter().filter_map(attribute).collect())).collect())
     }
 
     fn get(&self, name: &str) -> Option<&Value> {

@@ -13,7 +13,7 @@ use ad::Ad;
 use async_trait::async_trait;
 
 use crate::cluster::{
-    Checks, Commands, Context, Finding, Job, JobAction, JobFiles, JobFilter, JobId, JobRecord, JobState, Node,
+    Checks, Claim, Commands, Context, Finding, Job, JobAction, JobFiles, JobFilter, JobId, JobRecord, JobState, Node,
     Operation, Problem, Read, Scheduler, Snapshot, Survey, shell, words,
 };
 
@@ -94,8 +94,17 @@ impl Scheduler for HtCondor {
     }
 
     async fn job_pids(&self, _: Context<'_>, node: &Snapshot, jobs: &[Job]) -> Result<Vec<(JobId, u32)>, Problem> {
-        let pids = jobs.iter().filter_map(|job| Some((job.id.clone(), starters::starter(node, job)?.pid)));
+        let pids = jobs.iter().flat_map(|job| starters::pids(node, job).into_iter().map(|pid| (job.id.clone(), pid)));
         node.no_commands.clone().map_or_else(|| Ok(pids.collect()), Err)
+    }
+
+    async fn claims(&self, cx: Context<'_>, node: &Snapshot, jobs: &[Job]) -> Result<Vec<(u32, Claim)>, Problem> {
+        let schedds = node.processes.iter().filter(|process| process.uid == 0 && process.name == "condor_schedd");
+        let below = node.trees(schedds.map(|schedd| schedd.pid));
+        let mut claims: Vec<_> =
+            below.iter().map(|(_, process)| (process.pid, Claim::System("Started by the schedd".into()))).collect();
+        claims.extend(node.live(self.job_pids(cx, node, jobs).await?));
+        Ok(claims)
     }
 
     fn drain(&self, node: &Node, reason: &str) -> Result<Commands, Problem> {
@@ -126,6 +135,10 @@ impl Scheduler for HtCondor {
 
     /// The identity is in the command itself, so a job that has changed cannot be hit.
     fn change_job(&self, job: &Job, action: JobAction, reason: &str) -> Result<Commands, Problem> {
+        if action.destroys() && job.flags.ends_with(queue::WORKFLOW) {
+            let what = format!("Job {} runs a workflow, and ending it also ends jobs that are not shown here.", job.id);
+            return Err(Problem::new(what, "Store the evidence of its jobs first, then remove it by hand."));
+        }
         let (number, schedd) = queue::split(&job.id);
         let (cluster, process) = number.split_once('.').unwrap_or_default();
         let stamp =

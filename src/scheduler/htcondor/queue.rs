@@ -2,13 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
 use super::{Ad, ask};
 use crate::cluster::{Context, Job, JobId, JobState, Problem, Read, shell};
 
 pub const LOCAL: &str = "local";
-const ATTRIBUTES: &str = "ClusterId,ProcId,Owner,JobBatchName,Cmd,JobStatus,QDate,JobCurrentStartDate,RemoteHost,RequestCpus,\
+/// Marks a DAGMan job or the like. Ending it ends the jobs that it has submitted.
+pub const WORKFLOW: &str = " workflow";
+const SCHEDULER_UNIVERSE: u64 = 7;
+const ATTRIBUTES: &str = "ClusterId,ProcId,Owner,JobBatchName,Cmd,JobStatus,JobUniverse,QDate,JobCurrentStartDate,RemoteHost,RequestCpus,\
                           CpusProvisioned,HoldReason,HoldReasonCode,HoldReasonSubCode,x509userproxysubject,AuthTokenSubject";
 
 pub struct Queued {
@@ -94,21 +97,20 @@ pub async fn by_ids(cx: Context<'_>, ids: &[JobId], whole_ads: bool) -> Result<V
 
 fn parse(text: &str) -> Result<Queues, Problem> {
     let (mut queues, mut schedd) = (Queues::default(), String::new());
-    for value in serde_json::Deserializer::from_str(text).into_iter::<Value>() {
-        match value.map_err(|why| Problem::unreadable("condor_q", why))? {
-            Value::Array(ads) => {
-                let ads =
-                    ads.into_iter().filter_map(|ad| if let Value::Object(ad) = ad { Some(Ad::from(ad)) } else { None });
-                queues.jobs.extend(ads.filter_map(|ad| Some(Queued { job: job(&schedd, &ad)?, ad })));
-            }
-            header => match (header["host"].as_str(), header["schedd"].as_str()) {
-                (Some(host), _) => queues.host = host.into(),
-                (_, name) => {
-                    schedd = name.unwrap_or_default().into();
-                    if header["answered"] == true { &mut queues.answered } else { &mut queues.silent }
-                        .insert(schedd.clone());
-                }
-            },
+    let unreadable = |why| Problem::unreadable("condor_q", why);
+    for part in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
+        let part = part.map_err(unreadable)?.get();
+        if part.starts_with('[') {
+            let ads = Ad::list(part).map_err(unreadable)?;
+            queues.jobs.extend(ads.into_iter().filter_map(|ad| Some(Queued { job: job(&schedd, &ad)?, ad })));
+            continue;
+        }
+        let header: Value = serde_json::from_str(part).map_err(unreadable)?;
+        if let Some(host) = header["host"].as_str() {
+            queues.host = host.into();
+        } else {
+            schedd = header["schedd"].as_str().unwrap_or_default().into();
+            if header["answered"] == true { &mut queues.answered } else { &mut queues.silent }.insert(schedd.clone());
         }
     }
     match queues.answered.is_empty() && queues.silent.is_empty() {
@@ -137,7 +139,11 @@ pub fn job(schedd: &str, ad: &Ad) -> Option<Job> {
         grid_identity: ad.text("x509userproxysubject").or(ad.text("AuthTokenSubject")),
         name: ad.text("JobBatchName").or(program).unwrap_or_default(),
         state,
-        flags: flags.into(),
+        flags: if ad.number("JobUniverse") == Some(SCHEDULER_UNIVERSE) {
+            format!("{flags}{WORKFLOW}")
+        } else {
+            flags.into()
+        },
         reason: ad.text("HoldReason").filter(|_| state == JobState::Held),
         nodes: Vec::from_iter(slot.as_ref().and_then(|slot| Some(slot.rsplit('@').next()?.to_owned()))),
         local_id: slot,
@@ -167,6 +173,13 @@ mod tests {
             .map(|queued| queued.job.id.as_str())
             .collect();
         assert_eq!(on_node8, ["5.0", "6.0", "5.0@g@ce", "6.0@g@ce"]);
+    }
+
+    #[test]
+    fn one_users_odd_attribute_does_not_hide_the_queue() {
+        let nested = format!(r#""JobBatchName": {}{}, "Owner""#, "[".repeat(500), "]".repeat(500));
+        let text = format!(r#"{{"schedd": "local", "answered": true}} {}"#, RUNNING.replace("\"Owner\"", &nested));
+        assert_eq!(parse(&text).unwrap().jobs.len(), 6);
     }
 
     #[test]

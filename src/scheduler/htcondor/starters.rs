@@ -22,6 +22,20 @@ pub fn starter<'a>(node: &'a Snapshot, job: &Job) -> Option<&'a Process> {
     node.processes.iter().filter(|_| node.no_commands.is_none()).find(serves)
 }
 
+/// The starter, and where jobs have cgroups, the processes that have detached from it.
+pub fn pids(node: &Snapshot, job: &Job) -> Vec<u32> {
+    let Some(starter) = starter(node, job) else { return Vec::new() };
+    let own = node
+        .processes
+        .iter()
+        .find(|child| child.parent == starter.pid && child.uid != 0 && child.cgroups != starter.cgroups);
+    let detached = node
+        .processes
+        .iter()
+        .filter(|process| own.is_some_and(|own| (&own.cgroups, own.uid) == (&process.cgroups, process.uid)));
+    detached.chain([starter]).map(|process| process.pid).collect()
+}
+
 struct Sandbox {
     folder: String,
     /// Holds "out" and "err" for the streams that are collected in it.
