@@ -13,6 +13,7 @@ use crate::{
 
 /// The kind of entry that keeps a node out of service.
 pub const DRAIN: &str = "drain";
+pub const MEMORY_OVERRIDE: &str = "memory-override";
 pub const SUSPENSION: &str = "suspension";
 
 #[derive(Clone, Debug, sqlx::FromRow)]
@@ -85,6 +86,10 @@ pub async fn in_force(db: &mut PgConnection, cluster: &str) -> sqlx::Result<Vec<
     let query =
         sqlx::query_as("SELECT * FROM register WHERE cluster = $1 AND closed_at IS NULL ORDER BY review_at, id");
     query.bind(cluster).fetch_all(db).await
+}
+
+pub async fn everywhere(db: &mut PgConnection) -> sqlx::Result<Vec<Entry>> {
+    sqlx::query_as("SELECT * FROM register WHERE closed_at IS NULL ORDER BY review_at, id").fetch_all(db).await
 }
 
 pub async fn left_by(db: &mut PgConnection, incident: i64) -> sqlx::Result<Vec<Entry>> {

@@ -12,13 +12,13 @@ steps:
   - id: state
     title: Who drained it, when and why
     probe: scheduler.nodes
-  - id: own_runbook
-    title: This reason has its own runbook
-    when: state.ok and state.kind in ['not-responding', 'low-memory', 'prolog-error', 'kill-task-failed']
-    run: node-fault
+  - {id: not_responding, title: This reason has its own runbook, when: state.ok and state.kind == 'not-responding', run: not-responding}
+  - {id: low_memory, title: This reason has its own runbook, when: state.ok and state.kind == 'low-memory', run: low-memory}
+  - {id: prolog_error, title: This reason has its own runbook, when: state.ok and state.kind == 'prolog-error', run: prolog-error}
+  - {id: kill_task_failed, title: This reason has its own runbook, when: state.ok and state.kind == 'kill-task-failed', run: kill-task-failed}
   - id: handed_over
     title: Done there
-    when: own_runbook.ok
+    when: not_responding.ok or low_memory.ok or prolog_error.ok or kill_task_failed.ok
     end: succeeded
   - id: jobs
     title: Jobs on the node

@@ -2,6 +2,7 @@
 
 mod check;
 mod serve;
+mod set_memory;
 mod user;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -40,6 +41,8 @@ enum Command {
     Serve(serve::Serve),
     /// Try the configuration, and each cluster's SSH, sudo and scheduler
     Check,
+    /// Print a slurm.conf with another RealMemory for one node; changes no file
+    SetMemory(set_memory::SetMemory),
     /// Manage accounts and API tokens
     #[command(subcommand)]
     User(user::Command),
@@ -50,6 +53,7 @@ pub async fn run() -> anyhow::Result<ExitCode> {
     match command {
         Command::Serve(serve) => serve.run(&places).await?,
         Command::Check => return check::run(&places.config()?).await,
+        Command::SetMemory(command) => command.run().await?,
         Command::User(command) => command.run(&places).await?,
     }
     Ok(ExitCode::SUCCESS)

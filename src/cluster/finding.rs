@@ -3,7 +3,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
-use super::{hostlist, words};
+use super::{Checks, Node, NodeState, hostlist, words};
 
 /// Kinds of incident. They are part of the API, and runbooks attach to them.
 pub mod kind {
@@ -49,6 +49,13 @@ impl Finding {
     pub fn new(kind: &'static str, signature: impl Into<String>, symptom: impl Into<String>) -> Self {
         let (signature, symptom) = (signature.into(), symptom.into());
         Self { kind, signature, symptom, node: None, job: None, severity: Severity::Normal, settle: Duration::ZERO }
+    }
+
+    /// The symptom holds no load figure, so that it stays the same from sweep to sweep.
+    pub fn high_load(node: &Node, checks: &Checks) -> Option<Self> {
+        let symptom = format!("has more load than its {} can carry", words::count(node.cores as usize, "core"));
+        (node.state == NodeState::Overloaded)
+            .then(|| Self::new(kind::HIGH_LOAD, &node.name, symptom).on(&node.name).after(checks.settle_for))
     }
 
     pub fn on(self, node: &str) -> Self {

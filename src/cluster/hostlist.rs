@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-const MAX_HOSTS: usize = 100_000;
+pub const MAX_HOSTS: usize = 100_000;
 const MAX_NAME_BYTES: usize = 253;
 
 /// Lists the names in the order written. Commas and white space separate items.
@@ -38,7 +38,8 @@ fn items(list: &str) -> Result<Vec<&str>, String> {
 
 fn expand_item(item: &str, room: usize) -> Result<Vec<String>, String> {
     let mut names = vec![String::new()];
-    for (position, part) in item.split(['[', ']']).enumerate() {
+    let parts: Vec<_> = item.split(['[', ']']).collect();
+    for (position, &part) in parts.iter().enumerate() {
         let endings = if position % 2 == 1 { numbers(part)? } else { vec![part.to_owned()] };
         if names.len().saturating_mul(endings.len()) > room {
             return Err(too_many());
@@ -46,7 +47,13 @@ fn expand_item(item: &str, room: usize) -> Result<Vec<String>, String> {
         if names[0].len() + endings[0].len() > MAX_NAME_BYTES {
             return Err(format!("the host list has a name longer than {MAX_NAME_BYTES} bytes"));
         }
-        names = names.iter().flat_map(|name| endings.iter().map(move |ending| format!("{name}{ending}"))).collect();
+        // In Slurm's order, the last bracket varies fastest, and after it the first, the second and so on.
+        names = match position + 2 < parts.len() {
+            true => endings.iter().flat_map(|ending| names.iter().map(move |name| format!("{name}{ending}"))).collect(),
+            false => {
+                names.iter().flat_map(|name| endings.iter().map(move |ending| format!("{name}{ending}"))).collect()
+            }
+        };
     }
     Ok(names)
 }
@@ -104,7 +111,23 @@ pub fn fold<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
     Vec::from_iter(items).join(",")
 }
 
-fn ranges(numbers: &BTreeSet<(usize, u64)>) -> String {
+/// For Slurm to read: the order stays, and no text follows a bracket, which older releases refuse.
+pub fn fold_in_order(names: &[String]) -> String {
+    fn split(name: &str) -> Option<(&str, (usize, u64))> {
+        let (prefix, digits) = name.split_at(name.trim_end_matches(|c: char| c.is_ascii_digit()).len());
+        Some((prefix, (digits.len(), digits.parse().ok().filter(|_| digits.len() <= 18)?)))
+    }
+    let families = names.chunk_by(|a, b| split(a).zip(split(b)).is_some_and(|(a, b)| a.0 == b.0));
+    let write = |family: &[String]| match (family, split(&family[0])) {
+        ([_, _, ..], Some((prefix, _))) => {
+            format!("{prefix}[{}]", ranges(&family.iter().filter_map(|name| Some(split(name)?.1)).collect::<Vec<_>>()))
+        }
+        _ => family[0].clone(),
+    };
+    families.map(write).collect::<Vec<_>>().join(",")
+}
+
+fn ranges<'a>(numbers: impl IntoIterator<Item = &'a (usize, u64)>) -> String {
     let mut runs: Vec<(usize, u64, u64)> = Vec::new();
     for &(width, number) in numbers {
         match runs.last_mut() {
@@ -162,6 +185,8 @@ mod tests {
 
         #[test]
         fn folding_keeps_every_name(names in prop::collection::btree_set("[ab]0?[0-9]{0,2}(-ib|\\.t2)?", 0..40)) {
+            let reversed: Vec<_> = names.iter().rev().chain(&names).cloned().collect();
+            prop_assert_eq!(expand(&fold_in_order(&reversed)).unwrap(), reversed);
             prop_assert_eq!(BTreeSet::from_iter(expand(&fold(&names)).unwrap()), names);
         }
     }

@@ -25,6 +25,6 @@ pub use plan::{Commands, Effect, Loss, Need, Plan, ReadBack, Service, Target, Te
 pub use process::{Claim, Process, ProcessKey, Snapshot};
 pub use reading::{Answer, Place, Read, Reader, Reply, Trouble};
 pub use scheduler::{JobAction, JobFilter, Scheduler, Survey};
-pub use settings::{Checks, Settings};
+pub use settings::{Checks, ConfDelivery, Settings};
 
 pub type Time = chrono::DateTime<chrono::Utc>;

@@ -36,6 +36,10 @@ pub struct Plan {
     pub left_out: Vec<String>,
     /// The reason for planned work. It stands in for a cause.
     pub reason: Option<String>,
+    /// The edit that it makes to a file.
+    pub diff: Option<String>,
+    /// Nothing is sent: the operator has the diff applied elsewhere, however long that takes.
+    pub handed_over: bool,
     /// The head host and whether changes are sent, as configured. The gate fills it in.
     pub destination: (String, bool),
 }
@@ -83,6 +87,17 @@ impl Plan {
         self.calls_at(place).into_iter().map(|call| call.command).collect::<Vec<_>>().join("\n")
     }
 
+    pub fn is_sent(&self) -> bool {
+        self.destination.1
+    }
+
+    /// Its nodes, and whatever else the incident must hold.
+    pub fn resources(&self) -> Vec<String> {
+        let others =
+            std::collections::BTreeSet::from_iter(self.targets.iter().flat_map(|target| target.locks.iter().cloned()));
+        self.nodes().into_iter().chain(others).collect()
+    }
+
     pub fn nodes(&self) -> Vec<String> {
         let nodes = self.targets.iter().flat_map(|target| target.nodes.iter().cloned());
         std::collections::BTreeSet::from_iter(nodes).into_iter().collect()
@@ -100,6 +115,9 @@ pub struct Target {
     /// The nodes that the incident must hold.
     #[serde(default)]
     pub nodes: Vec<String>,
+    /// What else it must hold.
+    #[serde(default)]
+    pub locks: Vec<String>,
     #[serde(default)]
     pub loss: Vec<Loss>,
     #[serde(default)]
@@ -123,6 +141,7 @@ impl Target {
             label: label.into(),
             commands,
             nodes: Vec::new(),
+            locks: Vec::new(),
             loss: Vec::new(),
             needs: Vec::new(),
             service: Service::Unchanged,
@@ -221,7 +240,7 @@ pub struct Temporary {
     pub kind: String,
     pub why: String,
     pub earlier: String,
-    /// The change that undoes it, planned afresh when the time comes.
+    /// The change or the runbook that undoes it, planned afresh when the time comes.
     pub undo: String,
     pub undo_args: Args,
 }

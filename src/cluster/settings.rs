@@ -16,7 +16,20 @@ pub struct Settings {
     pub steady_for: Duration,
     pub read_back_timeout: Duration,
     pub review_after: Duration,
+    pub slurm_conf: ConfDelivery,
     pub checks: Checks,
+}
+
+/// How the head's slurm.conf gets to the nodes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum ConfDelivery {
+    #[default]
+    Shared,
+    Configless,
+    Copied,
+    /// Puppet or Ansible owns the file, and would undo an edit.
+    Managed,
 }
 
 impl Settings {
@@ -39,6 +52,7 @@ impl Default for Settings {
             steady_for: Duration::from_secs(30),
             read_back_timeout: Duration::from_mins(3),
             review_after: Duration::from_hours(7 * 24),
+            slurm_conf: ConfDelivery::default(),
             checks: Checks::default(),
         }
     }

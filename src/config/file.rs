@@ -13,7 +13,7 @@ use super::{
     ClusterConfig, Mistake, Route, Site, SshConfig,
     values::{self, Span, Zone},
 };
-use crate::cluster::{Host, Settings};
+use crate::cluster::{ConfDelivery, Host, Settings};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -38,6 +38,8 @@ pub struct Cluster {
     allow_changes: bool,
     #[serde(default)]
     waivers_need_lead: bool,
+    #[serde(default, deserialize_with = "values::choice")]
+    slurm_conf: ConfDelivery,
     timezone: Option<Zone>,
     sweep_every: Option<Span>,
     read_timeout: Option<Span>,
@@ -72,6 +74,7 @@ impl Cluster {
         }
         let usual = Settings::default();
         let settings = Settings {
+            slurm_conf: self.slurm_conf,
             checks: self.checks.check()?,
             allow_changes: self.allow_changes,
             waivers_need_lead: self.waivers_need_lead,

@@ -47,7 +47,8 @@ impl Engine {
         if entry.closed_at.is_some() {
             return Err(Error::conflict("This temporary change is no longer in force."));
         }
-        let book = Book::undoing(&entry.undo, format!("Undo the {} of {}", entry.kind, entry.subject));
+        let single_step = |_| Book::undoing(&entry.undo, format!("Undo the {} of {}", entry.kind, entry.subject));
+        let book = self.catalogue.book(&incident.scheduler, &entry.undo).unwrap_or_else(single_step);
         start(&mut db, &incident, &book, &entry.undo_args, by).await?;
         db.commit().await?;
         Ok(incident.id)

@@ -29,15 +29,16 @@ impl Passage<'_> {
         let settings = &self.cluster.settings;
         let hold = if self.change.must_hold() { settings.steady_for } else { Duration::ZERO };
         let waited = record.age(record.checking_since);
+        let patience = if record.plan.handed_over { Duration::MAX } else { settings.read_back_timeout };
         let pending: Vec<_> = seen.iter().filter(|target| !target.reached).collect();
         let hopeless =
             pending.iter().all(|target| record.skipped.contains(&target.key) || record.errored.contains(&target.key));
         let end = if !readable {
-            (waited >= settings.read_back_timeout).then_some(State::Unknown)
+            (waited >= patience).then_some(State::Unknown)
         } else if pending.is_empty() {
             (record.age(record.reached_since) >= hold).then_some(State::Succeeded)
         } else {
-            (waited >= if hopeless { FAINT_HOPE } else { settings.read_back_timeout }).then_some(State::Failed)
+            (waited >= if hopeless { FAINT_HOPE } else { patience }).then_some(State::Failed)
         };
 
         let (mut db, incident) = self.fence.begin(self.pool).await?;
@@ -52,7 +53,11 @@ impl Passage<'_> {
             inventory::ask_for_sweep(&mut db, &incident.cluster).await?;
         }
         db.commit().await?;
-        Ok(Verdict::AskAgainIn(if end.is_some() { Duration::ZERO } else { (waited / 10).max(Duration::from_secs(1)) }))
+        Ok(Verdict::AskAgainIn(if end.is_some() {
+            Duration::ZERO
+        } else {
+            (waited / 10).clamp(Duration::from_secs(1), Duration::from_mins(1))
+        }))
     }
 
     pub(super) async fn leave_unknown(&self, record: &ChangeRecord) -> Result<Verdict> {

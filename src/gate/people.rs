@@ -109,7 +109,7 @@ async fn hold_nodes(
     by: &Actor,
     typed: &str,
 ) -> Result<()> {
-    let nodes = record.plan.nodes();
+    let nodes = record.plan.resources();
     let under_way: Option<(i64, String)> = sqlx::query_as(
         "SELECT incident_id, plan->>'title' FROM changes JOIN incidents ON incidents.id = incident_id
          WHERE settled_at IS NULL AND cluster = $1 AND changes.nodes && $2

@@ -31,8 +31,13 @@ impl Passage<'_> {
     /// A plan that has targets and is within the limits, or else the verdict that ends the step.
     pub(super) async fn plan(&self, args: &Args) -> Result<Result<Plan, Verdict>> {
         let recorder = Recorder::new(self.pool, self.cluster, Some(self.fence.incident));
-        let destination = (self.cluster.head.to_string(), self.cluster.settings.allow_changes);
-        let plan = self.change.plan(recorder.context(), args).await.map(|plan| Plan { destination, ..plan });
+        let destination =
+            |plan: &Plan| (self.cluster.head.to_string(), self.cluster.settings.allow_changes && !plan.handed_over);
+        let plan = self
+            .change
+            .plan(recorder.context(), args)
+            .await
+            .map(|plan| Plan { destination: destination(&plan), ..plan });
         let entries = recorder.finish()?;
         let (mut db, incident) = self.fence.begin(self.pool).await?;
         timeline::add_all(&mut db, incident.id, entries).await?;
@@ -112,7 +117,7 @@ impl Passage<'_> {
         .bind(Json(self.args))
         .bind(self.change.effect().to_string())
         .bind(Json(plan))
-        .bind(plan.nodes())
+        .bind(plan.resources())
         .bind(Json(unmet))
         .bind(timeline::sha256(shown.to_string().as_bytes()))
         .bind(notice)

@@ -65,7 +65,7 @@ impl Passage<'_> {
 
     /// A read-only cluster gets no attempts.
     async fn arm(&self, plan: &Plan) -> Result<Result<Vec<Attempt>, Problem>> {
-        if !self.cluster.settings.allow_changes {
+        if !plan.is_sent() {
             return Ok(Ok(Vec::new()));
         }
         let recorder = &Recorder::new(self.pool, self.cluster, None);
@@ -117,13 +117,13 @@ impl Passage<'_> {
             let next = "Try again. If gathering takes longer than `evidence_max_age`, raise that.";
             return Ok(Err(Problem::new("The evidence or the cause is not on record.", next)));
         }
-        let nodes = plan.nodes();
+        let nodes = plan.resources();
         let holders = locks::holders(&mut db, &incident.cluster, &nodes).await?;
         if holders.iter().filter(|holder| holder.incident_id == incident.id).count() != nodes.len() {
             return Ok(Err(Problem::new("This incident no longer holds the nodes.", "Try again.")));
         }
 
-        let state = if settings.allow_changes { State::Sending } else { State::ByHand };
+        let state = if plan.is_sent() { State::Sending } else { State::ByHand };
         let query = sqlx::query("UPDATE changes SET state = $2, plan = $3, nodes = $4, sent_at = now() WHERE id = $1");
         query.bind(record.id).bind(state).bind(Json(plan)).bind(&nodes).execute(&mut *db).await?;
         for attempt in attempts {
@@ -132,7 +132,7 @@ impl Passage<'_> {
         }
         register::enter(&mut db, record.id, plan, settings.review_after).await?;
         let jobs: Vec<_> = plan.losses().iter().filter(|loss| !loss.is_process).map(|loss| loss.job.clone()).collect();
-        Incident::involve(&mut db, incident.id, &nodes, &jobs).await?;
+        Incident::involve(&mut db, incident.id, &plan.nodes(), &jobs).await?;
         let intents = plan.places().into_iter().map(|place| self.intent(&record, plan, place)).collect();
         timeline::add_all(&mut db, incident.id, intents).await?;
         db.commit().await?;
@@ -140,13 +140,17 @@ impl Passage<'_> {
     }
 
     fn intent(&self, record: &ChangeRecord, plan: &Plan, place: &Place) -> NewEntry {
-        let how = if self.cluster.settings.allow_changes { "Sending" } else { "To be run by hand" };
+        let how = if plan.is_sent() { "Sending" } else { "To be run by hand" };
         let left_out = plan.left_out.iter().fold(String::new(), |text, sentence| text + " " + sentence);
         let summary = format!("{how}: {}.{left_out}", plan.title);
         NewEntry {
             host: Some(self.cluster.name_of(place)),
             command: Some(plan.commands_at(place)),
-            bytes: Some(Bytes { script: self.script(plan, place).into_bytes(), ..Bytes::default() }),
+            bytes: Some(Bytes {
+                stdout: plan.diff.clone().unwrap_or_default().into(),
+                script: self.script(plan, place).into_bytes(),
+                ..Bytes::default()
+            }),
             ..NewEntry::new(record.confirmed_by.as_deref().unwrap_or_default(), Kind::Change, summary)
         }
     }

@@ -3,6 +3,8 @@
 mod file_systems;
 pub mod files;
 pub mod kill;
+pub mod memory;
+mod previous_boot;
 pub mod processes;
 mod vitals;
 
@@ -10,6 +12,7 @@ use crate::cluster::{Block, Operation, Outcome, hostlist};
 
 pub const OPERATIONS: &[Operation] = &[
     Operation::Probe(&vitals::Vitals),
+    Operation::Probe(&previous_boot::PreviousBoot),
     Operation::Probe(&file_systems::FileSystems),
     Operation::Probe(&kill::Details),
     Operation::Probe(&kill::Survivors),

@@ -3,7 +3,7 @@
 pub mod common;
 mod gridengine;
 mod htcondor;
-mod slurm;
+pub mod slurm;
 
 use crate::cluster::{Job, JobId, Problem, Scheduler};
 

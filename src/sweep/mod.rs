@@ -139,6 +139,18 @@ impl Sweep<'_> {
         let open: Vec<_> = open.map(|node| node.name.as_str()).collect();
         register::close_undone(db, &self.cluster.name, register::DRAIN, &open, self.began).await?;
         let entries = register::in_force(db, &self.cluster.name).await?;
+        let is_back = |entry: &&register::Entry| {
+            let memory = survey.nodes.iter().find(|node| node.name == entry.node).and_then(|node| node.memory_mb);
+            // With two overrides on a node, the first is undone only when its own earlier value is back.
+            let first = entries
+                .iter()
+                .filter(|other| other.kind == entry.kind && other.node == entry.node)
+                .min_by_key(|other| other.id);
+            memory.zip(first).is_some_and(|(memory, first)| first.earlier == format!("RealMemory={memory}"))
+        };
+        let overrides = entries.iter().filter(|entry| entry.kind == register::MEMORY_OVERRIDE);
+        let back: Vec<_> = overrides.filter(is_back).map(|entry| entry.node.as_str()).collect();
+        register::close_undone(db, &self.cluster.name, register::MEMORY_OVERRIDE, &back, self.began).await?;
         let is_suspended =
             |id: &&str| survey.jobs.iter().any(|job| job.id.as_str() == *id && job.state == JobState::Suspended);
         let suspensions = entries.iter().filter(|entry| entry.kind == register::SUSPENSION && !survey.partial);

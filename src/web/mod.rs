@@ -12,6 +12,7 @@ mod login;
 mod node;
 mod overview;
 mod page;
+mod register;
 mod rejected;
 mod report;
 mod routes;

@@ -53,6 +53,7 @@ pub async fn show(State(app): State<App>, page: Page) -> Result<Overview> {
         incidents.extend(Incident::unresolved(db, &cluster.name).await?);
         register.extend(register::in_force(db, &cluster.name).await?);
     }
+    register.retain(register::Entry::overdue);
     let known = incidents.extract_if(.., |incident| incident.status() == Status::Known).count();
     incidents.sort_by_key(|incident| std::cmp::Reverse((incident.severity, incident.id)));
     let more_incidents = incidents.len().saturating_sub(MAX_INCIDENTS);

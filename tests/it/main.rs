@@ -12,6 +12,8 @@ mod layers;
 mod promises;
 mod routes;
 mod runs;
+mod slurm_memory;
+mod slurm_repairs;
 mod ssh;
 mod support;
 mod sweep;

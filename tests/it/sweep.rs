@@ -51,7 +51,7 @@ async fn a_reason_with_its_own_runbook_leads_there() {
     case.post("/resolve", json!({})).await.expect(204);
     let case = service.open(json!({"nodes": "node02"})).await;
     case.start("undrain", json!({})).await;
-    case.step("own_runbook", "running").await;
+    case.step("low_memory", "running").await;
     case.step("decide", "waiting").await;
-    assert_eq!(items(&case.read().await["runs"]).last().unwrap()["runbook"], "node-fault");
+    assert_eq!(items(&case.read().await["runs"]).last().unwrap()["runbook"], "low-memory");
 }

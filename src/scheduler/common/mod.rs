@@ -9,6 +9,7 @@ mod nodes;
 mod progress;
 
 pub use job_evidence::needs as job_needs;
+pub use jobs::table as job_table;
 pub use nodes::Mended;
 
 use crate::cluster::Operation::{self, Change, Probe};

@@ -40,6 +40,7 @@ impl Probe for Nodes {
                 "Try again once all have registered.",
             ));
         }
+        outcome = outcome.with("rebooted", sick.iter().any(|(_, finding)| finding.signature == "rebooted"));
         outcome = outcome.with("kind", sick.first().map_or("", |(_, finding)| finding.kind));
         Ok(outcome.with("in_service", nodes.iter().all(|node| node.state.in_service())).show(table(cx, &nodes)))
     }

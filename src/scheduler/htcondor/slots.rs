@@ -87,11 +87,7 @@ pub fn finding(node: &Node, checks: &Checks) -> Option<Finding> {
     let reason = words::shorten(node.reason_text(), 120);
     let finding = match node.state {
         NodeState::NotResponding => Finding::new(kind::NOT_RESPONDING, "absent", "stopped reporting to the collector"),
-        // The symptom holds no figure, so that it stays the same from sweep to sweep.
-        NodeState::Overloaded => {
-            let symptom = format!("has more load than its {} can carry", words::count(node.cores as usize, "core"));
-            Finding::new(kind::HIGH_LOAD, &node.name, symptom).after(checks.settle_for)
-        }
+        NodeState::Overloaded => return Finding::high_load(node, checks),
         // The defragmentation daemon drains nodes as a matter of routine.
         NodeState::Draining | NodeState::Drained if !reason.to_lowercase().contains("defrag") => {
             Finding::new(kind::DRAINED, &reason, format!("drained: {reason}"))

@@ -11,3 +11,16 @@ slurmd_log() {
         journalctl --no-pager -n 200 -u slurmd
     fi
 }
+
+# same_daemon NAME PID BOOT_ID: PID is empty for a daemon that was not running.
+same_daemon() {
+    [ "$(cat /proc/sys/kernel/random/boot_id)" = "$3" ] || return
+    if [ -n "$2" ]; then pgrep -x "$1" | grep -qx "$2"; else ! pgrep -x "$1" >/dev/null; fi
+}
+
+# show_prolog PATH...: Slurm takes patterns here, and so does this.
+show_prolog() {
+    for pattern; do
+        for path in $pattern; do ls -lL -- "$path" && head -c 8000 -- "$path"; done
+    done
+}

@@ -1,11 +1,16 @@
 //! Slurm, read through its text output: that is the same from 20.11 on, while the JSON is missing
 //! from many builds and changes its schema with each release.
 
-mod conf;
+pub mod conf;
 mod daemon;
 mod findings;
+mod ladder;
+mod memory;
 mod nodes;
+mod prolog;
 mod queue;
+mod remains;
+mod restart;
 mod settings;
 
 use async_trait::async_trait;
@@ -30,7 +35,20 @@ impl Scheduler for Slurm {
     }
 
     fn operations(&self) -> &'static [Operation] {
-        &[Operation::Probe(&daemon::Daemon), Operation::Probe(&settings::Settings)]
+        &[
+            Operation::Probe(&daemon::Daemon),
+            Operation::Probe(&settings::Settings),
+            Operation::Probe(&memory::Memory),
+            Operation::Probe(&ladder::Ladder),
+            Operation::Probe(&remains::Remains),
+            Operation::Probe(&prolog::Prolog),
+            Operation::Change(&conf::changes::OVERRIDE),
+            Operation::Change(&conf::changes::RESTORE),
+            Operation::Change(&conf::changes::RestoreSaved),
+            Operation::Change(&restart::SLURMD),
+            Operation::Change(&restart::MUNGE),
+            Operation::Change(&prolog::TestJob),
+        ]
     }
 
     fn library(&self) -> &'static str {
@@ -48,7 +66,7 @@ impl Scheduler for Slurm {
         let (nodes, jobs) = tokio::join!(nodes::all(cx), queue::jobs(cx, None));
         let nodes = nodes?;
         Ok(Survey {
-            findings: nodes.iter().filter_map(findings::of_node).collect(),
+            findings: nodes.iter().filter_map(|node| self.finding(node, &cx.settings.checks)).collect(),
             nodes,
             jobs: jobs?,
             partial: false,
@@ -59,8 +77,8 @@ impl Scheduler for Slurm {
         nodes::named(cx, names).await
     }
 
-    fn finding(&self, node: &Node, _: &Checks) -> Option<Finding> {
-        findings::of_node(node)
+    fn finding(&self, node: &Node, checks: &Checks) -> Option<Finding> {
+        findings::of_node(node).or(Finding::high_load(node, checks))
     }
 
     async fn jobs(&self, cx: Context<'_>, filter: JobFilter<'_>) -> Result<Vec<Job>, Problem> {

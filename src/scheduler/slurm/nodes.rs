@@ -23,6 +23,16 @@ pub struct Record {
 }
 
 pub async fn all(cx: Context<'_>) -> Result<Vec<Node>, Problem> {
+    Ok(all_records(cx).await?.into_iter().map(|record| weighed(cx, record.node)).collect())
+}
+
+/// Slurm itself never minds a node's load.
+fn weighed(cx: Context<'_>, node: Node) -> Node {
+    let overloaded = node.load.is_some_and(|load| load > f64::from(node.cores) + cx.settings.checks.load_margin);
+    Node { state: if overloaded && node.state.in_service() { NodeState::Overloaded } else { node.state }, ..node }
+}
+
+pub async fn all_records(cx: Context<'_>) -> Result<Vec<Record>, Problem> {
     let records = ask(cx, Read::on_head("scontrol -a show nodes").large());
     let (records, names) = tokio::join!(records, ask(cx, Read::on_head("sinfo -a -h -o %N").large()));
     let mut records = parse(&records?);
@@ -31,15 +41,15 @@ pub async fn all(cx: Context<'_>) -> Result<Vec<Node>, Problem> {
     // A node's comment is printed raw and can imitate a whole record. sinfo prints no free text.
     records.retain(|record| names.contains(record.node.name.as_str()));
     require(&records, names)?;
-    Ok(records.into_iter().map(|record| record.node).collect())
+    Ok(records)
 }
 
 pub async fn named(cx: Context<'_>, names: &[String]) -> Result<Vec<Node>, Problem> {
-    Ok(records(cx, names).await?.into_iter().map(|record| record.node).collect())
+    Ok(records(cx, names).await?.into_iter().map(|record| weighed(cx, record.node)).collect())
 }
 
 pub async fn records(cx: Context<'_>, names: &[String]) -> Result<Vec<Record>, Problem> {
-    let read = Read::on_head(shell::line("scontrol -a show node", [hostlist::fold(names)])).large();
+    let read = Read::on_head(shell::line("scontrol -a show node", [hostlist::fold_in_order(names)])).large();
     let mut records = parse(&ask(cx, read).await?);
     let names = BTreeSet::from_iter(names.iter().map(String::as_str));
     records.retain(|record| names.contains(record.node.name.as_str()));

@@ -41,7 +41,7 @@ pub async fn jobs(cx: Context<'_>, filter: Option<JobFilter<'_>>) -> Result<Vec<
     let command = match filter {
         // Without -r, waiting array tasks share a row: a million of them stay one line.
         None => "squeue -a -h".into(),
-        Some(JobFilter::OnNodes(nodes)) => shell::line("squeue -a -h -r -w", [hostlist::fold(nodes)]),
+        Some(JobFilter::OnNodes(nodes)) => shell::line("squeue -a -h -r -w", [hostlist::fold_in_order(nodes)]),
         Some(JobFilter::Ids(ids)) => by_ids(ids),
     };
     let rows = rows(cx, command, JOB_FIELDS).await?;

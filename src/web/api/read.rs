@@ -149,6 +149,7 @@ fn change(change: &ChangeRecord) -> Value {
         "notice": change.notice,
         "plan_hash": change.plan_hash,
         "targets": targets.collect::<Vec<_>>(),
+        "diff": change.plan.diff,
         "left_out": change.plan.left_out,
         "missing_evidence": change.unmet.iter().map(|need| json!({"label": need.label, "about": need.item})).collect::<Vec<_>>(),
     })

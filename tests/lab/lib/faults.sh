@@ -10,7 +10,7 @@ apply_fault() {
     declare -F "$action" >/dev/null || die "no fault '$2'; the faults are $(fault_names)"
     check_host "$3"
     case $2 in
-    high-load | host-down | hung-mount | access-node-hog) ;;
+    high-load | host-down | hung-mount | access-node-hog | full-conf-disk) ;;
     *) need_node "$3" ;;
     esac
     "$action" "$3"

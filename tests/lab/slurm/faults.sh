@@ -72,3 +72,13 @@ mend_controller_down() {
     wait_until 60 "the controller answers" controller_answers
     wait_until 60 "the nodes have registered" not node_matches 'node[01-03]' UNKNOWN
 }
+
+# Moves /etc/slurm onto a tiny file system, and fills that.
+stage_full_conf_disk() {
+    in_host "$1" sh -ec '
+        cp -a /etc/slurm /run/slurm-conf
+        mount -t tmpfs -o size=128k,mode=755 tmpfs /etc/slurm
+        cp -a /run/slurm-conf/. /etc/slurm
+        ! cat /dev/zero >/etc/slurm/filler 2>/dev/null'
+}
+mend_full_conf_disk() { on "$1" rm /etc/slurm/filler; }

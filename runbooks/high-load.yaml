@@ -1,7 +1,6 @@
 format: 1
 id: high-load
 title: Find what overloads a worker
-scheduler: htcondor
 for: [high-load]
 guide: >-
   Removing a job deletes its sandbox, and with it the only record of why it failed. So this stores the

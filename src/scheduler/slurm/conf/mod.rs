@@ -1,12 +1,21 @@
 //! slurm.conf, as far as it defines nodes. Every word keeps its place in the file.
 
-use std::{collections::BTreeMap, ops::Range};
+pub mod changes;
+mod edit;
+mod reverts;
+
+use std::{collections::BTreeMap, ops::Range, path::Path};
+
+pub use edit::Edit;
 
 use super::{ask, setting};
 use crate::cluster::{Context, Problem, Read, hostlist, shell};
 
 const MAX_FILES: usize = 100;
 const MAX_BYTES: usize = 16 << 20;
+
+/// Settings that may list one value for each node of their line.
+const PER_NODE: [&str; 4] = ["nodeaddr", "nodehostname", "bcastaddr", "port"];
 
 pub struct File {
     pub path: String,
@@ -18,6 +27,8 @@ pub struct File {
 pub struct Statement {
     /// Index into `Conf::files`.
     pub file: usize,
+    /// Its physical lines, whole.
+    pub span: Range<usize>,
     pub words: Vec<Word>,
 }
 
@@ -37,9 +48,19 @@ pub struct Conf {
     pub statements: Vec<Statement>,
 }
 
+#[derive(Debug)]
 pub struct Definition {
+    /// Index into `Conf::statements`.
+    pub statement: usize,
     /// With what `NodeName=DEFAULT` supplies.
     pub settings: BTreeMap<String, String>,
+}
+
+/// Where a definition stands does not matter to Slurm.
+impl PartialEq for Definition {
+    fn eq(&self, other: &Self) -> bool {
+        self.settings == other.settings
+    }
 }
 
 impl Conf {
@@ -47,15 +68,41 @@ impl Conf {
     pub async fn fetch(cx: Context<'_>) -> Result<Self, Problem> {
         let config = ask(cx, Read::on_head("scontrol show config")).await?;
         let main = setting(&config, "SLURM_CONF").ok_or(Problem::unreadable("scontrol", "it names no slurm.conf"))?;
+        Self::load(read(cx, main.into()).await?, |path| read(cx, path)).await
+    }
+
+    /// A copy of a slurm.conf often comes without the files that it includes. They count as empty.
+    pub async fn from_disk(path: &Path) -> anyhow::Result<Self> {
+        let read = |path: String| {
+            let mut bytes = Vec::new();
+            std::io::Read::read_to_end(
+                &mut std::io::Read::take(std::fs::File::open(&path)?, MAX_BYTES as u64 + 1),
+                &mut bytes,
+            )?;
+            anyhow::ensure!(bytes.len() <= MAX_BYTES, "it is larger than 16 MiB");
+            Ok(File { path, bytes })
+        };
+        let include = |path: String| {
+            let file = read(path.clone())
+                .inspect_err(|why| eprintln!("nodetriage: the included {path} is not checked: {why}"));
+            std::future::ready(Ok(file.unwrap_or(File { path, bytes: Vec::new() })))
+        };
+        Ok(Self::load(read(path.to_string_lossy().into())?, include).await?)
+    }
+
+    async fn load<F: Future<Output = Result<File, Problem>>>(
+        main: File,
+        read: impl Fn(String) -> F,
+    ) -> Result<Self, Problem> {
         let mut conf = Self { files: Vec::new(), statements: Vec::new() };
-        let mut pending = conf.add(read(cx, main.into()).await?);
+        let mut pending = conf.add(main);
         while let Some(statement) = pending.pop() {
-            match conf.included(&statement, setting(&config, "ClusterName").unwrap_or_default()) {
+            match conf.included(&statement) {
                 Some(_) if conf.files.len() >= MAX_FILES => {
                     let what = format!("slurm.conf includes more than {MAX_FILES} files.");
                     return Err(Problem::new(what, "Check whether a file includes itself."));
                 }
-                Some(path) => pending.extend(conf.add(read(cx, path).await?)),
+                Some(path) => pending.extend(conf.add(read(path).await?)),
                 None => conf.statements.push(statement),
             }
         }
@@ -70,17 +117,19 @@ impl Conf {
     }
 
     /// Slurm looks for a relative path beside the main file.
-    fn included(&self, statement: &Statement, cluster: &str) -> Option<String> {
-        let [word, path] = &statement.words[..] else { return None };
+    fn included(&self, statement: &Statement) -> Option<String> {
+        let [_, path] = statement.words.first_chunk().filter(|[word, _]| word.key == "include")?;
+        let cluster = self.statements.iter().flat_map(|earlier| &earlier.words).find(|word| word.key == "clustername");
+        let cluster = &cluster.map(|word| word.value.to_lowercase()).unwrap_or_default();
         let path = String::from_utf8_lossy(&self.files[statement.file].bytes[path.span.clone()]).replace("%c", cluster);
-        let folder = std::path::Path::new(&self.files[0].path).parent()?;
-        (word.key == "include").then(|| folder.join(path.trim_matches('"')).to_string_lossy().into_owned())
+        let folder = Path::new(&self.files[0].path).parent()?;
+        Some(folder.join(path.trim_matches('"')).to_string_lossy().into_owned())
     }
 
     /// Each node's definitions. A sound file has one for each.
     pub fn nodes(&self) -> Result<BTreeMap<String, Vec<Definition>>, String> {
         let (mut nodes, mut defaults) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
-        for statement in &self.statements {
+        for (index, statement) in self.statements.iter().enumerate() {
             let Some((name, rest)) = statement.words.split_first().filter(|(first, _)| first.key == "nodename") else {
                 continue;
             };
@@ -90,12 +139,29 @@ impl Conf {
                 defaults = settings;
                 continue;
             }
-            for node in hostlist::expand(&name.value)? {
-                nodes.entry(node).or_default().push(Definition { settings: settings.clone() });
+            let lists =
+                PER_NODE.iter().filter_map(|key| Some(per_node(key, settings.get(*key)?).map(|list| (*key, list))));
+            let lists = lists.collect::<Result<Vec<_>, _>>()?;
+            for (at, node) in hostlist::expand(&name.value)?.into_iter().enumerate() {
+                let mut settings = settings.clone();
+                settings.extend(
+                    lists
+                        .iter()
+                        .filter_map(|(key, list)| Some(((*key).to_owned(), list.get(at).or(list.last())?.clone()))),
+                );
+                nodes.entry(node).or_default().push(Definition { statement: index, settings });
+            }
+            if nodes.len() > hostlist::MAX_HOSTS {
+                return Err(format!("it defines more than {} nodes", hostlist::MAX_HOSTS));
             }
         }
         Ok(nodes)
     }
+}
+
+/// A range of ports may be written without its brackets.
+fn per_node(key: &str, value: &str) -> Result<Vec<String>, String> {
+    hostlist::expand(&if key == "port" && !value.starts_with('[') { format!("[{value}]") } else { value.into() })
 }
 
 fn canonical(key: &str) -> &str {
@@ -113,16 +179,21 @@ async fn read(cx: Context<'_>, path: String) -> Result<File, Problem> {
 }
 
 fn statements(bytes: &[u8], file: usize) -> Vec<Statement> {
-    let (mut statements, mut logical, mut start) = (Vec::new(), Vec::new(), 0);
+    let (mut statements, mut logical, mut start, mut first) = (Vec::new(), Vec::new(), 0, None);
     for line in bytes.split_inclusive(|&byte| byte == b'\n') {
         let comment = (0..line.len()).find(|&at| line[at] == b'#' && (at == 0 || line[at - 1] != b'\\'));
         let code = line[..comment.unwrap_or(line.len())].trim_ascii_end();
         let continued = code.iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1;
         let skip = if start == 0 && code.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
         logical.extend((start..).zip(code[..code.len() - usize::from(continued)].iter().copied()).skip(skip));
+        first.get_or_insert(start + skip);
         start += line.len();
         if !continued || start == bytes.len() {
-            statements.push(Statement { file, words: words(&std::mem::take(&mut logical)) });
+            statements.push(Statement {
+                file,
+                span: first.take().unwrap_or_default()..start,
+                words: words(&std::mem::take(&mut logical)),
+            });
         }
     }
     statements.retain(|statement| !statement.words.is_empty());

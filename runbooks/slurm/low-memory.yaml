@@ -1,0 +1,29 @@
+format: 1
+id: low-memory
+title: Deal with Low RealMemory
+scheduler: slurm
+for: [low-memory]
+guide: Compares the node's memory with slurm.conf and with its peers. It can lower RealMemory until the node is repaired.
+params:
+  nodes: nodes
+steps:
+  - {id: state, title: The scheduler's view, probe: scheduler.nodes}
+  - {id: jobs, title: Jobs on the node, probe: scheduler.jobs_on}
+  - {id: memory, title: Its memory beside its peers', probe: slurm.memory}
+  - id: decide
+    title: Record the cause and decide
+    guide: An override lets the node work with less memory. It enters the register, so that it is not forgotten.
+    offer: [memory-override]
+    ask:
+      cause: true
+      choose:
+        - {id: override, label: "Override RealMemory with the safe value, and resume the node.", when: memory.ok and memory.proposals}
+        - {id: resume, label: The memory is repaired and slurmd has restarted. Resume the node.}
+        - {id: leave, label: Leave it drained.}
+  - id: override
+    title: Override RealMemory
+    when: decide.ok and decide.choice == 'override'
+    run: memory-override
+    each: memory.proposals
+    with: {node: item.node, megabytes: item.megabytes}
+  - {id: resume, title: Resume the node, when: decide.ok and decide.choice == 'resume', act: scheduler.resume}

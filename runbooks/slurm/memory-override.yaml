@@ -1,0 +1,15 @@
+format: 1
+id: memory-override
+title: Override a node's RealMemory
+scheduler: slurm
+guide: Splits the node out of its NodeName line and gives it another RealMemory. Every other byte of slurm.conf stays.
+params:
+  node: node
+  megabytes: {type: number, label: RealMemory in MB}
+steps:
+  - id: set_memory
+    title: Edit slurm.conf and reconfigure
+    act: slurm.override_memory
+    offer: [restore-conf]
+    guide: Slurm has already read the edited file and found these nodes in it. The old file is kept, here and beside the new one.
+  - {id: resume, title: Resume the node, act: scheduler.resume}

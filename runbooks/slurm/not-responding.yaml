@@ -1,0 +1,37 @@
+format: 1
+id: not-responding
+title: Find why nodes do not answer
+scheduler: slurm
+for: [not-responding]
+guide: Climbs from the head to each node's slurmd and names the first broken rung. Then it resumes all nodes that pass.
+params:
+  nodes: nodes
+steps:
+  - {id: state, title: The scheduler's view, probe: scheduler.nodes}
+  - {id: last_boot, title: The previous boot's log, when: state.ok and state.rebooted, probe: node.previous_boot, on_fail: continue}
+  - {id: ladder, title: The first broken rung, probe: slurm.ladder}
+  - {id: daemon, title: slurmd's log, when: ladder.ok and (ladder.passing or ladder.without_slurmd or ladder.without_munge), probe: slurm.daemon, on_fail: continue}
+  - id: decide
+    title: Record the cause and decide
+    guide: Mend by hand what a restart cannot. Every node is checked again before it is resumed.
+    ask:
+      cause: true
+      choose:
+        - {id: restart, label: "Restart the dead daemons, then resume all nodes that pass.", when: ladder.ok and (ladder.without_slurmd or ladder.without_munge)}
+        - {id: resume, label: Resume all nodes that pass.}
+        - {id: leave, label: Leave them out of service.}
+  - {id: leave, title: Leave them, when: decide.ok and decide.choice == 'leave', end: succeeded}
+  - id: munge
+    title: Restart munge
+    when: decide.ok and decide.choice == 'restart' and ladder.without_munge
+    act: slurm.restart_munge
+    with: {nodes: ladder.without_munge}
+  - id: slurmd
+    title: Restart slurmd
+    when: decide.ok and decide.choice == 'restart' and ladder.without_slurmd
+    act: slurm.restart_slurmd
+    with: {nodes: ladder.without_slurmd}
+    guide: A returning slurmd kills what is left of the jobs that failed while it was away, so those are stored first.
+  - {id: again, title: Which nodes pass now?, probe: slurm.ladder}
+  - {id: none, title: No node passes, when: not again.ok or not again.passing, end: failed}
+  - {id: resume, title: Resume all that pass, act: scheduler.resume, with: {nodes: again.passing}}

@@ -1,0 +1,80 @@
+//! What a reconfigure would undo: settings that were changed at run time only.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    super::{ask, nodes::Record},
+    Conf, Definition,
+};
+use crate::cluster::{Context, Problem, Read, hostlist};
+
+pub async fn warnings(
+    cx: Context<'_>,
+    conf: &Conf,
+    defined: &BTreeMap<String, Vec<Definition>>,
+    live: &[Record],
+) -> Result<Vec<String>, Problem> {
+    let mut warnings = partitions(conf, &ask(cx, Read::on_head("scontrol -a -o show partition")).await?);
+    for (key, field, usual) in [("weight", "Weight", "1"), ("features", "AvailableFeatures", "(null)")] {
+        let differs = |record: &&Record| {
+            let written =
+                defined.get(&record.node.name).map(|own| own[0].settings.get(key).map_or(usual, String::as_str));
+            written
+                .zip(record.fields.get(field))
+                .is_some_and(|(a, b)| BTreeSet::from_iter(a.split(',')) != BTreeSet::from_iter(b.split(',')))
+        };
+        let names = hostlist::fold(live.iter().filter(differs).map(|record| &record.node.name));
+        warnings.extend(
+            (!names.is_empty()).then(|| format!("The reconfigure resets the {key} of {names} to what the file says.")),
+        );
+    }
+    Ok(warnings)
+}
+
+fn partitions(conf: &Conf, live: &str) -> Vec<String> {
+    let (mut defaults, mut warnings) = (BTreeMap::from([("state", "UP"), ("maxtime", "UNLIMITED")]), Vec::new());
+    for statement in conf.statements.iter().filter(|statement| statement.words[0].key == "partitionname") {
+        let (name, mut written) = (&statement.words[0].value, defaults.clone());
+        written.extend(statement.words.iter().map(|word| (word.key.as_str(), word.value.as_str())));
+        let line = live.lines().find(|line| line.starts_with(&format!("PartitionName={name} "))).unwrap_or_default();
+        let now = |key: &str| line.split(' ').find_map(|word| word.strip_prefix(key)?.strip_prefix('='));
+        if let Some(state) = now("State").filter(|state| !state.eq_ignore_ascii_case(written["state"])) {
+            warnings.push(format!(
+                "Partition {name} is {state} now. The reconfigure sets it {}.",
+                written["state"].to_uppercase()
+            ));
+        }
+        if let Some(limit) = now("MaxTime").filter(|limit| minutes(limit) != minutes(written["maxtime"])) {
+            warnings.push(format!(
+                "Partition {name} has MaxTime={limit} now. The reconfigure sets it to {}.",
+                written["maxtime"]
+            ));
+        }
+        if name.eq_ignore_ascii_case("DEFAULT") {
+            defaults = written;
+        }
+    }
+    warnings
+}
+
+/// `None` for no limit.
+fn minutes(time: &str) -> Option<u64> {
+    let (days, rest) = time.split_once('-').map_or((None, time), |(days, rest)| (Some(days), rest));
+    let parts: Vec<u64> = rest.split(':').map(|part| part.parse::<u32>().ok().map(u64::from)).collect::<Option<_>>()?;
+    // Without days, one or two parts start with the minutes.
+    let units = if days.is_none() && parts.len() < 3 { &[60, 1][..] } else { &[3600, 60, 1] };
+    let seconds: u64 = parts.iter().zip(units).map(|(part, unit)| part * unit).sum();
+    Some(u64::from(days.unwrap_or("0").parse::<u32>().ok()?) * 1440 + seconds.div_ceil(60))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_spelling_of_a_time_limit_agrees() {
+        assert_eq!(
+            ["2880", "2880:00", "48:00:00", "2-0", "1-24:00", "2-00:00:00"].map(super::minutes),
+            [Some(2880); 6]
+        );
+        assert_eq!(["INFINITE", "UNLIMITED"].map(super::minutes), [None; 2]);
+    }
+}

@@ -1,0 +1,104 @@
+//! Restarting a node's daemons. A returning slurmd kills what is left of failed jobs.
+
+use async_trait::async_trait;
+
+use super::remains::{Left, Remains};
+use crate::{
+    cluster::{
+        Args, Change, Commands, Context, Effect, Loss, Need, Plan, Probe, Problem, ReadBack, Scheduler, Snapshot,
+        Target, hostlist, in_parallel, shell,
+    },
+    node::processes,
+};
+
+pub const SLURMD: Restart =
+    Restart { name: "slurm.restart_slurmd", unit: "slurmd", process: "slurmd", effect: Effect::Destroy };
+pub const MUNGE: Restart =
+    Restart { name: "slurm.restart_munge", unit: "munge", process: "munged", effect: Effect::Change };
+
+pub struct Restart {
+    name: &'static str,
+    unit: &'static str,
+    process: &'static str,
+    effect: Effect,
+}
+
+impl Restart {
+    fn pid(&self, cx: Context<'_>, node: &Snapshot) -> Option<u32> {
+        let is_it = |process: &&crate::cluster::Process| {
+            process.name == self.process && process.uid < cx.settings.checks.first_user_uid
+        };
+        node.processes.iter().filter(|process| process.state != 'Z').find(is_it).map(|process| process.pid)
+    }
+
+    fn guard(&self, cx: Context<'_>, node: &Snapshot) -> String {
+        shell::line(
+            "same_daemon",
+            [self.process, &self.pid(cx, node).map(|pid| pid.to_string()).unwrap_or_default(), &node.boot_id],
+        )
+    }
+}
+
+#[async_trait]
+impl Change for Restart {
+    fn name(&self) -> &'static str {
+        self.name
+    }
+
+    fn params(&self) -> &'static [&'static str] {
+        &["nodes"]
+    }
+
+    fn effect(&self) -> Effect {
+        self.effect
+    }
+
+    fn library(&self, _: &dyn Scheduler) -> &'static str {
+        include_str!("daemon.sh")
+    }
+
+    async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
+        let (nodes, mut plan) = (args.nodes()?, Plan::default());
+        for (node, left) in nodes.iter().zip(in_parallel(nodes.iter().map(|node| Left::on(cx, node))).await) {
+            let left = left?;
+            let commands =
+                Commands::on_node(node, self.guard(cx, &left.snapshot), shell::line("systemctl restart", [self.unit]));
+            let mut target = Target { nodes: vec![node.clone()], ..Target::new(node, node, commands) };
+            if self.effect == Effect::Destroy {
+                let label = "What is left of failed jobs".into();
+                target.needs =
+                    vec![Need { probe: Remains.name().into(), item: node.clone(), subject: left.subject(), label }];
+                let loss = |job: &String| {
+                    let owner = left.leader(job).map(|leader| leader.user.clone()).unwrap_or_default();
+                    Loss {
+                        job: job.clone(),
+                        name: "its remaining processes".into(),
+                        owner,
+                        cores: 0,
+                        started: None,
+                        is_process: false,
+                    }
+                };
+                target.loss = left.jobs.keys().map(loss).collect();
+            }
+            plan.targets.push(target);
+        }
+        plan.title = format!("Restart {} on {}", self.unit, hostlist::fold(nodes));
+        Ok(plan)
+    }
+
+    async fn read_back(&self, cx: Context<'_>, _: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
+        let snapshots = in_parallel(plan.targets.iter().map(|target| processes::snapshot(cx, &target.key))).await;
+        let judge = |(target, node): (&Target, Result<Snapshot, Problem>)| {
+            let node = node?;
+            let reached = self.pid(cx, &node).is_some() && self.guard(cx, &node) != target.commands.guard;
+            let seen = format!("{} new {} runs on {}", if reached { "a" } else { "no" }, self.process, target.key);
+            Ok(ReadBack { key: target.key.clone(), reached, seen })
+        };
+        plan.targets.iter().zip(snapshots).map(judge).collect()
+    }
+
+    fn must_hold(&self) -> bool {
+        true
+    }
+}
