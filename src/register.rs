@@ -97,8 +97,11 @@ pub async fn left_by(db: &mut PgConnection, incident: i64) -> sqlx::Result<Vec<E
     query.bind(incident).fetch_all(db).await
 }
 
-pub async fn get(db: &mut PgConnection, id: i64) -> Result<Entry> {
-    let query = sqlx::query_as("SELECT * FROM register WHERE id = $1").bind(id);
+/// The entry, or an earlier one of its kind that is still in force on the same subject. Only the
+/// first knows the state from before any of them.
+pub async fn first_like(db: &mut PgConnection, id: i64) -> Result<Entry> {
+    let query = sqlx::query_as("SELECT first.* FROM register asked JOIN register first USING (cluster, subject, kind)
+         WHERE asked.id = $1 AND (first.id = $1 OR (first.closed_at IS NULL AND asked.closed_at IS NULL)) ORDER BY first.id").bind(id);
     query.fetch_optional(db).await?.ok_or(Error::NotFound("temporary change"))
 }
 
@@ -134,12 +137,15 @@ pub async fn close_undone(
     let undone: Vec<Entry> = sqlx::query_as(
         "SELECT register.* FROM register JOIN changes ON changes.id = change_id
          WHERE cluster = $1 AND kind = $2 AND subject = ANY($3) AND closed_at IS NULL AND settled_at < $4
+           AND (state = 'succeeded' OR kind <> $5)
            AND NOT EXISTS (SELECT FROM changes ours WHERE ours.settled_at IS NULL AND ours.sent_at IS NOT NULL AND node = ANY(ours.nodes))",
     )
     .bind(cluster)
     .bind(kind)
     .bind(subjects)
     .bind(read_at)
+// After a failed reconfigure the file may hold the override, though the controller does not.
+.bind(MEMORY_OVERRIDE)
     .fetch_all(&mut *db)
     .await?;
     for entry in undone {

@@ -41,7 +41,7 @@ impl Engine {
     /// Plans the undo of a register entry in the incident that made it. Returns that incident.
     pub async fn undo(&self, entry: i64, by: &Actor) -> Result<i64> {
         let mut db = self.pool.begin().await?;
-        let entry = register::get(&mut db, entry).await?;
+        let entry = register::first_like(&mut db, entry).await?;
         let incident = Incident::lock(&mut db, entry.incident_id).await?;
         self.fleet.get(&incident.cluster)?;
         if entry.closed_at.is_some() {

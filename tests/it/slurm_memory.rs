@@ -106,11 +106,16 @@ async fn a_late_edit_a_full_disk_and_a_bad_candidate_leave_the_file_as_it_was() 
     lab.release("head", "scontrol");
     assert_eq!(conf(&lab, "head"), theirs);
 
+    lab.sh("head", "scontrol create PartitionName=urgent Nodes=node01");
+    case.act(&failed, "retry", json!({})).await.expect(204);
+    let failed = retry("has the partition urgent").await;
+
     lab.sh("head", &format!("sed -i 's/node\\[01-03\\]/node[02-03]/' {CONF}"));
     case.act(&failed, "retry", json!({})).await.expect(204);
     retry("the controller has node01 and the file does not").await;
     service.sweep().await;
-    assert_eq!((lab.job_state(&job), &case.read().await["temporary_changes"]), ("RUNNING".into(), &json!([])));
+    // The attempt on the full disk did run, so only a person's undo may close its entry.
+    assert_eq!((lab.job_state(&job), items(&case.read().await["temporary_changes"]).len()), ("RUNNING".into(), 1));
 }
 
 #[tokio::test]
@@ -125,7 +130,12 @@ async fn a_controller_that_does_not_come_back_gets_the_saved_file_and_a_restart(
         service.signed_in(Role::Operator).await.get(&case.page()).await.text(),
         "put the saved slurm.conf back…",
     );
+    lab.sh("head", &format!("echo '# theirs' >>{CONF}"));
     case.start("restore-conf", json!({})).await;
+    let refused = case.step("restore_conf", "failed").await;
+    assert_has(&refused["summary"], "not as this service last left it");
+    lab.sh("head", &format!("sed -i '$d' {CONF}"));
+    case.act(&refused, "retry", json!({})).await.expect(204);
     case.carry_out("restore_conf").await;
     assert_eq!((conf(&lab, "head"), lab.job_state(&job)), (before, "RUNNING".into()));
 }

@@ -17,7 +17,7 @@ pub struct Left {
     pub snapshot: Snapshot,
     /// The slurmstepd pids of each such job, by its number.
     pub jobs: BTreeMap<String, Vec<u32>>,
-    /// Users' processes that are stuck or stopped, outside any running job.
+    /// Outside any running job: users' processes that are stuck or stopped, and all in a job's cgroup.
     pub stuck: Vec<u32>,
 }
 
@@ -36,6 +36,11 @@ impl Left {
             match step.and_then(|step| step.split_once('.')) {
                 Some((job, _)) => jobs.entry(job.to_owned()).or_default().push(process.pid),
                 None if process.uid >= cx.settings.checks.first_user_uid && "DtT".contains(process.state) => {
+                    stuck.push(process.pid)
+                }
+                None if process.state != 'Z'
+                    && process.cgroups.iter().any(|path| path.contains("slurm") && path.contains("/job_")) =>
+                {
                     stuck.push(process.pid)
                 }
                 None => {}

@@ -1,4 +1,5 @@
-//! Restarting a node's daemons. A returning slurmd kills what is left of failed jobs.
+//! Restarting a node's daemons. When slurmd can reach the controller again, whichever daemon was
+//! missing, it kills what is left of failed jobs.
 
 use async_trait::async_trait;
 
@@ -11,16 +12,13 @@ use crate::{
     node::processes,
 };
 
-pub const SLURMD: Restart =
-    Restart { name: "slurm.restart_slurmd", unit: "slurmd", process: "slurmd", effect: Effect::Destroy };
-pub const MUNGE: Restart =
-    Restart { name: "slurm.restart_munge", unit: "munge", process: "munged", effect: Effect::Change };
+pub const SLURMD: Restart = Restart { name: "slurm.restart_slurmd", unit: "slurmd", process: "slurmd" };
+pub const MUNGE: Restart = Restart { name: "slurm.restart_munge", unit: "munge", process: "munged" };
 
 pub struct Restart {
     name: &'static str,
     unit: &'static str,
     process: &'static str,
-    effect: Effect,
 }
 
 impl Restart {
@@ -50,7 +48,7 @@ impl Change for Restart {
     }
 
     fn effect(&self) -> Effect {
-        self.effect
+        Effect::Destroy
     }
 
     fn library(&self, _: &dyn Scheduler) -> &'static str {
@@ -64,23 +62,21 @@ impl Change for Restart {
             let commands =
                 Commands::on_node(node, self.guard(cx, &left.snapshot), shell::line("systemctl restart", [self.unit]));
             let mut target = Target { nodes: vec![node.clone()], ..Target::new(node, node, commands) };
-            if self.effect == Effect::Destroy {
-                let label = "What is left of failed jobs".into();
-                target.needs =
-                    vec![Need { probe: Remains.name().into(), item: node.clone(), subject: left.subject(), label }];
-                let loss = |job: &String| {
-                    let owner = left.leader(job).map(|leader| leader.user.clone()).unwrap_or_default();
-                    Loss {
-                        job: job.clone(),
-                        name: "its remaining processes".into(),
-                        owner,
-                        cores: 0,
-                        started: None,
-                        is_process: false,
-                    }
-                };
-                target.loss = left.jobs.keys().map(loss).collect();
-            }
+            let label = "What is left of failed jobs".into();
+            target.needs =
+                vec![Need { probe: Remains.name().into(), item: node.clone(), subject: left.subject(), label }];
+            let loss = |job: &String| {
+                let owner = left.leader(job).map(|leader| leader.user.clone()).unwrap_or_default();
+                Loss {
+                    job: job.clone(),
+                    name: "its remaining processes".into(),
+                    owner,
+                    cores: 0,
+                    started: None,
+                    is_process: false,
+                }
+            };
+            target.loss = left.jobs.keys().map(loss).collect();
             plan.targets.push(target);
         }
         plan.title = format!("Restart {} on {}", self.unit, hostlist::fold(nodes));

@@ -71,7 +71,8 @@ impl Change for SetMemory {
         let earlier = live.iter().find(|record| record.node.name == node).and_then(|record| record.node.memory_mb);
         let earlier = earlier.ok_or_else(|| unsafe_edit(format!("the controller does not know {node}")))?;
         let mut plan = Plan { title: format!("Set the RealMemory of {node} to {megabytes}"), ..Plan::default() };
-        if earlier == megabytes {
+        // An undo goes ahead even so: its read-back is what closes the register's entry.
+        if self.temporary && earlier == megabytes && edit.apply(&conf) == conf.files[edit.file].bytes {
             plan.left_out.push(format!("{node} already has RealMemory={megabytes}."));
             return Ok(plan);
         }
@@ -172,6 +173,10 @@ fn commands(cx: Context<'_>, conf: &Conf, edit: &Edit, hosts: &[String]) -> Comm
     if cx.settings.slurm_conf == ConfDelivery::Copied {
         steps.push(shell::line("copy_conf", change.iter().chain([&hostlist::fold_in_order(hosts)])));
     }
+    // As after a reconfigure that failed. Editing again would overwrite the saved file.
+    if change[1] == change[2] {
+        steps.clear();
+    }
     steps.push("scontrol reconfigure".into());
     Commands::on_head(same_files(conf), steps.join(" &&\n"))
 }
@@ -241,6 +246,10 @@ impl Change for RestoreSaved {
                 "The controller answers, so it needs no rescue.",
                 "Undo the override from the register instead.",
             ));
+        }
+        if cx.read(Read::on_head("is_as_we_left_it").using(LIBRARY)).await.text().is_err() {
+            let what = "slurm.conf is not as this service last left it, so the saved file may lack later changes.";
+            return Err(Problem::new(what, "Read slurmctld's log, and mend the file by hand."));
         }
         let [(now_hash, path), (saved_hash, saved_path)] = saved(cx).await?;
         let text = async |path: &str| cx.read(Read::on_head(shell::line("cat --", [path]))).await.text();

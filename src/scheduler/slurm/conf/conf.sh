@@ -25,7 +25,7 @@ edit_conf() {
         cp -a "$real" "$real.nodetriage" &&
         { head -c "$4" "$real" && printf %b "$6" && tail -c "+$(($5 + 1))" "$real"; } >"$real.nodetriage" &&
         sync "$real.nodetriage" && has_hash "$3" "$real.nodetriage" "$2" "$real"; then
-        printf %s "$real" >/run/nodetriage/last-edited-conf && mv "$real.nodetriage" "$real"
+        printf '%s %s\n' "$3" "$real" >/run/nodetriage/last-edited-conf && mv "$real.nodetriage" "$real"
     else
         rm -f "$real.nodetriage"
         return 1
@@ -38,7 +38,9 @@ copy_conf() {
     replace='f=$(readlink -f "$1") && [ "$(sha256sum <"$f")" = "$2  -" ] && cp -a "$f" "$f.nodetriage" &&
         printf %s "$text" | base64 -d >"$f.nodetriage" && [ "$(sha256sum <"$f.nodetriage")" = "$3  -" ] && mv "$f.nodetriage" "$f"'
     script=$(mktemp) || return
-    printf '{ text="%s"\nset -- "%s" %s %s\n%s; }\n' "$(base64 "$1")" "$1" "$2" "$3" "$replace" >"$script"
+    # shellcheck disable=SC2016 # The path travels in base64 too, so that the node's shell cannot read it as syntax.
+    printf '{ text="%s"\nset -- "$(echo %s | base64 -d)" %s %s\n%s; }\n' \
+        "$(base64 "$1")" "$(printf %s "$1" | base64 -w 0)" "$2" "$3" "$replace" >"$script"
     # shellcheck disable=SC2016 # The inner shell expands these.
     scontrol show hostnames "$4" | xargs -P 32 -n 1 sh -c '
         timeout 30 ssh -T -o BatchMode=yes -o StrictHostKeyChecking=yes -o ConnectTimeout=5 -o LogLevel=ERROR -- "$1" sh -s <"$0" ||
@@ -48,7 +50,11 @@ copy_conf() {
 
 # Needs no answer from the controller.
 saved_conf() {
-    real=$(cat /run/nodetriage/last-edited-conf) && sha256sum -- "$real" "$real.before-nodetriage"
+    read -r _ real </run/nodetriage/last-edited-conf && sha256sum -- "$real" "$real.before-nodetriage"
+}
+
+is_as_we_left_it() {
+    read -r hash real </run/nodetriage/last-edited-conf && has_hash "$hash" "$real"
 }
 
 # restore_conf PATH

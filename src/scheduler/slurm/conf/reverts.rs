@@ -14,7 +14,18 @@ pub async fn warnings(
     defined: &BTreeMap<String, Vec<Definition>>,
     live: &[Record],
 ) -> Result<Vec<String>, Problem> {
-    let mut warnings = partitions(conf, &ask(cx, Read::on_head("scontrol -a -o show partition")).await?);
+    let text = ask(cx, Read::on_head("scontrol -a -o show partition")).await?;
+    let is_written = |name: &&str| {
+        conf.statements.iter().any(|line| line.words[0].key == "partitionname" && line.words[0].value == *name)
+    };
+    let mut names = text.lines().filter_map(|line| line.strip_prefix("PartitionName=")?.split(' ').next());
+    if let Some(name) = names.find(|name| !is_written(name)) {
+        let what = format!(
+            "The controller has the partition {name} and slurm.conf does not, so a reconfigure would drop it with its jobs."
+        );
+        return Err(Problem::new(what, "Add it to the file, or delete it, first."));
+    }
+    let mut warnings = partitions(conf, &text);
     for (key, field, usual) in [("weight", "Weight", "1"), ("features", "AvailableFeatures", "(null)")] {
         let differs = |record: &&Record| {
             let written =
