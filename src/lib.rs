@@ -1,21 +1,44 @@
-pub mod auth;
-pub mod cli;
-pub mod cluster;
-pub mod config;
-pub mod db;
-pub mod engine;
-pub mod error;
-pub mod evidence;
-pub mod fleet;
-pub mod gate;
-pub mod incident;
-pub mod input;
-pub mod inventory;
-pub mod node;
-pub mod register;
-pub mod report;
-pub mod runbook;
-pub mod scheduler;
-pub mod ssh;
-pub mod sweep;
-pub mod web;
+//! The `nodetriage` program. It offers no Rust API.
+
+mod auth;
+mod cli;
+mod cluster;
+mod config;
+mod db;
+mod engine;
+mod error;
+mod evidence;
+mod fleet;
+mod gate;
+mod incident;
+mod input;
+mod inventory;
+mod node;
+mod register;
+mod report;
+mod runbook;
+mod scheduler;
+mod ssh;
+mod sweep;
+mod web;
+
+#[doc(hidden)]
+pub use cli::run;
+
+/// What the tests in `tests/it` reach past the program's own interfaces.
+#[doc(hidden)]
+pub mod for_tests {
+    pub use crate::{
+        auth::{Actor, Role, accounts::add as add_account, tokens::issue as issue_token},
+        cluster::{Host, Place, Reply, Trouble, hostlist::expand as expand_hostlist},
+        config::Config,
+        db::Database,
+        engine::Engine,
+        fleet::Fleet,
+        incident::timeline::entries as timeline_entries,
+        runbook::Catalogue,
+        scheduler::{ALL as SCHEDULERS, names as scheduler_names},
+        ssh::{AttemptId, Progress, Ssh},
+        web::routes,
+    };
+}

@@ -2,7 +2,7 @@ use std::process::ExitCode;
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    nodetriage::cli::run().await.unwrap_or_else(|error| {
+    nodetriage::run().await.unwrap_or_else(|error| {
         eprintln!("nodetriage: {error:#}");
         ExitCode::FAILURE
     })

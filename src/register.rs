@@ -20,7 +20,6 @@ pub const SUSPENSION: &str = "suspension";
 pub struct Entry {
     pub id: i64,
     pub incident_id: i64,
-    pub change_id: i64,
     pub cluster: String,
     pub node: String,
     /// The node again, or the job on it.

@@ -11,5 +11,5 @@ steps:
     title: Edit slurm.conf and reconfigure
     act: slurm.override_memory
     offer: [restore-conf]
-    guide: Slurm has already read the edited file and found these nodes in it. The old file is kept, here and beside the new one.
+    guide: Slurm reads the edited file before it goes live. The old one is kept, in this incident and beside the new one.
   - {id: resume, title: Resume the node, act: scheduler.resume}

@@ -53,8 +53,6 @@ pub struct Run {
     pub params: Json<Args>,
     pub status: RunStatus,
     pub position: i32,
-    pub started_by: String,
-    pub started_at: Time,
     pub ended_at: Option<Time>,
     pub assignee: Option<String>,
     pub background: bool,
@@ -64,7 +62,6 @@ pub struct Run {
 #[derive(Clone, Debug, sqlx::FromRow)]
 pub struct StepRecord {
     pub id: i64,
-    pub run_id: i64,
     pub position: i32,
     pub status: StepStatus,
     pub started_at: Time,

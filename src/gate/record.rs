@@ -30,7 +30,6 @@ pub enum State {
 pub struct ChangeRecord {
     pub id: i64,
     pub incident_id: i64,
-    pub step_id: i64,
     pub operation: String,
     pub args: Json<Args>,
     #[sqlx(try_from = "String")]

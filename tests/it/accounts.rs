@@ -1,6 +1,6 @@
 use std::{io::Write, process::Stdio};
 
-use nodetriage::auth::Role;
+use nodetriage::for_tests::Role;
 
 use crate::support::*;
 

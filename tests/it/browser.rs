@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use nodetriage::auth::Role;
+use nodetriage::for_tests::Role;
 
 use crate::support::*;
 

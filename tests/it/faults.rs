@@ -1,6 +1,6 @@
 //! When the cluster or the database fails, the page says what it is and what to do.
 
-use nodetriage::auth::Role;
+use nodetriage::for_tests::Role;
 
 use crate::support::*;
 

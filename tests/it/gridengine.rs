@@ -1,6 +1,6 @@
 //! Grid Engine's runbooks. The scheduler and the node are asked for each outcome.
 
-use nodetriage::auth::Role;
+use nodetriage::for_tests::Role;
 
 use crate::support::*;
 

@@ -1,6 +1,6 @@
 //! HTCondor's runbooks. The scheduler and the worker are asked for each outcome.
 
-use nodetriage::auth::Role;
+use nodetriage::for_tests::Role;
 
 use crate::support::*;
 
@@ -49,6 +49,7 @@ async fn a_blocked_job_is_judged_reported_and_removed_and_its_output_outlives_it
     ] {
         assert_has(&diagnosis, fact);
     }
+    assert_eq!(browser.value(".current [name=cause]").await, case.read().await["diagnosis"]);
     browser.click(".current option[value=not-ours]").await;
     browser.click(".current [value=cancel]").await;
     browser.click(".current [name=selected][value='1.0@grid@head.lab']").await;

@@ -1,6 +1,6 @@
 //! What people record about incidents.
 
-use nodetriage::auth::Role;
+use nodetriage::for_tests::Role;
 use reqwest::{Method, multipart};
 
 use crate::support::*;

@@ -54,7 +54,7 @@ fn imports(source: &str) -> Vec<String> {
 #[test]
 fn imports_point_down_only() {
     let src = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    assert_eq!(source(&src.join("lib")).matches("mod ").count(), LAYERS.len());
+    assert_eq!(source(&src.join("lib")).matches("\nmod ").count(), LAYERS.len());
     assert_eq!(imports("use crate::{\n    a::{b, c::{d}},\n    e, f::g,\n};\ncrate::h::i()"), ["h", "a", "e", "f"]);
     for (level, layer) in LAYERS.iter().enumerate() {
         for import in imports(&source(&src.join(layer))) {

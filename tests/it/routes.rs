@@ -1,4 +1,4 @@
-use nodetriage::{auth::Role, web::routes};
+use nodetriage::for_tests::{Role, routes};
 use reqwest::Method;
 use strum::VariantArray;
 

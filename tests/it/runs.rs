@@ -1,5 +1,5 @@
 use nix::sys::signal::Signal;
-use nodetriage::auth::Role;
+use nodetriage::for_tests::Role;
 
 use crate::support::*;
 

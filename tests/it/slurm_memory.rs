@@ -1,6 +1,6 @@
 //! The RealMemory override. A job on another node runs throughout.
 
-use nodetriage::auth::Role;
+use nodetriage::for_tests::Role;
 
 use crate::support::*;
 
@@ -191,6 +191,31 @@ fn host_lists_expand_as_slurm_expands_them() {
         "10.0.0.[1-3]",
     ] {
         let theirs = lab.run(&["exec", "head", "scontrol", "show", "hostnames", list]);
-        assert_eq!(nodetriage::cluster::hostlist::expand(list).unwrap().join("\n"), theirs, "{list}");
+        assert_eq!(nodetriage::for_tests::expand_hostlist(list).unwrap().join("\n"), theirs, "{list}");
     }
+}
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn a_value_that_is_a_little_too_high_is_lowered_in_its_included_file_although_a_tool_is_missing() {
+    let lab = Lab::slurm();
+    lab.sh("node02", "rm /usr/local/sbin/lshw; lab-stop slurmd; lab-set-memory 15800; lab-start slurmd");
+    lab.write(
+        "node02",
+        "/usr/local/sbin/dmidecode",
+        &format!("#!/bin/sh\ncat <<END\n{}\nEND", lab.sh("node01", "dmidecode --type 17")),
+    );
+    lab.sh(
+        "head",
+        &format!("grep ^NodeName {CONF} >/etc/slurm/nodes.conf; sed -i 's/^NodeName.*/Include nodes.conf/' {CONF}"),
+    );
+    let (before, service) = (conf(&lab, "head"), Service::on(&lab, "").await);
+    let case = service.found("low-memory").await;
+    assert_has(&case.step("memory", "done").await["summary"], "a little too high");
+    assert_has(service.signed_in(Role::Operator).await.get(&case.page()).await.text(), "not installed");
+
+    case.answer("decide", json!({"choice": "override", "cause": "a new kernel"})).await;
+    assert_has(&case.carry_out("set_memory").await["summary"], "the new file was not found on node[01-03]");
+    assert_has(lab.sh("head", "grep node02 /etc/slurm/nodes.conf"), "RealMemory=15642");
+    assert_eq!(conf(&lab, "head"), before);
 }

@@ -2,11 +2,7 @@
 
 use std::time::Duration;
 
-use nodetriage::{
-    cluster::{Host, Place, Reply, Trouble},
-    config::Config,
-    ssh::{AttemptId, Progress, Ssh},
-};
+use nodetriage::for_tests::{AttemptId, Config, Host, Place, Progress, Reply, Ssh, Trouble};
 
 use crate::support::{Lab, assert_has};
 

@@ -8,7 +8,8 @@ use serde_json::json;
 use super::{ask, nodes};
 use crate::{
     cluster::{
-        Args, Block, Context, Diagnosis, Node, Outcome, Probe, Problem, Read, Row, Table, hostlist, in_parallel,
+        Args, Block, Context, Diagnosis, Node, NodeState, Outcome, Probe, Problem, Read, Row, Table, hostlist,
+        in_parallel,
     },
     node::{
         self,
@@ -44,7 +45,7 @@ impl Probe for Memory {
         let names = node::sample(&names, &mut outcome);
         let (subjects, others): (Vec<_>, Vec<_>) = all.iter().partition(|node| names.contains(&node.name));
         let is_peer = |other: &&Node| {
-            other.state.in_service()
+            (other.state.in_service() || (other.closed && other.state != NodeState::NotResponding))
                 && subjects.iter().any(|own| (own.cores, own.memory_mb) == (other.cores, other.memory_mb))
         };
         let read: Vec<_> = subjects.iter().copied().chain(others.into_iter().filter(is_peer).take(MAX_PEERS)).collect();

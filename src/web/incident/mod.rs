@@ -29,6 +29,7 @@ use crate::{
     },
     register,
     report::Report,
+    runbook::Runbook,
 };
 
 #[derive(Template, WebTemplate)]
@@ -50,8 +51,10 @@ pub struct IncidentPage {
     holders: Vec<Holder>,
     register: Vec<register::Entry>,
     colleagues: Vec<String>,
-    /// Each runbook's id and title, and whether a step offers it.
-    runbooks: Vec<(String, String, bool)>,
+    /// Each runbook's id and title.
+    runbooks: Vec<(String, String)>,
+    /// Those that the latest step suggests.
+    offers: Vec<Runbook>,
 }
 
 #[derive(Default, Deserialize)]
@@ -90,7 +93,7 @@ pub async fn show(
     }
     let offers: Vec<_> =
         steps.iter().rfind(|step| step.record.is_some()).map(|step| step.step.offer.clone()).unwrap_or_default();
-    let runbooks = app.catalogue.runbooks(&incident.scheduler);
+    let runbooks: Vec<_> = app.catalogue.runbooks(&incident.scheduler).collect();
     Ok(IncidentPage {
         results: Results::of(db, id, &steps, page.can_operate()).await?,
         timeline: timeline::Timeline::of(db, id, view.timeline.is_some()).await?,
@@ -104,9 +107,8 @@ pub async fn show(
         holders: locks::holders(db, &incident.cluster, &incident.nodes).await?,
         register: register::left_by(db, id).await?,
         colleagues: accounts::colleagues(db).await?,
-        runbooks: runbooks
-            .map(|runbook| (runbook.id.clone(), runbook.title.clone(), offers.contains(&runbook.id)))
-            .collect(),
+        runbooks: runbooks.iter().map(|runbook| (runbook.id.clone(), runbook.title.clone())).collect(),
+        offers: runbooks.into_iter().filter(|runbook| offers.contains(&runbook.id)).cloned().collect(),
         page,
         incident,
         settings,

@@ -1,4 +1,4 @@
-use nodetriage::auth::Role;
+use nodetriage::for_tests::Role;
 
 use super::*;
 

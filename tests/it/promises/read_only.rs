@@ -8,13 +8,13 @@ async fn a_read_only_cluster_gets_the_same_gate_and_commands_to_run_by_hand() {
     case.confirm("end_jobs").await;
     let step = case.step("end_jobs", "waiting").await;
     assert_eq!(step["change"]["state"], "by-hand");
-    let page = service.signed_in(nodetriage::auth::Role::Operator).await.get(&case.page()).await.text();
+    let page = service.signed_in(nodetriage::for_tests::Role::Operator).await.get(&case.page()).await.text();
     assert_has(page, &format!(">scancel {job}</pre>"));
     assert_eq!((lab.changes(), lab.job_state(&job)), (String::new(), "RUNNING".into()));
     assert_eq!(lab.sh("head", "ls /run | grep -c nodetriage || true"), "0");
 
     service.sql("UPDATE coverage SET at = at - interval '16 min'").await;
-    let page = service.signed_in(nodetriage::auth::Role::Operator).await.get(&case.page()).await.text();
+    let page = service.signed_in(nodetriage::for_tests::Role::Operator).await.get(&case.page()).await.text();
     assert!(page.contains("grown stale") && !page.contains(&format!(">scancel {job}</pre>")));
     case.act(&step, "retry", json!({})).await.expect(204);
     case.confirm("end_jobs").await;

@@ -9,14 +9,8 @@ use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
-use nodetriage::{
-    auth::{Actor, Role, accounts, tokens},
-    config::Config,
-    db::Database,
-    engine::Engine,
-    fleet::Fleet,
-    runbook::Catalogue,
-    scheduler,
+use nodetriage::for_tests::{
+    Actor, Catalogue, Config, Database, Engine, Fleet, Role, SCHEDULERS, add_account, issue_token, scheduler_names,
 };
 use sqlx::PgPool;
 use strum::VariantArray;
@@ -66,8 +60,8 @@ impl Service {
         service.start_database().await;
         let db = &mut *service.db().acquire().await.unwrap();
         for role in Role::VARIANTS {
-            accounts::add(db, &role.to_string(), *role, PASSWORD, "test").await.unwrap();
-            service.tokens.push(tokens::issue(db, &role.to_string(), "test", "test").await.unwrap());
+            add_account(db, &role.to_string(), *role, PASSWORD, "test").await.unwrap();
+            service.tokens.push(issue_token(db, &role.to_string(), "test", "test").await.unwrap());
         }
         service.start().await;
         service
@@ -190,9 +184,9 @@ impl Service {
 
     /// Starts a runbook that the running service does not have: it works from the run's own copy.
     pub async fn task_from_file(&self, text: &str, nodes: &str) -> Case {
-        let config = Config::load(&self.file("nodetriage.toml"), &scheduler::names()).unwrap();
+        let config = Config::load(&self.file("nodetriage.toml"), &scheduler_names()).unwrap();
         let catalogue = Catalogue::with([("own.yaml".into(), text.into())]).unwrap();
-        let engine = Engine { pool: self.db().clone(), fleet: Fleet::new(&config, scheduler::ALL).unwrap(), catalogue };
+        let engine = Engine { pool: self.db().clone(), fleet: Fleet::new(&config, SCHEDULERS).unwrap(), catalogue };
         let by = Actor { name: "operator".into(), role: Role::Operator };
         let (incident, _) =
             engine.start_task("lab", "own", &[("nodes".into(), nodes.into())].into(), &by).await.unwrap();
