@@ -20,5 +20,5 @@ from_host() {
         timeout 5 munge -n 2>/dev/null | timeout 5 unmunge >/dev/null 2>&1 && echo "munge yes" || echo "munge no"
     fi
     [ ! -e "$1" ] || echo "conf $(sha256sum <"$1")"
-    echo "others $(ps -eo comm= | grep -xE 'sge_execd|condor_startd|pbs_mom' | sort -u | paste -sd' ')"
+    echo "others $(pgrep -lx 'sge_execd|condor_startd|pbs_mom' | cut -d' ' -f2 | sort -u | paste -sd' ')"
 }
