@@ -1,12 +1,13 @@
 use super::*;
 
+/// Not at once: slurmd refuses a job that starts again within a second or so of being killed.
 fn restart(lab: &Lab, job: &str) {
     lab.sh(
         "head",
         &format!(
             "scontrol requeue {job}
          until [ $(squeue -h -j {job} -o %T) = PENDING ]; do sleep 0.2; done
-         scontrol update JobId={job} StartTime=now
+         scontrol update JobId={job} StartTime=now+4
          until [ $(squeue -h -j {job} -o %T) = RUNNING ]; do sleep 0.2; done"
         ),
     );
