@@ -53,6 +53,8 @@ impl Browser {
                      --disable-component-update --disable-sync --no-proxy-server --window-size=1360,1000";
         let mut args: Vec<_> = flags.split(' ').collect();
         args.push("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1");
+        // Drawing a spinner without a GPU takes a whole core.
+        args.push("--force-prefers-reduced-motion");
         args.extend(geteuid().is_root().then_some("--no-sandbox"));
         let prefs = json!({
             "download.default_directory": driver.folder.path(),

@@ -1,6 +1,7 @@
 mod browser;
 mod case;
 mod client;
+mod database;
 mod lab;
 mod service;
 

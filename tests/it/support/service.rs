@@ -9,13 +9,10 @@ use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
-use nodetriage::for_tests::{
-    Actor, Catalogue, Config, Database, Engine, Fleet, Role, SCHEDULERS, add_account, issue_token, scheduler_names,
-};
+use nodetriage::for_tests::{Actor, Catalogue, Config, Database, Engine, Fleet, Role, SCHEDULERS, scheduler_names};
 use sqlx::PgPool;
-use strum::VariantArray;
 
-use super::{Case, Client, Lab, Value, eventually, items, json};
+use super::{Case, Client, Lab, Value, database, eventually, items, json};
 
 pub const PASSWORD: &str = "correct horse battery";
 
@@ -56,13 +53,9 @@ impl Service {
         fs::set_permissions(&folder, fs::Permissions::from_mode(0o755)).unwrap();
         fs::write(folder.path().join("no_ssh"), "ProxyCommand false\n").unwrap();
         fs::write(folder.path().join("nodetriage.toml"), config).unwrap();
-        let mut service = Self { folder, url: String::new(), process: None, database: None, tokens: Vec::new() };
+        let tokens = database::copy_into(folder.path()).await;
+        let mut service = Self { folder, url: String::new(), process: None, database: None, tokens };
         service.start_database().await;
-        let db = &mut *service.db().acquire().await.unwrap();
-        for role in Role::VARIANTS {
-            add_account(db, &role.to_string(), *role, PASSWORD, "test").await.unwrap();
-            service.tokens.push(issue_token(db, &role.to_string(), "test", "test").await.unwrap());
-        }
         service.start().await;
         service
     }
