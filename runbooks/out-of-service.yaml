@@ -1,7 +1,7 @@
 format: 1
 id: out-of-service
 title: Look at a node that is out of service
-for: [drained, not-responding]
+for: [drained, offline, not-responding]
 guide: Reads what can be read about a node that takes no jobs, and waits while you repair it.
 params:
   nodes: nodes
@@ -18,8 +18,8 @@ steps:
     ask:
       cause: true
       choose:
-        - {id: resume, label: Resume the node., when: state.ok and state.kind == 'drained'}
-        - {id: wait, label: I have repaired it. Wait until it is back., when: state.ok and state.kind != 'drained'}
+        - {id: resume, label: Resume the node., when: "state.ok and state.kind in ['drained', 'offline']"}
+        - {id: wait, label: I have repaired it. Wait until it is back., when: "state.ok and state.kind not in ['drained', 'offline']"}
         - {id: leave, label: Leave it out of service.}
   - {id: resume, title: Resume the node, when: decide.ok and decide.choice == 'resume', act: scheduler.resume}
   - id: back

@@ -8,6 +8,8 @@ use super::{Checks, Node, NodeState, hostlist, words};
 /// Kinds of incident. They are part of the API, and runbooks attach to them.
 pub mod kind {
     pub const DRAINED: &str = "drained";
+    /// Torque's word for drained.
+    pub const OFFLINE: &str = "offline";
     pub const NOT_RESPONDING: &str = "not-responding";
     pub const LOW_MEMORY: &str = "low-memory";
     pub const PROLOG_ERROR: &str = "prolog-error";

@@ -10,6 +10,7 @@ mod outcome;
 mod plan;
 mod process;
 mod reading;
+mod reservation;
 mod scheduler;
 mod settings;
 pub mod shell;
@@ -24,6 +25,7 @@ pub use outcome::{Block, Certainty, Diagnosis, Outcome, Problem, Row, Table};
 pub use plan::{Commands, Effect, Loss, Need, Plan, ReadBack, Service, Target, Temporary};
 pub use process::{Claim, Process, ProcessKey, Snapshot};
 pub use reading::{Answer, Place, Read, Reader, Reply, Trouble};
+pub use reservation::Reservation;
 pub use scheduler::{JobAction, JobFilter, Scheduler, Survey};
 pub use settings::{Checks, ConfDelivery, Settings};
 

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, VariantArray};
 
-use super::Time;
+use super::{Checks, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -26,6 +26,12 @@ pub struct Node {
 }
 
 impl Node {
+    /// For schedulers that never mind a node's load themselves.
+    pub fn weighed(self, checks: &Checks) -> Self {
+        let overloaded = self.load.is_some_and(|load| load > f64::from(self.cores) + checks.load_margin);
+        Self { state: if overloaded && self.state.in_service() { NodeState::Overloaded } else { self.state }, ..self }
+    }
+
     pub fn reason_text(&self) -> &str {
         self.reason.as_ref().map_or("", |reason| &reason.text)
     }

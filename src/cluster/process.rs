@@ -6,6 +6,7 @@ use super::{JobId, Problem};
 pub struct Process {
     pub pid: u32,
     pub parent: u32,
+    pub session: u32,
     pub uid: u32,
     /// The uid's digits, if the node has no name for it.
     pub user: String,

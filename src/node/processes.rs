@@ -74,6 +74,7 @@ fn process(pid: u32, files: &BTreeMap<&str, Vec<&str>>, clock: &Clock) -> Option
     Some(Process {
         pid,
         parent: field(4)?.try_into().ok()?,
+        session: field(6).and_then(|id| id.try_into().ok()).unwrap_or_default(),
         uid,
         user: uid.to_string(),
         groups: ids("Groups:").unwrap_or_default(),

@@ -4,10 +4,11 @@ pub mod common;
 mod gridengine;
 mod htcondor;
 pub mod slurm;
+mod torque;
 
 use crate::cluster::{Job, JobId, Problem, Scheduler};
 
-pub const ALL: &[&dyn Scheduler] = &[&slurm::Slurm, &htcondor::HtCondor, &gridengine::GridEngine];
+pub const ALL: &[&dyn Scheduler] = &[&slurm::Slurm, &htcondor::HtCondor, &gridengine::GridEngine, &torque::Torque];
 
 pub fn names() -> Vec<&'static str> {
     ALL.iter().map(|scheduler| scheduler.name()).collect()

@@ -128,7 +128,7 @@ impl Sweep<'_> {
                 |id| finding.signature.is_empty() || finding.symptom.contains(&format!("nodetriage incident {id}:"));
             let our_drain = drains.get(node).is_some_and(is_ours);
             match at_work.get(node) {
-                _ if our_drain && finding.kind == kind::DRAINED => {}
+                _ if our_drain && [kind::DRAINED, kind::OFFLINE].contains(&finding.kind) => {}
                 Some(&incident) => ours.entry(incident).or_default().push(finding),
                 None => rest.push(finding),
             }

@@ -10,6 +10,7 @@ mod nodes;
 mod prolog;
 mod queue;
 mod remains;
+mod reservations;
 mod restart;
 mod settings;
 

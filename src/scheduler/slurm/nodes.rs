@@ -23,13 +23,7 @@ pub struct Record {
 }
 
 pub async fn all(cx: Context<'_>) -> Result<Vec<Node>, Problem> {
-    Ok(all_records(cx).await?.into_iter().map(|record| weighed(cx, record.node)).collect())
-}
-
-/// Slurm itself never minds a node's load.
-fn weighed(cx: Context<'_>, node: Node) -> Node {
-    let overloaded = node.load.is_some_and(|load| load > f64::from(node.cores) + cx.settings.checks.load_margin);
-    Node { state: if overloaded && node.state.in_service() { NodeState::Overloaded } else { node.state }, ..node }
+    Ok(all_records(cx).await?.into_iter().map(|record| record.node.weighed(&cx.settings.checks)).collect())
 }
 
 pub async fn all_records(cx: Context<'_>) -> Result<Vec<Record>, Problem> {
@@ -45,7 +39,7 @@ pub async fn all_records(cx: Context<'_>) -> Result<Vec<Record>, Problem> {
 }
 
 pub async fn named(cx: Context<'_>, names: &[String]) -> Result<Vec<Node>, Problem> {
-    Ok(records(cx, names).await?.into_iter().map(|record| weighed(cx, record.node)).collect())
+    Ok(records(cx, names).await?.into_iter().map(|record| record.node.weighed(&cx.settings.checks)).collect())
 }
 
 pub async fn records(cx: Context<'_>, names: &[String]) -> Result<Vec<Record>, Problem> {

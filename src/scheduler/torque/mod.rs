@@ -1,0 +1,160 @@
+//! Torque, read as XML on the head, with Maui as its scheduler. Several of their commands exit 0
+//! when they fail, and `showq` reports no jobs when the server is down, so it is never asked.
+
+mod claims;
+mod nodes;
+mod queue;
+mod records;
+mod reservations;
+
+use async_trait::async_trait;
+
+use crate::cluster::{
+    Checks, Claim, Commands, Context, Finding, Job, JobAction, JobFiles, JobFilter, JobId, JobRecord, JobState, Node,
+    Operation, Problem, Read, Scheduler, Snapshot, Survey, Time, shell, words,
+};
+
+const LIBRARY: &str = include_str!("torque.sh");
+/// Older servers refuse a longer note.
+const MAX_NOTE_BYTES: usize = 250;
+
+pub struct Torque;
+
+#[async_trait]
+impl Scheduler for Torque {
+    fn name(&self) -> &'static str {
+        "torque"
+    }
+
+    fn title(&self) -> &'static str {
+        "Torque"
+    }
+
+    fn operations(&self) -> &'static [Operation] {
+        &[]
+    }
+
+    fn library(&self) -> &'static str {
+        LIBRARY
+    }
+
+    async fn version(&self, cx: Context<'_>) -> Result<String, Problem> {
+        let text = ask(cx, Read::on_head("qstat --version 2>&1")).await?;
+        let version = text.lines().next().and_then(|line| line.split_once(':'));
+        let (_, version) = version.ok_or(Problem::unreadable("qstat", "it names no version"))?;
+        Ok(format!("Torque {}", words::shorten(version, 60)))
+    }
+
+    async fn survey(&self, cx: Context<'_>) -> Result<Survey, Problem> {
+        let (entries, jobs) = (nodes::all(cx).await?, queue::all(cx).await?);
+        if let Some(busy) = entries.iter().find(|entry| !entry.jobs.is_empty() && jobs.is_empty()) {
+            // Fails if the queue is hidden from this account, and not if that job has just ended.
+            queue::on_nodes(cx, std::slice::from_ref(&busy.node.name)).await?;
+        }
+        let nodes: Vec<_> = entries.into_iter().map(|entry| entry.node).collect();
+        let findings = nodes.iter().filter_map(|node| self.finding(node, &cx.settings.checks)).collect();
+        Ok(Survey { nodes, jobs: not_ended(jobs), findings, partial: false })
+    }
+
+    async fn nodes(&self, cx: Context<'_>, names: &[String]) -> Result<Vec<Node>, Problem> {
+        Ok(nodes::named(cx, names).await?.into_iter().map(|entry| entry.node).collect())
+    }
+
+    fn finding(&self, node: &Node, checks: &Checks) -> Option<Finding> {
+        nodes::finding(node, checks)
+    }
+
+    async fn jobs(&self, cx: Context<'_>, filter: JobFilter<'_>) -> Result<Vec<Job>, Problem> {
+        match filter {
+            JobFilter::OnNodes(names) => queue::on_nodes(cx, names).await,
+            JobFilter::Ids(ids) => Ok(not_ended(queue::named(cx, ids).await?)),
+        }
+    }
+
+    async fn job_records(&self, cx: Context<'_>, jobs: &[Job]) -> Result<Vec<JobRecord>, Problem> {
+        let ids: Vec<_> = jobs.iter().map(|job| job.id.clone()).collect();
+        Ok(queue::named(cx, &ids).await?.iter().map(queue::Entry::summary).collect())
+    }
+
+    async fn job_files(&self, cx: Context<'_>, jobs: &[Job]) -> Vec<Result<JobFiles, Problem>> {
+        claims::files(cx, jobs).await
+    }
+
+    async fn job_pids(&self, cx: Context<'_>, node: &Snapshot, jobs: &[Job]) -> Result<Vec<(JobId, u32)>, Problem> {
+        let live = |(pid, claim)| if let Claim::Live(job, _) = claim { Some((job, pid)) } else { None };
+        let pids: Vec<_> = self.claims(cx, node, jobs).await?.into_iter().filter_map(live).collect();
+        node.no_commands.clone().filter(|_| pids.is_empty()).map_or(Ok(pids), Err)
+    }
+
+    async fn claims(&self, cx: Context<'_>, node: &Snapshot, jobs: &[Job]) -> Result<Vec<(u32, Claim)>, Problem> {
+        claims::claims(cx, node, jobs).await
+    }
+
+    fn drain(&self, node: &Node, reason: &str) -> Result<Commands, Problem> {
+        let note = &reason[..reason.floor_char_boundary(MAX_NOTE_BYTES)];
+        Ok(Commands::on_head(
+            shell::line("still_online", [&node.name]),
+            shell::line("pbsnodes -o -N", [note, &node.name]),
+        ))
+    }
+
+    /// Without the empty note, the old one would stay on a healthy node.
+    fn resume(&self, node: &Node) -> Result<Commands, Problem> {
+        if !node.closed {
+            let what = format!("{} is {}, not offline, so there is nothing to resume.", node.name, node.flags);
+            return Err(Problem::new(what, "Torque uses it again as soon as pbs_mom reports it healthy."));
+        }
+        Ok(Commands::on_head(same_note(node), shell::line("pbsnodes -c -N", ["", &node.name])))
+    }
+
+    fn change_job(&self, job: &Job, action: JobAction, _: &str) -> Result<Commands, Problem> {
+        let tool = match action {
+            JobAction::Cancel => "qdel",
+            JobAction::Force => "qdel -p",
+            JobAction::Requeue => "qrerun",
+            JobAction::Hold if job.state.has_processes() => "hold_running",
+            JobAction::Hold => "qhold -h s",
+            JobAction::Suspend => "qsig -s suspend",
+            JobAction::Continue => "qsig -s resume",
+            JobAction::Release => "qrls -h uos",
+        };
+        Ok(Commands::on_head(same_job(job), shell::line(tool, [full_id(job)])))
+    }
+}
+
+fn not_ended(entries: Vec<queue::Entry>) -> Vec<Job> {
+    entries.into_iter().map(|entry| entry.job).filter(|job| job.state != JobState::Ended).collect()
+}
+
+fn full_id(job: &Job) -> &str {
+    job.local_id.as_deref().unwrap_or(job.id.as_str())
+}
+
+fn same_job(job: &Job) -> String {
+    let stamp = |time: Option<Time>| time.map_or(0, |time| time.timestamp()).to_string();
+    shell::line("same_job", [full_id(job), &stamp(job.submitted), &stamp(job.started)])
+}
+
+fn same_note(node: &Node) -> String {
+    let note = nodes::note_and_error(node).0.lines().next().unwrap_or_default();
+    shell::line("same_note", [&node.name, &note.replace(|c: char| !c.is_ascii_graphic(), "")])
+}
+
+/// Asks one of Torque's or Maui's tools, and names a daemon that does not answer.
+async fn ask(cx: Context<'_>, read: Read) -> Result<String, Problem> {
+    let answer = cx.read(read.using(LIBRARY)).await;
+    answer.whole()?;
+    let said = words::text(&answer.reply.stderr);
+    let signs = [("trqauthd", "trqauthd"), ("cannot connect to server", "pbs_server"), ("cannot send request", "Maui")];
+    if let Some((_, daemon)) = signs.iter().find(|(sign, _)| answer.reply.exit_status != Some(0) && said.contains(sign))
+    {
+        let what = format!("{daemon} does not answer ({}).", answer.reply.last_words());
+        return Err(Problem::new(what, format!("Check that it runs on {}, and read its log.", answer.host)));
+    }
+    answer.text()
+}
+
+#[cfg(test)]
+fn recorded(name: &str) -> String {
+    std::fs::read_to_string(format!("{}/tests/fixtures/torque/{name}.txt", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}

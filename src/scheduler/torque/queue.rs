@@ -1,0 +1,204 @@
+//! `qstat -f`.
+
+use std::collections::{BTreeSet, HashSet};
+
+use chrono::{DateTime, NaiveDateTime};
+use chrono_tz::Tz;
+
+use super::{
+    ask, nodes,
+    records::{self, Record},
+};
+use crate::cluster::{Context, Job, JobId, JobRecord, JobState, Problem, Read, Time, shell, words};
+
+/// Beyond this, one reading of the whole queue is cheaper.
+const MAX_IDS: usize = 50;
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub job: Job,
+    pub record: Record,
+}
+
+/// With the jobs that have just ended.
+pub async fn all(cx: Context<'_>) -> Result<Vec<Entry>, Problem> {
+    read(cx, "qstat -f -x -t".into()).await
+}
+
+/// With the jobs that have just ended. People often leave out the server's name, so each job
+/// comes back under the id by which it was asked for.
+pub async fn named(cx: Context<'_>, ids: &[JobId]) -> Result<Vec<Entry>, Problem> {
+    let entries = match ids.len() {
+        ..=MAX_IDS => read(cx, shell::line("job_records", ids.iter().map(|id| torque_id(id.as_str())))).await?,
+        _ => all(cx).await?,
+    };
+    let mut by_name = std::collections::HashMap::new();
+    for entry in &entries {
+        let id = entry.job.id.as_str();
+        by_name.extend(
+            id.match_indices('.').map(|(at, _)| &id[..at]).chain([id]).map(|name| (name.to_lowercase(), entry)),
+        );
+    }
+    let mut found = Vec::new();
+    for id in ids {
+        let Some(&entry) = by_name.get(&id.as_str().to_lowercase()) else { continue };
+        if entry.record.get("Job_Id").contains("[]") {
+            let next = format!("Name each of its tasks, such as {}-1 for {0}[1].", number(id));
+            return Err(Problem::new(format!("{id} is a job array."), next));
+        }
+        found.push(Entry { job: Job { id: id.clone(), ..entry.job.clone() }, ..entry.clone() });
+    }
+    Ok(found)
+}
+
+/// To an account that is no manager, qstat shows an empty queue and exits 0. pbsnodes shows it
+/// every job, so the two must agree.
+pub async fn on_nodes(cx: Context<'_>, names: &[String]) -> Result<Vec<Job>, Problem> {
+    let listed = || async {
+        Ok::<_, Problem>(BTreeSet::from_iter(nodes::named(cx, names).await?.into_iter().flat_map(|entry| entry.jobs)))
+    };
+    let before = listed().await?;
+    let entries = match before.len() {
+        0 => Vec::new(),
+        1..=MAX_IDS => read(cx, shell::line("job_records", &before)).await?,
+        _ => all(cx).await?,
+    };
+    let shown = HashSet::<_>::from_iter(entries.iter().map(|entry| entry.record.get("Job_Id")));
+    let unseen: Vec<_> = before.iter().filter(|id| !shown.contains(id.as_str())).collect();
+    if !unseen.is_empty() {
+        // It may have ended between the two readings.
+        let after = listed().await?;
+        if let Some(id) = unseen.into_iter().find(|id| after.contains(*id)) {
+            return Err(hidden(id));
+        }
+    }
+    let jobs = entries.into_iter().map(|entry| entry.job);
+    Ok(jobs.filter(|job| job.nodes.iter().any(|node| names.contains(node)) && job.state.has_processes()).collect())
+}
+
+pub fn hidden(id: &str) -> Problem {
+    let what = format!("pbsnodes lists job {id}, but qstat does not show it.");
+    Problem::new(what, "Make the SSH account a Torque manager, or use root or sudo. `nodetriage check` tells.")
+}
+
+async fn read(cx: Context<'_>, command: String) -> Result<Vec<Entry>, Problem> {
+    let text = ask(cx, Read::on_head(command).large()).await?;
+    parse(&text, cx.settings.timezone).map_err(|why| Problem::unreadable("qstat", why))
+}
+
+/// Only the text form needs the zone.
+pub fn parse(text: &str, zone: Tz) -> Result<Vec<Entry>, String> {
+    let entry = |record: Record| Ok(Entry { job: job(&record, zone)?, record });
+    records::parse(text, "Job_Id")?.into_iter().map(entry).collect()
+}
+
+fn job(record: &Record, zone: Tz) -> Result<Job, String> {
+    let full_id = record.get("Job_Id");
+    let (state, flags) = match record.get("job_state") {
+        "" => return Err(format!("job {} has no state", words::shorten(full_id, 80))),
+        "Q" | "T" | "W" => (JobState::Waiting, "queued"),
+        "H" => (JobState::Held, "held"),
+        "S" => (JobState::Suspended, "suspended"),
+        "E" => (JobState::Ending, "exiting"),
+        "C" | "F" => (JobState::Ended, "completed"),
+        // A state that we do not know may well have processes.
+        _ => (JobState::Running, "running"),
+    };
+    let (mut hosts, mut cores) = (indexmap::IndexSet::new(), 0);
+    for (host, ranges) in record.get("exec_host").split('+').filter_map(|part| part.split_once('/')) {
+        hosts.insert(host.to_owned());
+        cores += ranges.split(',').map(nodes::width).sum::<u32>();
+    }
+    // A requeued job keeps the start and the nodes of its last run.
+    let has_run = state.has_processes() || state == JobState::Ended;
+    let started = time(record.get("start_time"), zone).filter(|_| has_run);
+    let limit = records::length(record.get("Resource_List.walltime"));
+    Ok(Job {
+        id: full_id.replace("[]", "").replace('[', "-").replace(']', "").parse()?,
+        local_id: Some(full_id.into()),
+        owner: record.get("Job_Owner").split('@').next().unwrap_or_default().into(),
+        grid_identity: None,
+        name: record.get("Job_Name").into(),
+        state,
+        flags: flags.into(),
+        reason: Some(record.get("comment").to_owned()).filter(|comment| !comment.is_empty() && !has_run),
+        nodes: hosts.into_iter().filter(|_| has_run).collect(),
+        cores: cores.max(1),
+        submitted: time(record.get("ctime"), zone),
+        started,
+        ends_by: started.zip(limit).and_then(|(started, limit)| started.checked_add_signed(limit)),
+    })
+}
+
+fn time(text: &str, zone: Tz) -> Option<Time> {
+    match text.parse() {
+        Ok(seconds) => DateTime::from_timestamp(seconds, 0),
+        Err(_) => Some(NaiveDateTime::parse_from_str(text, "%c").ok()?.and_local_timezone(zone).earliest()?.to_utc()),
+    }
+}
+
+/// Brackets make a pattern, so the array task `12[3].master` has the id `12-3.master` here.
+pub fn torque_id(id: &str) -> String {
+    let (own, server) = id.split_at(id.find('.').unwrap_or(id.len()));
+    own.split_once('-').map_or(id.into(), |(array, task)| format!("{array}[{task}]{server}"))
+}
+
+/// The id without its server, as Maui knows it.
+pub fn number(id: &JobId) -> String {
+    torque_id(id.as_str().split('.').next().unwrap_or_default())
+}
+
+impl Entry {
+    pub fn summary(&self) -> JobRecord {
+        let shown = [
+            ("Queue", "queue"),
+            ("Submitted with", "submit_args"),
+            ("Working folder", "init_work_dir"),
+            ("Nodes asked for", "Resource_List.nodes"),
+            ("Time limit", "Resource_List.walltime"),
+            ("Time used", "resources_used.walltime"),
+            ("CPU time", "resources_used.cput"),
+            ("Memory used", "resources_used.mem"),
+            ("Starts", "start_count"),
+            ("Comment", "comment"),
+        ];
+        let facts = shown.iter().map(|(label, name)| ((*label).into(), words::shorten(self.record.get(name), 300)));
+        JobRecord { id: self.job.id.clone(), facts: facts.filter(|(_, value)| !value.is_empty()).collect() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::recorded, *};
+
+    #[test]
+    fn xml_and_wrapped_text_give_the_same_job() {
+        let all = parse(&recorded("inspect/13-qstat-f-x"), Tz::UTC).unwrap();
+        let flags: Vec<_> = all.iter().map(|entry| entry.job.flags.as_str()).collect();
+        assert_eq!(flags.join(" "), "running running queued queued completed completed");
+        let job = &all[0].job;
+        assert_eq!((job.owner.as_str(), job.nodes.join(","), job.cores), ("alice", "node001,node002".into(), 4));
+        assert_eq!(job.identity(), "job 4711.master submitted 1798200124 started 1798200124");
+        assert_eq!((job.ends_by.unwrap() - job.started.unwrap()).num_hours(), 24);
+        let text = parse(&recorded("inspect/12-qstat-f"), Tz::CET).unwrap().remove(0);
+        assert_eq!((&text.job, text.record.get("submit_args")), (job, all[0].record.get("submit_args")));
+    }
+
+    #[test]
+    fn an_empty_queue_is_whole_and_a_cut_one_is_not() {
+        let text = recorded("inspect/13-qstat-f-x");
+        assert!(parse(&recorded("inspect/03-qstat-f-x-no-jobs"), Tz::UTC).unwrap().is_empty());
+        assert_eq!(parse(&text.repeat(2), Tz::UTC).unwrap().len(), 12);
+        assert!(parse(&text[..text.find("</Job>").unwrap() + 6], Tz::UTC).is_err());
+    }
+
+    #[test]
+    fn an_array_task_gets_an_id_that_is_no_pattern() {
+        let text = recorded("inspect/13-qstat-f-x").replace("4711.master", "4711[3].head-1");
+        let id = parse(&text, Tz::UTC).unwrap().remove(0).job.id;
+        assert_eq!(
+            [id.to_string(), torque_id(id.as_str()), number(&id)],
+            ["4711-3.head-1", "4711[3].head-1", "4711[3]"]
+        );
+    }
+}

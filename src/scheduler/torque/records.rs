@@ -1,0 +1,80 @@
+//! Torque prints nodes, jobs and queues as attributes, in XML or as text. Both give the same records.
+
+use indexmap::IndexMap;
+use quick_xml::{Reader, escape::unescape, events::Event};
+
+/// Nested attributes have dotted names, such as `Resource_List.walltime`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Record(IndexMap<String, String>);
+
+impl Record {
+    /// Empty if it is not set.
+    pub fn get(&self, name: &str) -> &str {
+        self.0.get(name).map_or("", |value| value.trim())
+    }
+
+    pub fn list(&self, name: &str) -> Vec<String> {
+        let items = self.get(name).split(',').map(str::trim).filter(|item| !item.is_empty());
+        indexmap::IndexSet::<_>::from_iter(items).into_iter().map(str::to_owned).collect()
+    }
+}
+
+/// `heading` is the attribute that the text form gives in a record's first line.
+pub fn parse(text: &str, heading: &str) -> Result<Vec<Record>, String> {
+    let text = text.trim_start_matches('\u{feff}').trim_start();
+    if text.starts_with('<') { from_xml(text) } else { Ok(from_text(text, heading)) }
+}
+
+/// Takes several documents in a row, as qstat prints one for each job that it is asked for.
+fn from_xml(text: &str) -> Result<Vec<Record>, String> {
+    let (mut reader, mut path, mut records) = (Reader::from_str(text), Vec::new(), Vec::<Record>::new());
+    // Where the innermost element's text begins, unless it has children.
+    let mut leaf = None;
+    loop {
+        let before = reader.buffer_position() as usize;
+        match reader.read_event().map_err(|why| why.to_string())? {
+            Event::Start(_) => {
+                let after = reader.buffer_position() as usize;
+                path.push(text[before..after].trim_matches(['<', '>']));
+                records.extend((path.len() == 2).then(Record::default));
+                leaf = Some(after);
+            }
+            Event::End(_) => {
+                if let (Some(from), [_, _, name @ ..], Some(record)) = (leaf.take(), &path[..], records.last_mut()) {
+                    let raw = &text[from..before];
+                    record.0.insert(name.join("."), unescape(raw).map_or(raw.into(), Into::into));
+                }
+                path.pop();
+            }
+            Event::Eof if path.is_empty() => return Ok(records),
+            Event::Eof => return Err("it is cut off".into()),
+            _ => {}
+        }
+    }
+}
+
+fn from_text(text: &str, heading: &str) -> Vec<Record> {
+    let mut records = Vec::<Record>::new();
+    for line in text.lines().filter(|line| !line.trim().is_empty()) {
+        if !line.starts_with([' ', '\t']) {
+            let name = line.split_once(": ").map_or(line, |(_, name)| name);
+            records.push(Record([(heading.into(), name.into())].into()));
+        } else if let Some(Record(attributes)) = records.last_mut() {
+            // Long values wrap in mid-word, onto a line that starts with a tab.
+            let wrapped = line.strip_prefix('\t').or(line.strip_prefix("        "));
+            match (wrapped, line.split_once(" =")) {
+                (None, Some((name, value))) => drop(attributes.entry(name.trim().into()).or_insert(value.into())),
+                _ => attributes.last_mut().into_iter().for_each(|(_, value)| *value += wrapped.unwrap_or(line)),
+            }
+        }
+    }
+    records
+}
+
+/// `[[[DD:]HH:]MM:]SS`, as Torque and Maui print lengths of time. Maui's may be negative.
+pub fn length(text: &str) -> Option<chrono::TimeDelta> {
+    let (sign, digits) = text.strip_prefix('-').map_or((1, text), |digits| (-1, digits));
+    let parts = digits.rsplit(':').zip([1, 60, 3600, 86400]);
+    let seconds: Option<i64> = parts.map(|(part, unit)| Some(i64::from(part.parse::<u32>().ok()?) * unit)).sum();
+    chrono::TimeDelta::try_seconds(sign * seconds?)
+}
