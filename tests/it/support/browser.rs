@@ -55,6 +55,8 @@ impl Browser {
         args.push("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1");
         // Drawing a spinner without a GPU takes a whole core.
         args.push("--force-prefers-reduced-motion");
+        // Chromium's own toolbar and address bar are web pages, each with a process of its own.
+        args.push("--disable-features=InitialWebUI,WebUIReloadButton,WebUIOmniboxPopup,WebUIOmniboxAimPopup");
         args.extend(geteuid().is_root().then_some("--no-sandbox"));
         let prefs = json!({
             "download.default_directory": driver.folder.path(),

@@ -25,7 +25,7 @@ pub async fn eventually<T>(what: &str, mut attempt: impl AsyncFnMut() -> Result<
             Ok(value) => return value,
             Err(seen) => assert!(start.elapsed() < PATIENCE, "waited in vain until {what}; last seen: {seen}"),
         }
-        tokio::time::sleep((start.elapsed() / 10).clamp(Duration::from_millis(50), Duration::from_millis(500))).await;
+        tokio::time::sleep((start.elapsed() / 3).clamp(Duration::from_millis(50), Duration::from_millis(500))).await;
     }
 }
 

@@ -25,28 +25,32 @@ check_host() {
 
 # wait_until SECONDS WHAT COMMAND...
 wait_until() {
-    local limit=$1 what=$2 start=$SECONDS
+    local limit=$1 what=$2 start=$SECONDS tenths=1
     shift 2
     until ("$@") </dev/null >/dev/null 2>&1; do
         ((SECONDS - start < limit)) || die "waited $limit s in vain until $what"
         # Quick at first, then sparing: many labs may be waiting at once.
-        if ((SECONDS - start < 4)); then sleep 0.1; else sleep 0.5; fi
+        sleep "0.$tenths"
+        ((tenths == 5)) || ((++tenths))
     done
 }
 
 not() { ! "$@"; }
 
-# identity PID|self: prints "pid start-time", which a reused pid does not share. Fails for a zombie.
-identity() {
-    local stat fields
+# read_identity PID|self: sets REPLY to "pid start-time", which a reused pid does not share. Fails for a zombie.
+read_identity() {
+    local stat
     { read -r stat <"/proc/$1/stat"; } 2>/dev/null || return 1
-    read -ra fields <<<"${stat##*) }"
-    [[ ${fields[0]} != Z ]] && echo "${stat%% *} ${fields[19]}"
+    # shellcheck disable=SC2086 # Splits the fields, which are a letter and numbers.
+    set -- ${stat##*) }
+    [[ $1 != Z ]] && REPLY="${stat%% *} ${20}"
 }
+
+identity() { read_identity "$1" && echo "$REPLY"; }
 
 # live_pid FILE: prints the pid whose identity FILE holds, if that very process still runs.
 live_pid() {
     local pid start
     { read -r pid start <"$1"; } 2>/dev/null || return 1
-    [[ $(identity "$pid") == "$pid $start" ]] && echo "$pid"
+    read_identity "$pid" && [[ $REPLY == "$pid $start" ]] && echo "$pid"
 }

@@ -39,7 +39,13 @@ in_host() {
 on() { in_host "$1" setpriv --bounding-set "$dropped_capabilities" -- "${@:2}"; }
 
 ssh_answers() { ssh -F "$LAB_DIR/ssh/ssh_config" -o BatchMode=yes -o ConnectTimeout=10 "root@$1" true; }
-host_booted() { on "$1" test -e /run/booted; }
+
+# Looks from outside, since entering a host takes several processes.
+host_booted() {
+    local init pid
+    read -r init _ <"$LAB_DIR/init.pid" && read -r pid <"$LAB_DIR/$1.pid" &&
+        [[ -e /proc/$init/root/proc/$pid/root/run/booted ]]
+}
 
 wait_for_host() {
     wait_until 90 "$1 has booted" host_booted "$1"
