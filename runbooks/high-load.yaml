@@ -111,5 +111,5 @@ steps:
     when: remove.ran and progress.ok and progress.jobs | selectattr('id', 'in', decide.selected) | selectattr('processes') | list
     with: {processes: "progress.jobs | selectattr('id', 'in', decide.selected) | map(attribute='processes') | list"}
     wait: {probe: node.survivors, until: result.gone, deadline: 30s}
-    guide: A process that outlives its job calls for a reboot. Drain the worker, so that no new job starts there.
-    offer: [drain, stray-processes]
+    guide: A process that outlives its job calls for a reboot, which begins by draining the worker.
+    offer: [safe-reboot, drain, stray-processes]

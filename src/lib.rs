@@ -14,6 +14,7 @@ mod incident;
 mod input;
 mod inventory;
 mod node;
+mod notice;
 mod register;
 mod report;
 mod runbook;

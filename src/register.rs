@@ -13,6 +13,8 @@ use crate::{
 
 /// The kind of entry that keeps a node out of service.
 pub const DRAIN: &str = "drain";
+pub const DUMMY_JOB: &str = "dummy-job";
+pub const FENCE: &str = "fence";
 pub const MEMORY_OVERRIDE: &str = "memory-override";
 pub const SUSPENSION: &str = "suspension";
 

@@ -18,4 +18,5 @@ steps:
     guide: >-
       A process in state D goes when its file system answers again. If it does not, **the node needs a
       reboot**. It stays drained meanwhile.
+    offer: [safe-reboot]
   - {id: resume, title: Resume the node, act: scheduler.resume}

@@ -80,3 +80,8 @@ pub(super) async fn record(db: &mut PgConnection, name: &str, event: &str, origi
     let query = sqlx::query("INSERT INTO account_events (user_name, event, origin) VALUES ($1, $2, $3)");
     query.bind(name).bind(event).bind(origin).execute(db).await.map(drop)
 }
+
+/// `None` if the account is disabled.
+pub async fn active(db: &mut PgConnection, name: &str) -> sqlx::Result<Option<super::Actor>> {
+    sqlx::query_as("SELECT name, role FROM users WHERE name = $1 AND NOT disabled").bind(name).fetch_optional(db).await
+}

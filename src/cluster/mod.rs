@@ -11,6 +11,7 @@ mod plan;
 mod process;
 mod reading;
 mod reservation;
+mod reboot;
 mod scheduler;
 mod settings;
 pub mod shell;
@@ -26,6 +27,7 @@ pub use plan::{Commands, Effect, Loss, Need, Plan, ReadBack, Service, Target, Te
 pub use process::{Claim, Process, ProcessKey, Snapshot};
 pub use reading::{Answer, Place, Read, Reader, Reply, Trouble};
 pub use reservation::Reservation;
+pub use reboot::{Deferred, Fence, RebootSettings, Rebooting};
 pub use scheduler::{JobAction, JobFilter, Scheduler, Survey};
 pub use settings::{Checks, ConfDelivery, Settings};
 

@@ -86,6 +86,21 @@ pub trait Change: Sync {
     fn must_hold(&self) -> bool {
         false
     }
+
+    /// How long the new state may take to show.
+    fn patience(&self, settings: &Settings) -> std::time::Duration {
+        settings.read_back_timeout
+    }
+
+    /// Whether it takes its host down, and with it the record of the attempt. The read-back then decides alone.
+    fn wipes_its_record(&self) -> bool {
+        false
+    }
+
+    /// Even then, only a plan that loses no job and warns of nothing.
+    fn may_be_confirmed_in_advance(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -99,6 +114,10 @@ impl Args {
 
     pub fn text(&self, name: &str) -> Result<&str, Problem> {
         self.0.get(name).and_then(Value::as_str).filter(|text| !text.trim().is_empty()).ok_or_else(|| missing(name))
+    }
+
+    pub fn is(&self, name: &str) -> bool {
+        self.0.get(name) == Some(&Value::Bool(true))
     }
 
     /// One text or lists of them, each once. Never empty: to some tools, no name means all.

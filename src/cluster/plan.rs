@@ -34,6 +34,8 @@ pub struct Plan {
     pub targets: Vec<Target>,
     /// What was asked for but needs nothing or is gone, one sentence each.
     pub left_out: Vec<String>,
+    /// The kind and subject of register entries that planning found to be no longer in force.
+    pub undone: Vec<(String, String)>,
     /// The reason for planned work. It stands in for a cause.
     pub reason: Option<String>,
     /// The edit that it makes to a file.
@@ -132,6 +134,9 @@ pub struct Target {
     pub lifts: Option<String>,
     #[serde(default)]
     pub warnings: Vec<String>,
+    /// What the read-back must remember from before the change.
+    #[serde(default)]
+    pub before: Option<String>,
 }
 
 impl Target {
@@ -148,6 +153,7 @@ impl Target {
             temporary: None,
             lifts: None,
             warnings: Vec::new(),
+            before: None,
         }
     }
 }

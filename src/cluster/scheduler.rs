@@ -54,6 +54,7 @@ pub trait Scheduler: Sync {
     fn operations(&self) -> &'static [Operation];
     /// The shell functions that its guards and commands call.
     fn library(&self) -> &'static str;
+    fn rebooting(&self) -> &dyn super::Rebooting;
 
     async fn version(&self, cx: Context<'_>) -> Result<String, Problem>;
     /// Takes a fixed number of commands, however large the cluster.

@@ -18,6 +18,7 @@ pub struct Settings {
     pub review_after: Duration,
     pub slurm_conf: ConfDelivery,
     pub checks: Checks,
+    pub reboot: super::RebootSettings,
 }
 
 /// How the head's slurm.conf gets to the nodes.
@@ -54,6 +55,7 @@ impl Default for Settings {
             review_after: Duration::from_hours(7 * 24),
             slurm_conf: ConfDelivery::default(),
             checks: Checks::default(),
+            reboot: super::RebootSettings::default(),
         }
     }
 }

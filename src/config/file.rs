@@ -35,6 +35,8 @@ pub struct Cluster {
     #[serde(default)]
     checks: super::checks::Written,
     #[serde(default)]
+    reboot: super::reboot::Written,
+    #[serde(default)]
     allow_changes: bool,
     #[serde(default)]
     waivers_need_lead: bool,
@@ -72,10 +74,11 @@ impl Cluster {
         if !schedulers.contains(&scheduler.as_str()) {
             return Err(mistake(&self.scheduler, format!("unknown scheduler; use one of {}", schedulers.join(", "))));
         }
-        let usual = Settings::default();
+        let (usual, ssh) = (Settings::default(), self.ssh.check(folder)?);
         let settings = Settings {
             slurm_conf: self.slurm_conf,
             checks: self.checks.check()?,
+            reboot: self.reboot.check(ssh.user.as_deref())?,
             allow_changes: self.allow_changes,
             waivers_need_lead: self.waivers_need_lead,
             timezone: self.timezone.map_or(usual.timezone, |zone| zone.0),
@@ -88,25 +91,30 @@ impl Cluster {
             max_nodes_per_step: self.max_nodes_per_step.map_or(usual.max_nodes_per_step, usize::from),
             max_nodes_out: self.max_nodes_out.map_or(usual.max_nodes_out, usize::from),
         };
-        let ssh = self.ssh.check(folder)?;
         Ok(ClusterConfig { name: name.into_inner(), scheduler, head: self.head, setup: self.setup, ssh, settings })
     }
 }
 
 impl Ssh {
     fn check(self, folder: &Path) -> Result<SshConfig, Mistake> {
-        if let Some(user) = self.user.as_ref().filter(|user| !is_plain(&user.get_ref().trim().replace('@', ""))) {
-            return Err(mistake(user, "this is not an account name"));
-        }
         let existing = |path: Option<Spanned<PathBuf>>| path.map(|path| existing_file(&path, folder)).transpose();
         Ok(SshConfig {
-            user: self.user.map(|user| user.get_ref().trim().to_owned()),
+            user: self.user.as_ref().map(account).transpose()?,
             sudo: self.sudo,
             route: self.route,
             config_file: existing(self.config_file)?,
             identity_file: existing(self.identity_file)?,
             known_hosts_file: existing(self.known_hosts_file)?,
         })
+    }
+}
+
+pub fn account(written: &Spanned<String>) -> Result<String, Mistake> {
+    let name = written.get_ref().trim();
+    if is_plain(&name.replace('@', "")) {
+        Ok(name.into())
+    } else {
+        Err(mistake(written, "this is not an account name"))
     }
 }
 

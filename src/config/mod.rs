@@ -2,6 +2,7 @@
 
 mod checks;
 mod file;
+mod reboot;
 mod values;
 
 use std::{
@@ -148,6 +149,9 @@ mod tests {
             ("ssh.identity_file = \"/no/such/key\"", "/no/such/key"),
             ("checks.scratch_folders = ['scratch']", "must start with /"),
             ("checks.load_margin = nan", "0 or more"),
+            ("reboot.account = 'root'", "ordinary account"),
+            ("reboot.power_cycle = 'ipmitool -H bmc7 power cycle'", "\"$1\""),
+            ("reboot.dummy_script = 'dummy.sh'", "full path"),
             ("max_nodes_out = 0", "nonzero"),
         ] {
             let message = load(&format!("{CLUSTER}{line}\n")).unwrap_err().to_string();

@@ -1,13 +1,15 @@
 //! An `ask` step: its question, and the checks on a person's answer.
 
 use serde::Deserialize;
-use sqlx::PgConnection;
+use sqlx::{PgConnection, types::Json};
 
 use super::{Run, StepRecord, tick::Tick};
 use crate::{
     auth::Actor,
-    cluster::{Block, Outcome, Problem, Table},
+    cluster::{Block, Outcome, Problem, Table, hostlist},
     error::{Error, Result},
+    fleet::Cluster,
+    gate::Advance,
     incident::{Cause, Incident},
     input,
     runbook::{Ask, Choice, expression},
@@ -51,6 +53,7 @@ pub fn offered<'a>(ask: &'a Ask, record: &StepRecord) -> (Vec<&'a Choice>, Optio
 
 pub(super) async fn accept(
     db: &mut PgConnection,
+    cluster: &Cluster,
     incident: &mut Incident,
     (run, record): (&Run, &StepRecord),
     by: &Actor,
@@ -84,6 +87,12 @@ pub(super) async fn accept(
         let typed = Cause { cause, category: answer.cause.category.clone(), fault: answer.cause.fault.clone() };
         incident.record_cause(db, by, &typed).await?;
     }
+    let mut advance = None;
+    if choice.is_some_and(|choice| choice.advance) {
+        let query = sqlx::query("UPDATE runs SET advance = $2 WHERE id = $1").bind(run.id);
+        query.bind(Json(Advance::new(&by.name, cluster, run.nodes()))).execute(&mut *db).await?;
+        advance = Some(format!("Confirmed in advance for {}, as far as no job is lost.", hostlist::fold(run.nodes())));
+    }
     let chosen = rows
         .iter()
         .flat_map(|table| &table.rows)
@@ -95,7 +104,7 @@ pub(super) async fn accept(
     let selected =
         (!chosen.is_empty()).then(|| format!("Selected: {}.", crate::cluster::words::shorten(&chosen.join(", "), 500)));
     let parts: Vec<_> =
-        [choice.map(|choice| choice.label.clone()), selected, note.clone()].into_iter().flatten().collect();
+        [advance.or(choice.map(|choice| choice.label.clone())), selected, note.clone()].into_iter().flatten().collect();
     let outcome = Outcome::found(if parts.is_empty() { "Done.".into() } else { parts.join(" ") });
     Ok(outcome
         .with("choice", choice.map(|choice| &choice.id))

@@ -13,7 +13,7 @@ use crate::{
 };
 
 impl Tick<'_> {
-    /// After a child has failed, no further one starts.
+    /// No further child starts after one has failed, or while one is paused at a failed step.
     pub(super) async fn tend_children(&self, runbook: &str) -> Result<(), Stop> {
         let book = self.run.book.child(runbook);
         let all = self.children_params(&book)?;
@@ -34,7 +34,7 @@ impl Tick<'_> {
             |params: &&Args| done.iter().chain(children.iter().map(|child| &child.params)).any(|own| own.0 == **params);
         let mut unfinished = children.iter().filter(|child| child.ended_at.is_none()).count();
         let failed = children.iter().any(|child| child.ended_at.is_some() && child.status != RunStatus::Succeeded);
-        if !failed {
+        if !failed && !children.iter().any(|child| child.status == RunStatus::Paused) {
             for params in all.iter().filter(|params| !begun(params)).take(at_once.saturating_sub(unfinished)) {
                 start::insert(&mut db, incident.id, Some(self.record.id), &book, params, SERVICE).await?;
                 unfinished += 1;

@@ -36,7 +36,7 @@ impl Engine {
         let (run, record) = open_step(&mut db, incident.id, step).await?;
         match (action, record.status) {
             (StepAction::Answer(typed), StepStatus::Waiting) => {
-                let outcome = answer::accept(&mut db, &mut incident, (&run, &record), by, typed).await?;
+                let outcome = answer::accept(&mut db, cluster, &mut incident, (&run, &record), by, typed).await?;
                 close_step(&mut db, (&run, &record), StepStatus::Done, outcome, by).await?;
             }
             (StepAction::Confirm(typed), _) => {

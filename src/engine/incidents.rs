@@ -1,7 +1,6 @@
 //! Opening and resolving incidents by hand: the parts that involve runs.
 
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::{
     Engine, Run, TypedParams, control,
@@ -15,7 +14,7 @@ use crate::{
     evidence::take_reading,
     incident::{Incident, NewIncident, locks},
     input, inventory,
-    runbook::{self, ParamKind, Runbook},
+    runbook::{self, ParamKind},
     scheduler::common::Mended,
 };
 
@@ -84,8 +83,8 @@ impl Engine {
         let mut db = self.pool.begin().await?;
         locks::take_turn(&mut db, &cluster.name).await?;
         let params = read_params(&mut db, &cluster.name, book.runbook(), typed).await?;
-        let nodes = values(book.runbook(), &params, [ParamKind::Node, ParamKind::Nodes]);
-        let jobs = values(book.runbook(), &params, [ParamKind::Job, ParamKind::Jobs]);
+        let nodes = book.runbook().values(&params, [ParamKind::Node, ParamKind::Nodes]);
+        let jobs = book.runbook().values(&params, [ParamKind::Job, ParamKind::Jobs]);
         let existing = sqlx::query_scalar(
             "SELECT id FROM incidents WHERE cluster = $1 AND resolved_at IS NULL AND nodes @> $2 AND jobs @> $3
                AND cardinality($2) + cardinality($3) > 0
@@ -147,10 +146,4 @@ impl Engine {
             Certainty::Unknown => Err(Error::conflict(format!("Whether it is fixed could not be read. {seen}"))),
         }
     }
-}
-
-fn values(runbook: &Runbook, params: &Args, kinds: [ParamKind; 2]) -> Vec<String> {
-    let given =
-        runbook.params.iter().filter(|param| kinds.contains(&param.kind) && params.0[&param.name] != Value::Null);
-    given.flat_map(|param| params.list(&param.name).unwrap_or_default()).collect()
 }

@@ -1,4 +1,4 @@
-//! The steps that write to the incident's record and touch no cluster: `draft` and `follow_up`.
+//! The steps that write to the incident's record and touch no cluster: `draft`, `follow_up` and `notify`.
 
 use serde_json::json;
 use sqlx::PgConnection;
@@ -11,6 +11,7 @@ use crate::{
         Incident, NewIncident, drafts,
         timeline::{self, Kind, NewEntry},
     },
+    notice,
     runbook::{
         Draft,
         expression::{self, Scope},
@@ -55,6 +56,14 @@ impl Tick<'_> {
         let link = sqlx::query("UPDATE incidents SET follows = $2, owner = $3 WHERE id = $1");
         link.bind(follower.id).bind(incident.id).bind(&incident.owner).execute(&mut *db).await?;
         self.done(&mut db, format!("Opened incident {} for the repair.", follower.id)).await?;
+        Ok(db.commit().await?)
+    }
+
+    pub(super) async fn notify(&self, template: &str) -> Result<(), Stop> {
+        let (mut db, incident) = self.run.fence().begin(self.pool).await?;
+        let text = words::shorten(&expression::render(template, &self.scope_with(&incident))?, 500);
+        notice::add(&mut db, incident.id, notice::Kind::Ready, &text).await?;
+        self.done(&mut db, format!("Notice: {text}")).await?;
         Ok(db.commit().await?)
     }
 

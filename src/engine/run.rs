@@ -9,8 +9,8 @@ use sqlx::{PgConnection, types::Json};
 use crate::{
     cluster::{Args, Outcome, Time},
     error::{Error, Result},
-    gate::Fence,
-    runbook::{Book, Runbook, Step, expression::Scope},
+    gate::{Advance, Fence},
+    runbook::{Book, ParamKind, Runbook, Step, expression::Scope},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, Serialize, sqlx::Type)]
@@ -57,6 +57,7 @@ pub struct Run {
     pub assignee: Option<String>,
     pub background: bool,
     pub epoch: i64,
+    pub advance: Option<Json<Advance>>,
 }
 
 #[derive(Clone, Debug, sqlx::FromRow)]
@@ -104,6 +105,10 @@ impl Run {
 
     pub fn runbook(&self) -> &Runbook {
         self.book.runbook()
+    }
+
+    pub fn nodes(&self) -> Vec<String> {
+        self.runbook().values(&self.params, [ParamKind::Node, ParamKind::Nodes])
     }
 
     pub fn current_step(&self) -> Option<&Step> {

@@ -146,9 +146,10 @@ pub(super) async fn insert(
     let summary = format!("Started “{}”", book.runbook().title);
     timeline::add(db, incident, NewEntry::new(by, Kind::Run, summary)).await?;
     sqlx::query_scalar(
-        "INSERT INTO runs (incident_id, parent_step_id, book, params, started_by, background)
+        "INSERT INTO runs (incident_id, parent_step_id, book, params, started_by, background, advance)
          VALUES ($1, $2, $3, $4, $5,
-                 coalesce((SELECT background FROM runs JOIN steps ON run_id = runs.id WHERE steps.id = $2), $6))
+                 coalesce((SELECT background FROM runs JOIN steps ON run_id = runs.id WHERE steps.id = $2), $6),
+                 (SELECT advance FROM runs JOIN steps ON run_id = runs.id WHERE steps.id = $2))
          RETURNING id",
     )
     .bind(incident)

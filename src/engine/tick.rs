@@ -7,13 +7,13 @@ use sqlx::{PgConnection, PgPool};
 use super::{Run, RunStatus, StepRecord, StepStatus, answer};
 use crate::{
     auth::SERVICE,
-    cluster::{Certainty, Outcome, Problem, words},
+    cluster::{Certainty, Outcome, Problem, hostlist, words},
     error::{Error, Result},
     evidence::{Reading, take_reading},
     fleet::Cluster,
     gate::{ChangeRecord, Passage, Verdict},
     incident::timeline::{self, Kind, NewEntry},
-    register,
+    notice, register,
     runbook::{
         self, Action, Ending, OnFail, Step, Wait,
         expression::{self, Scope},
@@ -98,6 +98,7 @@ impl Tick<'_> {
             Action::Run(runbook) => return self.tend_children(runbook).await,
             Action::Draft(draft) => return self.draft(draft).await,
             Action::FollowUp(title) => return self.follow_up(title).await,
+            Action::Notify(text) => return self.notify(text).await,
             Action::End(ending) => (Next::End(ending), None),
         };
         Ok(self.conclude(next, reading).await?)
@@ -161,6 +162,7 @@ impl Tick<'_> {
             step: self.record.id,
             change,
             args,
+            advance: self.run.advance.as_deref(),
         };
         Ok(match passage.advance().await? {
             Verdict::NeedsPerson => Next::Person(None),
@@ -191,8 +193,15 @@ impl Tick<'_> {
             Next::End(Ending::Failed) => (StepStatus::Failed, None),
         };
         self.record.set(db, status, outcome, None).await?;
+        let pauses = matches!(next, Next::Failed(_)) && self.step.on_fail == OnFail::Pause;
+        // Nobody is watching a run that was confirmed in advance.
+        if self.run.advance.is_some() && (pauses || matches!(next, Next::Person(_))) {
+            let (title, nodes) = (&self.step.title, hostlist::fold(self.run.nodes()));
+            let text = format!("{nodes}: “{title}” {}.", if pauses { "has failed" } else { "waits for you" });
+            notice::add(db, self.run.incident_id, notice::Kind::Stopped, &text).await?;
+        }
         match next {
-            Next::Failed(_) if self.step.on_fail == OnFail::Pause => self.run.set(db, RunStatus::Paused, None).await,
+            _ if pauses => self.run.set(db, RunStatus::Paused, None).await,
             Next::Done(_) | Next::Failed(_) | Next::NotNeeded => self.run.go_on(db).await,
             Next::Person(_) => self.run.set(db, RunStatus::Waiting, None).await,
             Next::Later(pause) => self.run.set(db, RunStatus::Active, Some(pause)).await,

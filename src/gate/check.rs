@@ -29,7 +29,7 @@ impl Passage<'_> {
         let settings = &self.cluster.settings;
         let hold = if self.change.must_hold() { settings.steady_for } else { Duration::ZERO };
         let waited = record.age(record.checking_since);
-        let patience = if record.plan.handed_over { Duration::MAX } else { settings.read_back_timeout };
+        let patience = if record.plan.handed_over { Duration::MAX } else { self.change.patience(settings) };
         let pending: Vec<_> = seen.iter().filter(|target| !target.reached).collect();
         let hopeless =
             pending.iter().all(|target| record.skipped.contains(&target.key) || record.errored.contains(&target.key));

@@ -34,10 +34,10 @@ impl Passage<'_> {
 
         let overdue = age > self.cluster.settings.read_back_timeout.max(JUDGE_AFTER);
         let (mut db, incident) = self.fence.begin(self.pool).await?;
-        let mut news = false;
+        let (mut news, wipes) = (false, self.change.wipes_its_record());
         for ((id, place, progress), answer) in open.into_iter().zip(&answers) {
             let seen = note_progress(&mut db, &record, &record.plan, id, place, &answer.reply).await?;
-            let seen = seen.or(overdue.then_some(Progress::Unknown)).unwrap_or(*progress);
+            let seen = seen.or((overdue || wipes).then_some(Progress::Unknown)).unwrap_or(*progress);
             news |= seen != std::mem::replace(progress, seen);
         }
         if news {
@@ -53,7 +53,7 @@ impl Passage<'_> {
         } else if all().all(|progress| *progress == Progress::NeverRan) {
             let notice = "It never ran, and its ticket is cancelled. Nothing has changed.";
             record.settle(&mut db, State::Failed, SERVICE, notice).await?;
-        } else if all().any(|progress| *progress == Progress::Unknown) {
+        } else if !wipes && all().any(|progress| *progress == Progress::Unknown) {
             db.commit().await?;
             return self.leave_unknown(&record).await;
         } else {

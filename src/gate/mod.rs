@@ -17,9 +17,12 @@
 //!   `confirmed`, and goes through every check again.
 //! - A crash or a freeze after the intent: the next worker only asks the host what happened, and
 //!   cancels the ticket if it is unused. No path leads from `sending` back to a fire.
+//! - A confirmation in advance: it stands in for a person only on a step's first plan, in the transaction
+//!   that proposes it. Any later plan of that step waits for a person.
 //! - Two incidents on one node: locks and limits are weighed under the cluster's turn, and a node
 //!   cannot be taken over while a change to it is under way.
 
+mod advance;
 mod check;
 mod follow;
 mod limits;
@@ -31,6 +34,7 @@ mod send;
 
 use std::time::Duration;
 
+pub use advance::Advance;
 pub use record::{ChangeRecord, State};
 use sqlx::{PgPool, Postgres, Transaction};
 
@@ -51,7 +55,10 @@ pub struct Fence {
 
 impl Fence {
     pub async fn begin(&self, pool: &PgPool) -> Result<(Transaction<'static, Postgres>, Incident)> {
-        let mut db = pool.begin().await?;
+        self.hold(pool.begin().await?).await
+    }
+
+    async fn hold(&self, mut db: Transaction<'static, Postgres>) -> Result<(Transaction<'static, Postgres>, Incident)> {
         let incident = Incident::lock(&mut db, self.incident).await?;
         let query = sqlx::query("SELECT FROM runs WHERE id = $1 AND epoch = $2 FOR NO KEY UPDATE");
         let held = query.bind(self.run).bind(self.epoch).fetch_optional(&mut *db).await?;
@@ -67,6 +74,7 @@ pub struct Passage<'a> {
     pub step: i64,
     pub change: &'a dyn Change,
     pub args: &'a Args,
+    pub advance: Option<&'a Advance>,
 }
 
 pub enum Verdict {

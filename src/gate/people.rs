@@ -46,14 +46,39 @@ pub async fn confirm(
     if typed.cause.cause.is_some() {
         incident.record_cause(db, by, &typed.cause).await?;
     }
+    accept(db, cluster, incident, &record, by, Some(typed)).await
+}
+
+pub(super) async fn confirm_in_advance(
+    db: &mut PgConnection,
+    cluster: &Cluster,
+    incident: &Incident,
+    step: i64,
+    by: &Actor,
+) -> Result<()> {
+    let record = ChangeRecord::in_state(db, step, &[State::Proposed]).await?;
+    accept(db, cluster, incident, &record, by, None).await
+}
+
+/// In advance nothing is typed, so whatever needs a waiver or a takeover is refused.
+async fn accept(
+    db: &mut PgConnection,
+    cluster: &Cluster,
+    incident: &Incident,
+    record: &ChangeRecord,
+    by: &Actor,
+    typed: Option<&Confirmation>,
+) -> Result<()> {
+    let how = if typed.is_some() { "Confirmed" } else { "Confirmed in advance" };
+    let (waiver, takeover) = typed.map_or(("", ""), |typed| (&typed.waiver, &typed.takeover));
     if record.lacks_cause(incident) {
         return Err(Error::invalid("Record the cause first: once this has run, the evidence for it is gone."));
     }
-    if let Some(problem) = limits::exceeded(db, cluster, incident.id, step, &record.plan).await? {
+    if let Some(problem) = limits::exceeded(db, cluster, incident.id, record.step_id, &record.plan).await? {
         return Err(Error::conflict(problem.to_string()));
     }
-    let waiver = waive(db, cluster, &record, by, &typed.waiver).await?;
-    hold_nodes(db, &record, incident, by, &typed.takeover).await?;
+    let waiver = waive(db, cluster, record, by, waiver).await?;
+    hold_nodes(db, record, incident, by, takeover).await?;
     sqlx::query(
         "UPDATE changes SET state = 'confirmed', notice = NULL, confirmed_by = $2, confirmed_at = now(), waiver_reason = $3
          WHERE id = $1",
@@ -65,7 +90,7 @@ pub async fn confirm(
     .await?;
     let warnings: String =
         record.plan.targets.iter().flat_map(|target| &target.warnings).map(|w| format!(" {w}")).collect();
-    let summary = format!("Confirmed: {} (plan {}).{warnings}", record.plan.title, &record.plan_hash[..12]);
+    let summary = format!("{how}: {} (plan {}).{warnings}", record.plan.title, &record.plan_hash[..12]);
     Ok(timeline::add(db, incident.id, NewEntry::new(&by.name, Kind::Confirmation, summary)).await?)
 }
 

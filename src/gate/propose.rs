@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use sqlx::types::Json;
 
-use super::{Passage, Verdict, limits, record};
+use super::{ChangeRecord, Passage, Verdict, limits, record};
 use crate::{
     cluster::{Args, Need, Outcome, Plan, Problem},
     error::Result,
@@ -13,8 +13,8 @@ use crate::{
         coverage::{self, Standing},
         take_reading,
     },
-    incident::timeline,
-    runbook,
+    incident::{locks, timeline},
+    register, runbook,
 };
 
 impl Passage<'_> {
@@ -31,6 +31,7 @@ impl Passage<'_> {
     /// A plan that has targets and is within the limits, or else the verdict that ends the step.
     pub(super) async fn plan(&self, args: &Args) -> Result<Result<Plan, Verdict>> {
         let recorder = Recorder::new(self.pool, self.cluster, Some(self.fence.incident));
+        let began = sqlx::query_scalar("SELECT now()").fetch_one(self.pool).await?;
         let destination =
             |plan: &Plan| (self.cluster.head.to_string(), self.cluster.settings.allow_changes && !plan.handed_over);
         let plan = self
@@ -41,6 +42,9 @@ impl Passage<'_> {
         let entries = recorder.finish()?;
         let (mut db, incident) = self.fence.begin(self.pool).await?;
         timeline::add_all(&mut db, incident.id, entries).await?;
+        for (kind, subject) in plan.iter().flat_map(|plan| &plan.undone) {
+            register::close_undone(&mut db, &self.cluster.name, kind, &[subject], began).await?;
+        }
         let plan = match plan {
             Ok(plan) => {
                 limits::exceeded(&mut db, self.cluster, incident.id, self.step, &plan).await?.map_or(Ok(plan), Err)
@@ -58,7 +62,8 @@ impl Passage<'_> {
     async fn nothing_to_do(&self, plan: &Plan) -> Result<Verdict> {
         self.withdraw("No target is left.").await?;
         let blocks = Vec::from_iter(record::left_out(plan));
-        Ok(Verdict::Succeeded(Outcome { blocks, ..Outcome::none("There was nothing to do, so nothing was sent.") }))
+        let outcome = Outcome::none("There was nothing to do, so nothing was sent.").with("sent", false);
+        Ok(Verdict::Succeeded(Outcome { blocks, ..outcome }))
     }
 
     /// Reads what is missing or stale, one batch for each probe. Returns the needs that stay unmet.
@@ -104,7 +109,10 @@ impl Passage<'_> {
     /// Any earlier confirmation and waiver lapse.
     pub(super) async fn put_to_operator(&self, plan: &Plan, unmet: &[Need], notice: Option<&str>) -> Result<Verdict> {
         let shown = serde_json::json!([self.step, plan.targets, plan.reason, plan.destination, unmet]);
-        let (mut db, incident) = self.fence.begin(self.pool).await?;
+        let mut db = self.pool.begin().await?;
+        locks::take_turn(&mut db, &self.cluster.name).await?;
+        let (mut db, incident) = self.fence.hold(db).await?;
+        let is_first = ChangeRecord::of_step(&mut db, self.step).await?.is_none();
         sqlx::query(
             "INSERT INTO changes (incident_id, step_id, operation, args, effect, state, plan, nodes, unmet, plan_hash, notice)
              VALUES ($1, $2, $3, $4, $5, 'proposed', $6, $7, $8, $9, $10)
@@ -123,7 +131,8 @@ impl Passage<'_> {
         .bind(notice)
         .execute(&mut *db)
         .await?;
+        let confirmed = is_first && self.confirm_in_advance(&mut db, &incident, plan, unmet).await?;
         db.commit().await?;
-        Ok(Verdict::NeedsPerson)
+        Ok(if confirmed { Verdict::AskAgainIn(std::time::Duration::ZERO) } else { Verdict::NeedsPerson })
     }
 }

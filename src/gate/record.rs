@@ -30,6 +30,7 @@ pub enum State {
 pub struct ChangeRecord {
     pub id: i64,
     pub incident_id: i64,
+    pub step_id: i64,
     pub operation: String,
     pub args: Json<Args>,
     #[sqlx(try_from = "String")]
@@ -96,7 +97,7 @@ impl ChangeRecord {
     }
 
     pub(super) fn outcome(&self) -> Outcome {
-        let mut outcome = Outcome::found(self.notice.clone().unwrap_or_default());
+        let mut outcome = Outcome::found(self.notice.clone().unwrap_or_default()).with("sent", self.sent_at.is_some());
         if self.state != State::Succeeded {
             outcome.certainty = Certainty::Unknown;
         }

@@ -1,5 +1,6 @@
 //! What can be read on any Linux node. Which job owns what comes in as data.
 
+pub mod boot;
 mod file_systems;
 pub mod files;
 pub mod kill;

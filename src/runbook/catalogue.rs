@@ -45,7 +45,12 @@ impl Catalogue {
         Ok(Self(catalogue))
     }
 
+    /// Those that a person would start.
     pub fn runbooks(&self, scheduler: &str) -> impl Iterator<Item = &Runbook> {
+        self.with_parts(scheduler).filter(|runbook| !runbook.part)
+    }
+
+    fn with_parts(&self, scheduler: &str) -> impl Iterator<Item = &Runbook> {
         self.0.get(scheduler).into_iter().flat_map(BTreeMap::values)
     }
 
@@ -64,14 +69,14 @@ impl Catalogue {
     /// Every runbook once for each scheduler that it suits.
     pub fn books(&self) -> impl Iterator<Item = (&'static dyn Scheduler, Book)> {
         scheduler::ALL.iter().flat_map(move |&scheduler| {
-            self.runbooks(scheduler.name())
+            self.with_parts(scheduler.name())
                 .filter_map(move |book| Some((scheduler, self.book(scheduler.name(), &book.id).ok()?)))
         })
     }
 
     /// The scheduler's own runbook comes before one that suits all.
     pub fn for_kind(&self, scheduler: &str, kind: &str) -> Option<Book> {
-        let suited = self.runbooks(scheduler).filter(|runbook| runbook.kinds.iter().any(|own| own == kind));
+        let suited = self.with_parts(scheduler).filter(|runbook| runbook.kinds.iter().any(|own| own == kind));
         let runbook = suited.max_by_key(|runbook| runbook.scheduler.is_some())?;
         self.book(scheduler, &runbook.id).ok()
     }
@@ -105,6 +110,7 @@ impl Book {
             | Action::Wait(_)
             | Action::Draft(_)
             | Action::FollowUp(_)
+            | Action::Notify(_)
             | Action::End(_) => Effect::Read,
         }
     }
@@ -115,7 +121,10 @@ impl Book {
 }
 
 pub(super) fn operations(scheduler: &dyn Scheduler) -> impl Iterator<Item = Operation> {
-    [scheduler.operations(), scheduler::common::OPERATIONS, node::OPERATIONS].into_iter().flatten().copied()
+    [scheduler.operations(), scheduler::common::OPERATIONS, scheduler::common::reboot::OPERATIONS, node::OPERATIONS]
+        .into_iter()
+        .flatten()
+        .copied()
 }
 
 pub fn probe(scheduler: &dyn Scheduler, name: &str) -> Result<&'static dyn Probe, Problem> {

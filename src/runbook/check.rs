@@ -56,7 +56,9 @@ impl StepInBook<'_> {
             return Err(format!("an id is a unique word in lower case, and none of {}", RESERVED.join(", ")));
         }
         if step.actions().count() != 1 {
-            return Err("it needs exactly one of probe, ask, wait, act, undo, run, draft, follow_up and end".into());
+            return Err(
+                "it needs exactly one of probe, ask, wait, act, undo, run, draft, follow_up, notify and end".into()
+            );
         }
         if (step.each.is_some() && step.run.is_none()) || (step.at_once.is_some() && step.each.is_none()) {
             return Err("`each` goes with `run`, and `at_once` with `each`".into());
@@ -94,7 +96,7 @@ impl StepInBook<'_> {
                 draft.to.iter().try_for_each(|to| self.expression(to, None))?;
                 self.template(&draft.subject).and(self.template(&draft.body))
             }
-            Action::FollowUp(title) => self.template(title),
+            Action::FollowUp(text) | Action::Notify(text) => self.template(text),
             Action::End(_) => Ok(Vec::new()),
         }
     }

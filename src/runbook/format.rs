@@ -20,6 +20,9 @@ pub struct Runbook {
     pub kinds: Vec<String>,
     #[serde(default)]
     pub guide: String,
+    /// It serves other runbooks, so pages do not offer it.
+    #[serde(default)]
+    pub part: bool,
     #[serde(default, deserialize_with = "params::in_order")]
     pub params: Vec<Param>,
     pub steps: Vec<Step>,
@@ -48,6 +51,8 @@ pub struct Step {
     pub draft: Option<Draft>,
     /// A template for the new incident's title.
     pub follow_up: Option<String>,
+    /// A template for a notice.
+    pub notify: Option<String>,
     pub end: Option<Ending>,
 }
 
@@ -61,6 +66,7 @@ pub enum Action<'a> {
     Run(&'a str),
     Draft(&'a Draft),
     FollowUp(&'a str),
+    Notify(&'a str),
     End(Ending),
 }
 
@@ -75,6 +81,7 @@ impl Step {
             self.run.as_deref().map(Action::Run),
             self.draft.as_ref().map(Action::Draft),
             self.follow_up.as_deref().map(Action::FollowUp),
+            self.notify.as_deref().map(Action::Notify),
             self.end.map(Action::End),
         ];
         actions.into_iter().flatten()
@@ -124,6 +131,9 @@ pub struct Choice {
     /// It acts on the selected rows, so it needs at least one.
     #[serde(default)]
     pub rows: bool,
+    /// It confirms the run's later steps in advance, as far as the gate allows.
+    #[serde(default)]
+    pub advance: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -109,3 +109,11 @@ impl ParamKind {
         matches!(self, Self::Node | Self::Nodes)
     }
 }
+
+impl super::Runbook {
+    /// All that `params` give for its parameters of these kinds.
+    pub fn values(&self, params: &crate::cluster::Args, kinds: [ParamKind; 2]) -> Vec<String> {
+        let wanted = self.params.iter().filter(|param| kinds.contains(&param.kind));
+        wanted.flat_map(|param| params.list(&param.name).unwrap_or_default()).collect()
+    }
+}

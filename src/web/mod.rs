@@ -10,6 +10,7 @@ mod incident;
 mod incident_list;
 mod login;
 mod node;
+mod notices;
 mod overview;
 mod page;
 mod register;

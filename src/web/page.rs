@@ -1,25 +1,33 @@
 //! What every page knows about its request.
 
-use std::{convert::Infallible, sync::Arc};
+use std::sync::Arc;
 
 use axum::{extract::FromRequestParts, http::request::Parts};
 
-use super::rejected::Rejected;
-use crate::auth::{Actor, Role};
+use super::{App, error::Failure, rejected::Rejected};
+use crate::{
+    auth::{Actor, Role},
+    notice::{self, Notice},
+};
 
 #[derive(Default)]
 pub struct Page {
     pub actor: Option<Actor>,
     pub rejected: Option<Arc<Rejected>>,
     pub path: String,
+    pub unread: Vec<Notice>,
 }
 
-impl<S: Sync> FromRequestParts<S> for Page {
-    type Rejection = Infallible;
+impl FromRequestParts<App> for Page {
+    type Rejection = Failure;
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Infallible> {
-        let (actor, rejected) = (parts.extensions.get().cloned(), parts.extensions.get().cloned());
-        Ok(Self { actor, rejected, path: parts.uri.to_string() })
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Failure> {
+        let (actor, rejected) = (parts.extensions.get::<Actor>().cloned(), parts.extensions.get().cloned());
+        let unread = match &actor {
+            Some(actor) => notice::unread(&mut *app.db().await?, &actor.name).await?,
+            None => Vec::new(),
+        };
+        Ok(Self { actor, rejected, path: parts.uri.to_string(), unread })
     }
 }
 
@@ -34,6 +42,10 @@ impl Page {
 
     pub fn has(&self, role: Role) -> bool {
         self.actor.as_ref().is_some_and(|actor| actor.role >= role)
+    }
+
+    pub fn is_unread(&self, notice: &Notice) -> bool {
+        self.unread.iter().any(|unread| unread.id == notice.id)
     }
 
     pub fn was_rejected(&self, form: &str) -> bool {

@@ -6,7 +6,9 @@ use axum::{
     routing::{self, MethodRouter},
 };
 
-use super::{App, api, assets, evidence, incident, incident_list, login, node, overview, register, report, runbooks};
+use super::{
+    App, api, assets, evidence, incident, incident_list, login, node, notices, overview, register, report, runbooks,
+};
 use crate::auth::Role;
 
 const ANYONE: Option<Role> = None;
@@ -44,6 +46,8 @@ pub fn routes() -> Vec<Route> {
         post(OPERATOR, "/clusters/{cluster}/runbooks/{runbook}", runbooks::start_on_cluster),
         get(OPERATOR, "/incidents/{id}/runbooks/{runbook}", runbooks::form_for_incident),
         post(OPERATOR, "/incidents/{id}/runbooks/{runbook}", runbooks::start_in_incident),
+        get(VIEWER, "/notices", notices::show),
+        post(VIEWER, "/notices/read", notices::mark_read),
         get(VIEWER, "/register", register::show),
         post(OPERATOR, "/register/{entry}/undo", runbooks::undo),
         get(VIEWER, "/incidents", incident_list::show),

@@ -3,7 +3,7 @@ use std::{fs, path::Path};
 use regex::Regex;
 
 /// A module may import only from those after it.
-const LAYERS: [&str; 21] = [
+const LAYERS: [&str; 22] = [
     "cli",
     "web",
     "report",
@@ -14,6 +14,7 @@ const LAYERS: [&str; 21] = [
     "scheduler",
     "node",
     "register",
+    "notice",
     "evidence",
     "incident",
     "inventory",

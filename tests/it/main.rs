@@ -10,6 +10,8 @@ mod incidents;
 mod lab;
 mod layers;
 mod promises;
+mod reboot;
+mod reboot_failures;
 mod routes;
 mod runs;
 mod slurm_memory;

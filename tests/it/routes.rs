@@ -9,7 +9,7 @@ fn least_role(method: &str, path: &str) -> Option<Role> {
     let operators_page = path.contains("/evidence/") || path.contains("/runbooks/") || path == "/incidents/new";
     match path {
         "/healthz" | "/login" | "/static/{file}" => None,
-        "/logout" => Some(Role::Viewer),
+        "/logout" | "/notices/read" => Some(Role::Viewer),
         _ if path.ends_with("/purge") => Some(Role::Admin),
         _ if method == "POST" || operators_page => Some(Role::Operator),
         _ => Some(Role::Viewer),

@@ -36,19 +36,11 @@ impl Change for Drain {
                 plan.left_out.push(format!("{} is already out of service{}.", node.name, whose(&node)));
                 continue;
             }
-            let temporary = Temporary {
-                kind: DRAIN.into(),
-                why: why.clone(),
-                // Not idle or busy: the plan must not change whenever a job starts.
-                earlier: if node.state.in_service() { "in service".into() } else { node.state.label() },
-                undo: Resume.name().into(),
-                undo_args: Args::default().with("nodes", [&node.name]),
-            };
             let replaced = node.reason.is_some() && !node.state.in_service();
             plan.targets.push(Target {
                 nodes: vec![node.name.clone()],
                 service: Service::TakesOut,
-                temporary: Some(temporary),
+                temporary: Some(register_entry(&node, &why)),
                 warnings: Vec::from_iter(
                     replaced.then(|| format!("This replaces the reason on {}{}.", node.name, whose(&node))),
                 ),
@@ -61,6 +53,21 @@ impl Change for Drain {
 
     async fn read_back(&self, cx: Context<'_>, _: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
         read_back(cx, plan, |node| node.closed).await
+    }
+
+    fn may_be_confirmed_in_advance(&self) -> bool {
+        true
+    }
+}
+
+pub fn register_entry(node: &Node, why: &str) -> Temporary {
+    Temporary {
+        kind: DRAIN.into(),
+        why: why.into(),
+        // Not idle or busy: the plan must not change whenever a job starts.
+        earlier: if node.state.in_service() { "in service".into() } else { node.state.label() },
+        undo: Resume.name().into(),
+        undo_args: Args::default().with("nodes", [&node.name]),
     }
 }
 
@@ -81,33 +88,7 @@ impl Change for Resume {
     }
 
     async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
-        let (mut plan, mut refusal) = (Plan::default(), None);
-        for node in cx.scheduler.nodes(cx, &args.nodes()?).await? {
-            if is_open(&node) {
-                plan.left_out.push(format!("{} is already in service.", node.name));
-                continue;
-            }
-            let warning = if node.reason.is_none() {
-                Some(format!("{} does not record who took {} out of service.", cx.scheduler.title(), node.name))
-            } else if !node.reason_text().starts_with(&format!("{}: ", cx.signature())) {
-                Some(format!("This incident did not take {} out of service{}.", node.name, whose(&node)))
-            } else {
-                let more = matches!(node.state, NodeState::Down | NodeState::NotResponding);
-                more.then(|| format!("{} is {}: this lifts more than our drain.", node.name, node.flags))
-            };
-            match cx.scheduler.resume(&node) {
-                Ok(commands) => plan.targets.push(Target {
-                    nodes: vec![node.name.clone()],
-                    service: Service::PutsBack,
-                    lifts: Some(DRAIN.into()),
-                    warnings: Vec::from_iter(warning),
-                    ..Target::new(&node.name, &node.name, commands)
-                }),
-                Err(problem) => plan.left_out.push(refusal.insert(problem).what.clone()),
-            }
-        }
-        plan.title = format!("Resume {}", hostlist::fold(plan.nodes()));
-        refusal.filter(|_| plan.targets.is_empty()).map_or(Ok(plan), Err)
+        plan_resume(cx, args, false).await
     }
 
     async fn read_back(&self, cx: Context<'_>, _: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
@@ -117,6 +98,38 @@ impl Change for Resume {
     fn must_hold(&self) -> bool {
         true
     }
+}
+
+/// `drained_here` vouches for a drain where the scheduler keeps no reason.
+pub(super) async fn plan_resume(cx: Context<'_>, args: &Args, drained_here: bool) -> Result<Plan, Problem> {
+    let (mut plan, mut refusal) = (Plan::default(), None);
+    for node in cx.scheduler.nodes(cx, &args.nodes()?).await? {
+        if is_open(&node) {
+            plan.left_out.push(format!("{} is already in service.", node.name));
+            continue;
+        }
+        let warning = if node.reason.is_none() {
+            (!drained_here)
+                .then(|| format!("{} does not record who took {} out of service.", cx.scheduler.title(), node.name))
+        } else if !node.reason_text().starts_with(&format!("{}: ", cx.signature())) {
+            Some(format!("This incident did not take {} out of service{}.", node.name, whose(&node)))
+        } else {
+            let more = matches!(node.state, NodeState::Down | NodeState::NotResponding);
+            more.then(|| format!("{} is {}: this lifts more than our drain.", node.name, node.flags))
+        };
+        match cx.scheduler.resume(&node) {
+            Ok(commands) => plan.targets.push(Target {
+                nodes: vec![node.name.clone()],
+                service: Service::PutsBack,
+                lifts: Some(DRAIN.into()),
+                warnings: Vec::from_iter(warning),
+                ..Target::new(&node.name, &node.name, commands)
+            }),
+            Err(problem) => plan.left_out.push(refusal.insert(problem).what.clone()),
+        }
+    }
+    plan.title = format!("Resume {}", hostlist::fold(plan.nodes()));
+    refusal.filter(|_| plan.targets.is_empty()).map_or(Ok(plan), Err)
 }
 
 fn is_open(node: &Node) -> bool {

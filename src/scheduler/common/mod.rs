@@ -1,12 +1,13 @@
 //! Operations written once, on top of what each scheduler supplies.
 
 mod change_jobs;
-mod drain;
+pub mod drain;
 mod job_evidence;
 mod jobs;
 mod leftovers;
 mod nodes;
 mod progress;
+pub mod reboot;
 
 pub use job_evidence::needs as job_needs;
 pub use jobs::table as job_table;

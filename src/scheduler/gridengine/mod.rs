@@ -3,6 +3,7 @@
 mod claims;
 mod qstat;
 mod queues;
+mod reboot;
 mod spool;
 
 use std::collections::HashMap;
@@ -39,6 +40,10 @@ impl Scheduler for GridEngine {
 
     fn library(&self) -> &'static str {
         LIBRARY
+    }
+
+    fn rebooting(&self) -> &dyn crate::cluster::Rebooting {
+        self
     }
 
     async fn version(&self, cx: Context<'_>) -> Result<String, Problem> {

@@ -3,11 +3,13 @@ use async_trait::async_trait;
 use super::slots;
 use crate::{
     cluster::{
-        Args, Change, Commands, Context, Effect, JobFilter, Loss, Plan, Problem, ReadBack, Service, Target, Temporary,
-        hostlist, shell, words,
+        Args, Change, Commands, Context, Effect, JobFilter, Loss, Plan, Problem, ReadBack, Service, Target, hostlist,
+        shell, words,
     },
-    register::DRAIN,
-    scheduler::common::job_needs,
+    scheduler::common::{
+        drain::{self, Drain},
+        job_needs,
+    },
 };
 
 /// `condor_drain`. Unless the jobs have retirement time, it evicts them at once and deletes their sandboxes.
@@ -46,20 +48,12 @@ impl Change for Evict {
             // The startd itself refuses if any slot has a job that was not confirmed.
             let check = format!("GlobalJobId =?= undefined || member(GlobalJobId, {})", slots::list(&ids));
             let command = shell::line("condor_drain", ["-reason", &why, "-check", &check, &node.name]);
-            let undo_args = Args::default().with("nodes", [&node.name]);
-            let temporary = Temporary {
-                kind: DRAIN.into(),
-                why: why.clone(),
-                earlier: "in service".into(),
-                undo: "scheduler.resume".into(),
-                undo_args,
-            };
             plan.targets.push(Target {
                 nodes: vec![node.name.clone()],
                 loss: jobs.iter().map(|job| Loss::of(job)).collect(),
                 needs: jobs.iter().flat_map(|job| job_needs(job)).collect(),
                 service: Service::TakesOut,
-                temporary: Some(temporary),
+                temporary: Some(drain::register_entry(&node, &why)),
                 ..Target::new(&node.name, &node.name, Commands::on_head("true".into(), command))
             });
         }
@@ -67,14 +61,7 @@ impl Change for Evict {
         Ok(plan)
     }
 
-    async fn read_back(&self, cx: Context<'_>, _: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
-        let nodes = cx.scheduler.nodes(cx, &plan.nodes()).await?.into_iter();
-        Ok(nodes
-            .map(|node| ReadBack {
-                reached: node.closed,
-                seen: format!("{} is {}", node.name, node.state.label()),
-                key: node.name,
-            })
-            .collect())
+    async fn read_back(&self, cx: Context<'_>, args: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
+        Drain.read_back(cx, args, plan).await
     }
 }

@@ -33,10 +33,25 @@ same_job() {
     [ -n "$(condor_q "$@" -allusers -constraint "$constraint" -af ProcId)" ]
 }
 
-# The last folder wins, and in it the last name.
-drain_file() {
+# own_file KIND: the last folder wins, and in it the last name.
+own_file() {
     folders=$(condor_config_val LOCAL_CONFIG_DIR) || return
-    echo "${folders##*[, ]}/zz-nodetriage-drain.conf"
+    echo "${folders##*[, ]}/zz-nodetriage-$1.conf"
+}
+
+# restrict_start KIND LINES PATTERN: START must then match PATTERN, or a later file overrides ours.
+restrict_start() {
+    file=$(own_file "$1") && printf '%s\n' "$2" >"${file%/*}/.nodetriage" &&
+        chmod 644 "${file%/*}/.nodetriage" && mv "${file%/*}/.nodetriage" "$file" || return
+    # shellcheck disable=SC2254 # It is a pattern.
+    case $(condor_config_val START) in
+    $3) condor_reconfig -startd ;;
+    *) rm -f "$file" && echo "START is set after $file, in LOCAL_CONFIG_FILE perhaps" >&2 && return 1 ;;
+    esac
+}
+
+remove_own_file() {
+    file=$(own_file "$1") && rm -f "$file" && condor_reconfig -startd
 }
 
 # drained_for REASON: an empty REASON means not drained.
@@ -46,14 +61,13 @@ drained_for() {
 
 # refuse_new_jobs REASON. condor_drain would evict the running jobs, and a reboot would undo it.
 refuse_new_jobs() {
-    file=$(drain_file) || return
-    # shellcheck disable=SC2016 # HTCondor expands this.
-    printf 'START = False\nNodetriageDrain = "%s"\nSTARTD_ATTRS = $(STARTD_ATTRS) NodetriageDrain\n' "$1" >"${file%/*}/.nodetriage" &&
-        chmod 644 "${file%/*}/.nodetriage" && mv "${file%/*}/.nodetriage" "$file" && condor_reconfig -startd
+    restrict_start drain "START = False
+NodetriageDrain = \"$1\"
+STARTD_ATTRS = \$(STARTD_ATTRS) NodetriageDrain" '*False*'
 }
 
 accept_new_jobs() {
-    file=$(drain_file) && rm -f "$file" && condor_reconfig -startd
+    remove_own_file drain
 }
 
 # same_drain MACHINE REQUEST_ID

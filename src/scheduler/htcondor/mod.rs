@@ -4,6 +4,7 @@ mod ad;
 mod evict;
 mod holds;
 mod queue;
+mod reboot;
 mod slots;
 mod starters;
 mod support;
@@ -48,6 +49,10 @@ impl Scheduler for HtCondor {
 
     fn library(&self) -> &'static str {
         LIBRARY
+    }
+
+    fn rebooting(&self) -> &dyn crate::cluster::Rebooting {
+        self
     }
 
     async fn version(&self, cx: Context<'_>) -> Result<String, Problem> {

@@ -9,6 +9,7 @@ mod memory;
 mod nodes;
 mod prolog;
 mod queue;
+mod reboot;
 mod remains;
 mod reservations;
 mod restart;
@@ -54,6 +55,10 @@ impl Scheduler for Slurm {
 
     fn library(&self) -> &'static str {
         LIBRARY
+    }
+
+    fn rebooting(&self) -> &dyn crate::cluster::Rebooting {
+        self
     }
 
     async fn version(&self, cx: Context<'_>) -> Result<String, Problem> {

@@ -21,6 +21,8 @@ pub struct Card {
     pub step: Step,
     pub outcome: Outcome,
     pub can_skip: bool,
+    /// Those of its run, as a host list.
+    pub nodes: String,
     pub kind: CardKind,
 }
 
@@ -79,7 +81,8 @@ impl Card {
             .zip(app.fleet.get(&incident.cluster).ok())
             .map(|(run, cluster)| run.book.effect_of(&view.step, cluster.scheduler));
         let can_skip = effect == Some(Effect::Read) && view.record.is_some();
-        Ok(Some(Self { id: view.id(), step: view.step.clone(), outcome: view.outcome.clone(), can_skip, kind }))
+        let nodes = crate::cluster::hostlist::fold(run.map(Run::nodes).unwrap_or_default());
+        Ok(Some(Self { id: view.id(), step: view.step.clone(), outcome: view.outcome.clone(), can_skip, nodes, kind }))
     }
 }
 

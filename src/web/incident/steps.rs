@@ -4,7 +4,7 @@ use sqlx::PgConnection;
 
 use crate::{
     cluster::Outcome,
-    engine::{Run, StepRecord, StepStatus},
+    engine::{Run, RunStatus, StepRecord, StepStatus},
     runbook::Step,
 };
 
@@ -17,6 +17,8 @@ pub struct StepView {
     pub record: Option<StepRecord>,
     pub outcome: Outcome,
     pub current: bool,
+    /// The id and subject of children that have succeeded, and are shown on a page of their own.
+    pub finished: Vec<(i64, String)>,
 }
 
 impl StepView {
@@ -68,7 +70,9 @@ async fn add(
         }
         let id = record.as_ref().map(|record| record.id);
         let outcome = record.as_ref().map(StepRecord::outcome).unwrap_or_default();
+        let at = views.len();
         views.push(StepView {
+ finished: Vec::new(),
             run: run.id,
             depth,
             subject: subject.take(),
@@ -80,6 +84,11 @@ async fn add(
         for child in runs.iter().filter(|child| id.is_some() && child.parent_step_id == id) {
             let first = child.runbook().params.first().and_then(|param| child.params.list(&param.name).ok());
             let subject = first.filter(|_| step.each.is_some()).map(|values| values.join(", "));
+            let siblings = runs.iter().filter(|other| other.parent_step_id == id).count();
+            if subject.is_some() && siblings > 1 && child.status == RunStatus::Succeeded {
+                views[at].finished.push((child.id, subject.unwrap_or_default()));
+                continue;
+            }
             Box::pin(add(db, runs, child, depth + 1, subject, views)).await?;
         }
     }

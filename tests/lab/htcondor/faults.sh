@@ -66,3 +66,9 @@ mend_controller_down() {
     done
     wait_for_pool "${expected[@]}"
 }
+
+# HTCondor has no prolog. The startd reads this at its next start.
+stage_first_job_failure() {
+    mark_first_job "$1"
+    on "$1" tee /etc/condor/config.d/70-first-job.conf <<<'USER_JOB_WRAPPER = /usr/local/bin/lab-first-job' >/dev/null
+}

@@ -59,3 +59,9 @@ mend_hung_mount() {
     on "$1" lab-stop hung-mount
     in_host "$1" umount --lazy --no-canonicalize /mnt/hung
 }
+
+mark_first_job() {
+    on "$1" sh -c 'mkdir -p -m 777 /var/tmp/first-job && cat /proc/sys/kernel/random/boot_id >/var/tmp/first-job/staged-in-boot'
+}
+stage_first_job_failure() { mark_first_job "$1"; }
+mend_first_job_failure() { on "$1" rm -f /var/tmp/first-job/staged-in-boot; }

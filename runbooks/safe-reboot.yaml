@@ -1,0 +1,23 @@
+format: 1
+id: safe-reboot
+title: Safe reboot
+guide: >-
+  The first job after a reboot can fail, so no user's job may be the first. Each node is drained, fenced
+  for the admin account, rebooted once it is empty, and tested with two dummy jobs. Several nodes go one
+  after the other, and the first failure stops the rest.
+params:
+  nodes: nodes
+  reason: text
+  pause: {type: choice, label: Pause for maintenance work or to reboot by hand, choices: ["no", "yes"], optional: true}
+  at_once: {type: number, label: "Nodes at a time, if more than one", optional: true}
+steps:
+  - {id: check, title: Can the admin account submit?, probe: reboot.ready}
+  - id: consent
+    title: Confirm once, or at each step
+    guide: The commands are listed below. Nothing has been changed yet.
+    ask:
+      choose:
+        - {id: advance, label: Confirm all steps now., advance: true}
+        - {id: each, label: Ask me at each step.}
+  - {id: nodes, title: Reboot each node, run: reboot-node, each: params.nodes, at_once: params.at_once, with: {node: item}}
+  - {id: deferred_jobs, title: Jobs that waited for the nodes, run: release-deferred}

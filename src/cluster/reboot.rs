@@ -1,0 +1,95 @@
+//! What each scheduler supplies for a safe reboot, and a cluster's settings for it.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::{Commands, Context, Job, JobId, Node, Place, Problem};
+
+/// `docs/configuration.md` explains each value.
+#[derive(Clone, Debug)]
+pub struct RebootSettings {
+    pub account: Option<String>,
+    pub submit_options: Vec<String>,
+    pub dummy_script: Option<String>,
+    pub power_cycle: Option<String>,
+    pub return_within: Duration,
+}
+
+impl Default for RebootSettings {
+    fn default() -> Self {
+        Self {
+            account: None,
+            submit_options: Vec::new(),
+            dummy_script: None,
+            power_cycle: None,
+            return_within: Duration::from_mins(30),
+        }
+    }
+}
+
+/// A fence keeps every job but the admin account's off one node, and outlasts a reboot.
+pub struct Fence<'a> {
+    pub node: &'a str,
+    /// The scheduler may add a suffix.
+    pub name: String,
+    pub account: &'a str,
+}
+
+/// A job that the scheduler has set aside, because it could not start.
+pub struct Deferred {
+    pub id: JobId,
+    pub owner: String,
+    /// The nodes that it asks for by name.
+    pub wants: Vec<String>,
+}
+
+#[async_trait]
+pub trait Rebooting: Sync {
+    /// The scheduler's library and `common/reboot/reboot.sh`, plus two functions. `fences NAME` prints
+    /// `name|nodes|accounts` for each fence of that name. `job_marks` prints a word for each job on this node.
+    fn library(&self) -> &'static str;
+    /// The process name of its daemon on a node.
+    fn daemon(&self) -> &'static str;
+
+    /// Where the node is drained, resumed and fenced.
+    fn fence_place(&self, _node: &str) -> Place {
+        Place::Head
+    }
+    fn fence(&self, fence: &Fence<'_>) -> String;
+    /// `name` is as `fences` printed it.
+    fn lift(&self, name: &str) -> String;
+
+    /// The words of a command that fails if the account could not submit to `node`. It submits nothing.
+    fn submit_check(&self, node: &Node, options: &[String]) -> Vec<String>;
+    /// The words of a command that submits `NAME.sh` behind the fence, with `NAME.out` for its output,
+    /// and prints the job's id first.
+    fn submit(&self, node: &Node, fence: &Fence<'_>, name: &str, options: &[String]) -> Vec<String>;
+    /// Where that output ends up.
+    fn output_place(&self, node: &str) -> Place;
+    /// Starts a job that waits, or else puts it first in line.
+    fn start(&self, job: &Job, node: &str) -> String;
+
+    /// Refuses where a queue's access list shuts the account out, if `submit_check` cannot tell.
+    async fn check_access(&self, _: Context<'_>, _account: &str) -> Result<(), Problem> {
+        Ok(())
+    }
+
+    /// Why a job that waits has already failed to start, if it has.
+    async fn failed_start(&self, _: Context<'_>, _job: &Job) -> Result<Option<String>, Problem> {
+        Ok(None)
+    }
+
+    /// Puts the node back, if the scheduler took it out because a job failed to start.
+    fn reopen(&self, _node: &Node) -> Option<Commands> {
+        None
+    }
+
+    async fn deferred(&self, _: Context<'_>) -> Result<Vec<Deferred>, Problem> {
+        Ok(Vec::new())
+    }
+
+    fn release(&self, _job: &JobId) -> Option<Commands> {
+        None
+    }
+}

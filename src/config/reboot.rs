@@ -1,0 +1,46 @@
+//! The `reboot` table of a cluster.
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::{
+    Mistake,
+    file::{account, mistake},
+    values::Span,
+};
+use crate::cluster::RebootSettings;
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Written {
+    account: Option<Spanned<String>>,
+    submit_options: Vec<String>,
+    dummy_script: Option<Spanned<String>>,
+    power_cycle: Option<Spanned<String>>,
+    return_within: Option<Span>,
+}
+
+impl Written {
+    pub fn check(self, ssh_user: Option<&str>) -> Result<RebootSettings, Mistake> {
+        if let Some(root) = self.account.as_ref().filter(|account| account.get_ref().trim() == "root") {
+            return Err(mistake(root, "dummy jobs need an ordinary account: most schedulers refuse root"));
+        }
+        if let Some(path) = self.dummy_script.as_ref().filter(|path| !path.get_ref().trim().starts_with('/')) {
+            return Err(mistake(path, "give the script's full path on the nodes, starting with /"));
+        }
+        // Without it, the command would hit the same machine whichever node was meant.
+        let names_node = |command: &str| command.contains("$1") || command.contains("${1");
+        if let Some(command) = self.power_cycle.as_ref().filter(|command| !names_node(command.get_ref())) {
+            return Err(mistake(command, "the command must use \"$1\", which stands for the node's name"));
+        }
+        let trimmed = |text: Spanned<String>| text.get_ref().trim().to_owned();
+        let fallback = ssh_user.filter(|user| *user != "root").map(str::to_owned);
+        Ok(RebootSettings {
+            account: self.account.as_ref().map(account).transpose()?.or(fallback),
+            submit_options: self.submit_options.iter().map(|option| option.trim().into()).collect(),
+            dummy_script: self.dummy_script.map(trimmed),
+            power_cycle: self.power_cycle.map(trimmed),
+            return_within: self.return_within.map_or(RebootSettings::default().return_within, |span| span.0),
+        })
+    }
+}

@@ -1,0 +1,97 @@
+//! A confirmation given once, in advance, for work that loses no job on a fixed list of nodes.
+
+use serde::{Deserialize, Serialize};
+use sqlx::{Acquire, PgConnection};
+
+use super::{Passage, people};
+use crate::{
+    auth::{Role, accounts},
+    cluster::{Need, Plan},
+    error::{Error, Result},
+    fleet::Cluster,
+    incident::Incident,
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Advance {
+    by: String,
+    nodes: Vec<String>,
+    /// As in a plan: what was agreed for a read-only cluster must not be sent later.
+    destination: (String, bool),
+}
+
+impl Advance {
+    pub fn new(by: &str, cluster: &Cluster, nodes: Vec<String>) -> Self {
+        Self { by: by.into(), nodes, destination: (cluster.head.to_string(), cluster.settings.allow_changes) }
+    }
+
+    /// Anything that a person would have to weigh is left to a person.
+    fn covers(&self, plan: &Plan, unmet: &[Need]) -> bool {
+        plan.destination == self.destination
+            && unmet.is_empty()
+            && plan.targets.iter().all(|target| {
+                target.loss.is_empty()
+                    && target.warnings.is_empty()
+                    && target.locks.is_empty()
+                    && !target.nodes.is_empty()
+                    && target.nodes.iter().all(|node| self.nodes.contains(node))
+            })
+    }
+}
+
+impl Passage<'_> {
+    /// Confirms the plan just proposed, if the advance covers it. The caller holds the cluster's turn.
+    pub(super) async fn confirm_in_advance(
+        &self,
+        db: &mut PgConnection,
+        incident: &Incident,
+        plan: &Plan,
+        unmet: &[Need],
+    ) -> Result<bool> {
+        let covering = |advance: &&Advance| self.change.may_be_confirmed_in_advance() && advance.covers(plan, unmet);
+        let Some(advance) = self.advance.filter(covering) else { return Ok(false) };
+        // A second try follows a failure, and so could be a second sending.
+        let tries =
+            sqlx::query_scalar("SELECT count(*) FROM steps JOIN steps own USING (run_id, position) WHERE own.id = $1");
+        let tries: i64 = tries.bind(self.step).fetch_one(&mut *db).await?;
+        let by = accounts::active(db, &advance.by).await?.filter(|by| by.role >= Role::Operator);
+        let Some(by) = by.filter(|_| tries == 1) else { return Ok(false) };
+        let mut attempt = db.begin().await?;
+        match people::confirm_in_advance(&mut attempt, self.cluster, incident, self.step, &by).await {
+            Ok(()) => Ok(attempt.commit().await.map(|()| true)?),
+            Err(Error::Database(error)) => Err(error.into()),
+            // The person who is asked instead meets the same refusal, with its reason.
+            Err(_) => Ok(attempt.rollback().await.map(|()| false)?),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::{Commands, Loss, Target};
+
+    #[test]
+    fn only_a_plain_plan_on_the_named_nodes_is_covered() {
+        let advance = Advance { by: "a".into(), nodes: vec!["n1".into()], destination: ("head".into(), true) };
+        let plain =
+            Target { nodes: vec!["n1".into()], ..Target::new("n1", "n1", Commands::on_head("g".into(), "c".into())) };
+        let plan = |target| Plan { targets: vec![target], destination: ("head".into(), true), ..Plan::default() };
+        assert!(advance.covers(&plan(plain.clone()), &[]));
+
+        let text = String::new;
+        let loss = Loss { job: text(), name: text(), owner: text(), cores: 1, started: None, is_process: false };
+        for other in [
+            Target { loss: vec![loss], ..plain.clone() },
+            Target { warnings: vec![text()], ..plain.clone() },
+            Target { locks: vec![text()], ..plain.clone() },
+            Target { nodes: vec![], ..plain.clone() },
+            Target { nodes: vec!["n1".into(), "n2".into()], ..plain.clone() },
+        ] {
+            assert!(!advance.covers(&plan(other.clone()), &[]), "{other:?}");
+        }
+        let unmet = Need { probe: text(), item: text(), subject: text(), label: text() };
+        assert!(!advance.covers(&plan(plain.clone()), &[unmet]));
+        assert!(!advance.covers(&Plan { destination: ("head".into(), false), ..plan(plain) }, &[]));
+    }
+}

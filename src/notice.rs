@@ -1,0 +1,58 @@
+//! What people should hear about without watching the incident.
+
+use sqlx::PgConnection;
+
+use crate::cluster::{Time, words};
+
+const PAGE_SIZE: i64 = 100;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, sqlx::Type)]
+#[strum(serialize_all = "kebab-case")]
+#[sqlx(type_name = "text", rename_all = "kebab-case")]
+pub enum Kind {
+    /// From a runbook's `notify` step: a node is drained and ready for work, say.
+    Ready,
+    /// A run that was confirmed in advance has stopped for a person.
+    Stopped,
+}
+
+#[derive(Clone, Debug, sqlx::FromRow)]
+pub struct Notice {
+    pub id: i64,
+    pub incident_id: i64,
+    pub cluster: String,
+    pub kind: Kind,
+    pub text: String,
+    pub at: Time,
+}
+
+/// Call in the transaction that stores its cause.
+pub async fn add(db: &mut PgConnection, incident: i64, kind: Kind, text: &str) -> sqlx::Result<()> {
+    let query = sqlx::query("INSERT INTO notices (incident_id, kind, text) VALUES ($1, $2, $3)");
+    query.bind(incident).bind(kind).bind(words::shorten(text, 500)).execute(db).await.map(drop)
+}
+
+/// Newest first. A notice lapses when its incident is resolved.
+pub async fn unread(db: &mut PgConnection, user: &str) -> sqlx::Result<Vec<Notice>> {
+    let query = sqlx::query_as(
+        "SELECT notices.*, cluster FROM notices JOIN incidents ON incidents.id = incident_id
+         WHERE resolved_at IS NULL AND notices.id > (SELECT notices_read FROM users WHERE name = $1)
+         ORDER BY notices.id DESC LIMIT $2",
+    );
+    query.bind(user).bind(PAGE_SIZE).fetch_all(db).await
+}
+
+pub async fn latest(db: &mut PgConnection) -> sqlx::Result<Vec<Notice>> {
+    let query = sqlx::query_as(
+        "SELECT notices.*, cluster FROM notices JOIN incidents ON incidents.id = incident_id ORDER BY notices.id DESC LIMIT $1",
+    );
+    query.bind(PAGE_SIZE).fetch_all(db).await
+}
+
+pub async fn mark_read(db: &mut PgConnection, user: &str, up_to: i64) -> sqlx::Result<()> {
+    let query = sqlx::query(
+        "UPDATE users SET notices_read = greatest(notices_read, least($2, (SELECT coalesce(max(id), 0) FROM notices)))
+         WHERE name = $1",
+    );
+    query.bind(user).bind(up_to).execute(db).await.map(drop)
+}

@@ -1,0 +1,74 @@
+//! A safe reboot: no user's job may be the first on a node that has just booted.
+
+mod deferred;
+mod dummy;
+mod dummy_changes;
+mod fence;
+mod ready;
+mod restart;
+mod state;
+
+use crate::cluster::{
+    Args, Context, Fence, Node,
+    Operation::{self, Change, Probe},
+    Place, Problem, Read,
+};
+
+pub const OPERATIONS: &[Operation] = &[
+    Probe(&ready::Ready),
+    Probe(&state::Baseline),
+    Probe(&state::Back),
+    Probe(&state::AsBefore),
+    Probe(&dummy::Name),
+    Probe(&dummy::Watch),
+    Probe(&deferred::List),
+    Change(&fence::Raise),
+    Change(&fence::Online),
+    Change(&fence::Reopen),
+    Change(&fence::Lift),
+    Change(&restart::Reboot),
+    Change(&restart::PowerCycle),
+    Change(&dummy_changes::Submit),
+    Change(&dummy_changes::Start),
+    Change(&dummy_changes::Clear),
+    Change(&deferred::Release),
+];
+
+fn account(cx: Context<'_>) -> Result<&str, Problem> {
+    cx.settings.reboot.account.as_deref().ok_or_else(|| {
+        let next = "Set `reboot.account` in the cluster's configuration to an ordinary account that may submit jobs.";
+        Problem::new("This cluster has no admin account for dummy jobs.", next)
+    })
+}
+
+/// One name for each node, so that a second reboot finds the first one's fence and makes no twin.
+fn fence_name(node: &str) -> String {
+    format!("nodetriage_{}", node.replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
+}
+
+fn fence_for<'a>(cx: Context<'a>, node: &'a str) -> Result<Fence<'a>, Problem> {
+    Ok(Fence { node, name: fence_name(node), account: account(cx)? })
+}
+
+fn only_name(args: &Args) -> Result<String, Problem> {
+    let one = <[String; 1]>::try_from(args.nodes()?).map(|[name]| name);
+    one.map_err(|_| Problem::new("This step works on one node at a time.", "Abandon the run, and name one node."))
+}
+
+async fn only_node(cx: Context<'_>, args: &Args) -> Result<Node, Problem> {
+    let name = only_name(args)?;
+    let found = cx.scheduler.nodes(cx, std::slice::from_ref(&name)).await?.pop();
+    found.ok_or_else(|| Problem::unreadable(cx.scheduler.title(), format!("it lacks {name}")))
+}
+
+async fn ask(cx: Context<'_>, place: Place, command: String) -> Result<String, Problem> {
+    cx.read(Read::at(place, command).using(cx.scheduler.rebooting().library())).await.text()
+}
+
+/// Several commands as one, so that the gate's redirection and exit status apply to all.
+fn all_of(commands: &[String]) -> String {
+    match commands {
+        [one] => one.clone(),
+        several => format!("{{ {}; }}", several.join(" && ")),
+    }
+}

@@ -1,0 +1,50 @@
+# shellcheck shell=sh
+
+# as_admin ACCOUNT COMMAND...: runs in the account's home, and keeps what the `setup` line has set.
+as_admin() (
+    uid=$(id -u -- "$1") && gid=$(id -g -- "$1") && home=$(getent passwd -- "$1" | cut -d: -f6) || exit
+    [ "$uid" != 0 ] || { echo "$1 is root" >&2 && exit 1; }
+    export HOME="$home" USER="$1" LOGNAME="$1"
+    shift
+    # shellcheck disable=SC2016 # The inner shell expands these.
+    setpriv --reuid "$uid" --regid "$gid" --init-groups sh -c 'cd "$HOME" && exec "$@"' sh "$@"
+)
+
+# has_home ACCOUNT
+has_home() {
+    # shellcheck disable=SC2016 # The inner shell expands this.
+    as_admin "$1" sh -c '[ -w . ] || { echo "$HOME is not writable" >&2 && exit 1; }'
+}
+
+# same_fences NAME LINES
+same_fences() {
+    found=$(fences "$1") && [ "$found" = "$2" ]
+}
+
+# same_boot BOOT_ID MARKS: no job has come to this node since its marks were read.
+same_boot() {
+    [ "$(cat /proc/sys/kernel/random/boot_id)" = "$1" ] || return
+    for mark in $(job_marks); do
+        case " $2 " in *" $mark "*) ;; *) return 1 ;; esac
+    done
+}
+
+# submit_dummy ACCOUNT NAME SCRIPT COMMAND...
+submit_dummy() {
+    account=$1
+    shift
+    # shellcheck disable=SC2016 # The inner shell expands these.
+    as_admin "$account" sh -ec 'name=$1; printf "%s\n" "$2" >"$name.sh"; chmod +x "$name.sh"; shift 2; "$@" >"$name.id"' sh "$@"
+}
+
+# dummy_file ACCOUNT FILE: prints its end, or nothing if it does not exist.
+dummy_file() {
+    # shellcheck disable=SC2016 # The inner shell expands this.
+    as_admin "$1" sh -c '[ ! -f "$1" ] || tail -c 65536 -- "$1"' sh "$2"
+}
+
+# dummy_files ACCOUNT NAME
+dummy_files() {
+    # shellcheck disable=SC2016 # The inner shell expands these.
+    as_admin "$1" sh -c 'for file in "$1.sh" "$1.id" "$1.out"; do [ ! -e "$file" ] || echo "$file"; done' sh "$2"
+}

@@ -1,0 +1,230 @@
+//! The reboot itself, from the node or through its power. It wipes the record of its own attempt,
+//! so a new boot id is the only result.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::{
+    ask, fence, only_node,
+    state::{self, Baseline},
+};
+use crate::{
+    cluster::{
+        Args, Change, Commands, Context, Effect, Job, JobFilter, JobState, Loss, Need, Node, Place, Plan, Probe,
+        Problem, ReadBack, Scheduler, Settings, Target, shell, words,
+    },
+    node::boot::Boot,
+    scheduler::common::job_needs,
+};
+
+pub const REBOOT: &str = "reboot";
+
+/// Refuses the head and the host of this service. A boot id sees through aliases and containers; a
+/// node that does not answer has only its names.
+pub fn spare_the_vital(cx: Context<'_>, head: &Boot, node: &Node, boot: Option<&Boot>) -> Result<(), Problem> {
+    let own = |file| std::fs::read_to_string(format!("/proc/sys/kernel/{file}")).unwrap_or_default();
+    let short = |name: &str| name.trim().split('.').next().unwrap_or_default().to_lowercase();
+    let is = |id: &str, names: &[&str]| {
+        boot.is_some_and(|boot| boot.id == id.trim())
+            || names.iter().any(|name| {
+                [Some(&node.name), node.host.as_ref()].iter().flatten().any(|own| short(own) == short(name))
+            })
+    };
+    let vital = if is(&head.id, &[cx.head, &head.host]) {
+        "the cluster's head"
+    } else if is(&own("random/boot_id"), &[&own("hostname")]) {
+        "the host of this service"
+    } else {
+        return Ok(());
+    };
+    Err(Problem::new(format!("{} is {vital}, so it is never rebooted from here.", node.name), "Leave it out."))
+}
+
+/// What both ways of restarting a node read first.
+struct Sighting {
+    node: Node,
+    boot: Result<Boot, Problem>,
+}
+
+impl Sighting {
+    async fn of(cx: Context<'_>, args: &Args) -> Result<Self, Problem> {
+        let node = only_node(cx, args).await?;
+        let (head, boot) = tokio::join!(Boot::read(cx, Place::Head), Boot::of(cx, &node.name));
+        spare_the_vital(cx, &head?, &node, boot.as_ref().ok())?;
+        Ok(Self { node, boot })
+    }
+
+    /// So that trying a step again does not reboot a node that was only slow to return.
+    fn has_rebooted(&self, args: &Args) -> Option<Plan> {
+        let (before, now) = (state::earlier::<Boot>(args, "boot")?, self.boot.as_ref().ok()?);
+        let left_out = vec![format!("{} has already rebooted.", self.node.name)];
+        (before.id != now.id).then(|| Plan { left_out, ..Plan::default() })
+    }
+
+    async fn jobs(&self, cx: Context<'_>) -> Result<Vec<Job>, Problem> {
+        cx.scheduler.jobs(cx, JobFilter::OnNodes(std::slice::from_ref(&self.node.name))).await
+    }
+
+    fn plan(
+        &self,
+        verb: &str,
+        args: &Args,
+        commands: Commands,
+        jobs: &[Job],
+        warnings: Vec<String>,
+    ) -> Result<Plan, Problem> {
+        let (name, boot) = (&self.node.name, self.boot.as_ref().ok());
+        let own = Need {
+            probe: Baseline.name().into(),
+            item: name.clone(),
+            subject: state::subject(name, boot),
+            label: "State of the node".into(),
+        };
+        let target = Target {
+            nodes: vec![name.clone()],
+            loss: jobs.iter().map(Loss::of).collect(),
+            needs: [own].into_iter().chain(jobs.iter().flat_map(job_needs)).collect(),
+            before: boot.map(|boot| boot.id.clone()),
+            warnings,
+            ..Target::new(name, name, commands)
+        };
+        let reason = Some(words::shorten(args.text("reason")?, 300));
+        Ok(Plan { title: format!("{verb} {name}"), targets: vec![target], reason, ..Plan::default() })
+    }
+}
+
+async fn read_back(cx: Context<'_>, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
+    let mut all = Vec::new();
+    for Target { key, before, .. } in &plan.targets {
+        let is_new =
+            |boot: &Boot| before.as_ref().map_or(boot.uptime < cx.settings.reboot.return_within, |id| *id != boot.id);
+        let (reached, seen) = match Boot::of(cx, key).await {
+            Ok(boot) if is_new(&boot) => (true, format!("{key} answers with the new boot id {}", boot.id)),
+            Ok(_) => (false, format!("{key} has not rebooted")),
+            Err(_) => (false, format!("{key} has not returned: it does not answer over SSH")),
+        };
+        all.push(ReadBack { key: key.clone(), reached, seen });
+    }
+    Ok(all)
+}
+
+pub struct Reboot;
+
+#[async_trait]
+impl Change for Reboot {
+    fn name(&self) -> &'static str {
+        "reboot.reboot"
+    }
+
+    fn params(&self) -> &'static [&'static str] {
+        &["nodes", "reason", "before"]
+    }
+
+    fn effect(&self) -> Effect {
+        Effect::Destroy
+    }
+
+    async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
+        let seen = Sighting::of(cx, args).await?;
+        if let Some(nothing) = seen.has_rebooted(args) {
+            return Ok(nothing);
+        }
+        let (name, boot) = (&seen.node.name, seen.boot.clone()?);
+        if !seen.node.closed && seen.node.state.in_service() {
+            let what = format!("{name} is in service, so a job could start there at any moment.");
+            return Err(Problem::new(what, "Drain it again, then try again."));
+        }
+        // The marks first: a job that starts between the two reads then fails the guard.
+        let marks = ask(cx, Place::Node(name.clone()), "job_marks".into()).await?;
+        let marks = marks.split_whitespace().collect::<Vec<_>>().join(" ");
+        let jobs = seen.jobs(cx).await?;
+        // One that was told to end and cannot is often the very reason for the reboot.
+        if let Some(job) = jobs.iter().find(|job| job.state != JobState::Ending) {
+            let what = format!("{name} is not empty: job {} of {} is {}.", job.id, job.owner, job.flags);
+            return Err(Problem::new(what, "Wait for its jobs, or end them. Then try again."));
+        }
+        let unlisted = (jobs.is_empty() && !marks.is_empty()).then(|| {
+            format!(
+                "{} lists no job on {name}, but the node still holds what is left of one. That will be lost.",
+                cx.scheduler.title()
+            )
+        });
+        let commands = Commands::on_node(name, shell::line("same_boot", [&boot.id, &marks]), REBOOT.into());
+        seen.plan("Reboot", args, commands, &jobs, Vec::from_iter(unlisted))
+    }
+
+    async fn read_back(&self, cx: Context<'_>, _: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
+        read_back(cx, plan).await
+    }
+
+    fn library(&self, scheduler: &dyn Scheduler) -> &'static str {
+        scheduler.rebooting().library()
+    }
+
+    fn patience(&self, settings: &Settings) -> Duration {
+        settings.reboot.return_within
+    }
+
+    fn wipes_its_record(&self) -> bool {
+        true
+    }
+
+    fn may_be_confirmed_in_advance(&self) -> bool {
+        true
+    }
+}
+
+/// The cluster's own command, on the head, for a node that hangs.
+pub struct PowerCycle;
+
+#[async_trait]
+impl Change for PowerCycle {
+    fn name(&self) -> &'static str {
+        "reboot.power_cycle"
+    }
+
+    fn params(&self) -> &'static [&'static str] {
+        &["nodes", "reason", "before"]
+    }
+
+    fn effect(&self) -> Effect {
+        Effect::Destroy
+    }
+
+    async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
+        let command = cx.settings.reboot.power_cycle.as_ref().ok_or_else(|| {
+            Problem::new(
+                "This cluster has no power-cycle command.",
+                "Set `reboot.power_cycle`, or use the node's BMC yourself.",
+            )
+        })?;
+        let seen = Sighting::of(cx, args).await?;
+        if let Some(nothing) = seen.has_rebooted(args) {
+            return Ok(nothing);
+        }
+        let (name, mut warnings) = (&seen.node.name, Vec::new());
+        if seen.boot.is_ok() {
+            warnings.push(format!("{name} answers over SSH. Cutting its power loses what it has not written to disk."));
+        }
+        if !seen.node.closed && fence::standing(cx, name).await.is_err() {
+            if seen.node.state.in_service() {
+                let what = format!("{name} is in service, so a job could start there at any moment.");
+                return Err(Problem::new(what, "Drain it first."));
+            }
+            warnings.push(format!(
+                "{name} is not known to be drained or fenced, so a user's job may be the first after its boot."
+            ));
+        }
+        let commands = Commands::on_head("true".into(), shell::line("sh -c", [command, "power-cycle", name]));
+        seen.plan("Power-cycle", args, commands, &seen.jobs(cx).await?, warnings)
+    }
+
+    async fn read_back(&self, cx: Context<'_>, _: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
+        read_back(cx, plan).await
+    }
+
+    fn patience(&self, settings: &Settings) -> Duration {
+        settings.reboot.return_within
+    }
+}

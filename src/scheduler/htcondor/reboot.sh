@@ -1,0 +1,20 @@
+# shellcheck shell=sh
+
+# fence NAME ACCOUNT
+fence() {
+    restrict_start fence "START = (\$(START)) && (TARGET.Owner =?= \"$2\")
+NodetriageFence = \"$1\"
+STARTD_ATTRS = \$(STARTD_ATTRS) NodetriageFence" "*) && (TARGET.Owner =?= \"$2\")"
+}
+
+# Asks the running startd, so a fence that it has not read, or that a later file overrides, admits "anyone".
+fences() {
+    file=$(own_file fence) || return
+    [ -e "$file" ] || return 0
+    account=$(condor_config_val -startd START | sed -n 's/^(.*) && (TARGET.Owner =?= "\([^"]*\)")$/\1/p')
+    echo "$1|$(condor_config_val FULL_HOSTNAME)|${account:-anyone}"
+}
+
+job_marks() {
+    pgrep -x condor_starter || [ $? = 1 ]
+}

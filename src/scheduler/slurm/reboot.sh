@@ -1,0 +1,18 @@
+# shellcheck shell=sh
+
+# An account or group in the reservation lets others in, and one that is not active keeps nobody out.
+fences() {
+    all=$(scontrol -o show reservation) || return
+    printf '%s\n' "$all" | awk -v name="$1" '$1 == "ReservationName=" name {
+        for (i = NF; i > 0; i--) { split($i, pair, "="); field[pair[1]] = pair[2] }
+        others = ""
+        if (field["Groups"] !~ /^(\(null\))?$/) others = others ",group " field["Groups"]
+        if (field["Accounts"] != "(null)") others = others ",account " field["Accounts"]
+        if (field["State"] != "ACTIVE") others = others ",anyone"
+        print name "|" field["Nodes"] "|" field["Users"] others
+    }'
+}
+
+job_marks() {
+    pgrep -u 0 -f '^slurmstepd: \[' || [ $? = 1 ]
+}

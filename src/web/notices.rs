@@ -1,0 +1,36 @@
+use askama::Template;
+use askama_web::WebTemplate;
+use axum::{Extension, Form, extract::State, response::Redirect};
+use serde::Deserialize;
+
+use super::{App, error::Result, format, page::Page};
+use crate::{
+    auth::Actor,
+    notice::{self, Notice},
+};
+
+#[derive(Template, WebTemplate)]
+#[template(path = "notices.html")]
+pub struct NoticesPage {
+    page: Page,
+    notices: Vec<Notice>,
+}
+
+pub async fn show(State(app): State<App>, page: Page) -> Result<NoticesPage> {
+    Ok(NoticesPage { page, notices: notice::latest(&mut *app.db().await?).await? })
+}
+
+/// The newest that the page showed, so that one which came since stays unread.
+#[derive(Deserialize)]
+pub struct Seen {
+    up_to: i64,
+}
+
+pub async fn mark_read(
+    State(app): State<App>,
+    Extension(by): Extension<Actor>,
+    Form(seen): Form<Seen>,
+) -> Result<Redirect> {
+    notice::mark_read(&mut *app.db().await?, &by.name, seen.up_to).await?;
+    Ok(Redirect::to("/"))
+}
