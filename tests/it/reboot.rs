@@ -18,7 +18,11 @@ async fn no_users_job_is_the_first(lab: Lab, traces: (&str, &str)) {
     let running = lab.run(&["submit", "node02", "cms001"]);
     lab.run(&["stage", "first-job-failure", "node02"]);
     // A user's job never ends by itself, so the dummy job would meet one that had slipped in.
-    lab.write("node02", "/usr/local/bin/site-test", "#!/bin/sh\n! pgrep -u atlas002,bio003 && echo the site is content");
+    lab.write(
+        "node02",
+        "/usr/local/bin/site-test",
+        "#!/bin/sh\n! pgrep -u atlas002,bio003 && echo the site is content",
+    );
     let boot = lab.sh("node02", BOOT_ID);
     let mut service = Service::on(&lab, &format!("{ADMIN}\nreboot.dummy_script = '/usr/local/bin/site-test'")).await;
     let case = service.task("safe-reboot", json!({"nodes": "node02", "reason": "new kernel"})).await;
@@ -44,8 +48,13 @@ async fn no_users_job_is_the_first(lab: Lab, traces: (&str, &str)) {
     assert_eq!(statuses(&case, "dummy-job").await, ["failed", "succeeded"]);
     assert_has(case.raw_evidence().await, "the site is content");
     assert_has(lab.sh("head", "cat /home/cms001/*"), "processed 1000");
-    lab.wait_for("node02", "pgrep -u atlas002 >/dev/null && pgrep -u bio003 >/dev/null && echo both run", "both run").await;
-    assert_eq!(service.count("SELECT count(*) FROM changes, jsonb_path_query(plan, '$.targets[*].loss[*]')").await, 0, "{running}");
+    lab.wait_for("node02", "pgrep -u atlas002 >/dev/null && pgrep -u bio003 >/dev/null && echo both run", "both run")
+        .await;
+    assert_eq!(
+        service.count("SELECT count(*) FROM changes, jsonb_path_query(plan, '$.targets[*].loss[*]')").await,
+        0,
+        "{running}"
+    );
     assert_eq!(service.count("SELECT count(*) FROM register WHERE closed_at IS NULL").await, 0);
     assert_eq!([lab.sh(traces.0, traces.1), lab.sh("head", "ls /home/triage")], ["", ""]);
     assert_eq!(service.incidents().await.len(), 1);
@@ -100,5 +109,8 @@ async fn every_scheduler_lists_it_as_destructive() {
     let listed = service.api(Role::Viewer).get("/api/v1/runbooks").await.json();
     let destroys = |book: &&Value| items(&book["steps"]).iter().any(|step| step["effect"] == "destroy");
     let books = items(&listed["runbooks"]).iter().filter(|book| book["id"] == "safe-reboot").filter(destroys);
-    assert_eq!(books.map(|book| book["scheduler"].as_str().unwrap()).collect::<Vec<_>>(), nodetriage::for_tests::scheduler_names());
+    assert_eq!(
+        books.map(|book| book["scheduler"].as_str().unwrap()).collect::<Vec<_>>(),
+        nodetriage::for_tests::scheduler_names()
+    );
 }

@@ -36,9 +36,15 @@ async fn a_rolling_reboot_stops_at_the_node_whose_second_dummy_job_fails() {
 
     assert_eq!(statuses(&case, "reboot-node").await, ["succeeded", "failed"]);
     assert_eq!(std::array::from_fn(|at| boots()[at] != before[at]), [true, true, false]);
-    assert_eq!([lab.sh("head", "sinfo -h -t drain -o %N"), lab.sh("head", RESERVATIONS)], ["node02", "nodetriage_node02"]);
+    assert_eq!(
+        [lab.sh("head", "sinfo -h -t drain -o %N"), lab.sh("head", RESERVATIONS)],
+        ["node02", "nodetriage_node02"]
+    );
     assert_eq!(in_force(&service).await.iter().map(|(_, kind)| kind).collect::<Vec<_>>(), ["drain", "fence"]);
-    assert_has(service.signed_in(Role::Viewer).await.get("/notices").await.text(), "node02 failed its second dummy job");
+    assert_has(
+        service.signed_in(Role::Viewer).await.get("/notices").await.text(),
+        "node02 failed its second dummy job",
+    );
 }
 
 #[tokio::test]
@@ -166,7 +172,9 @@ async fn the_head_this_host_and_an_unfit_account_are_refused() {
     }
     // A runbook that leaves the check out gets no further.
     for (node, act) in [("node01", "reboot"), ("node02", "power_cycle")] {
-        let own = format!("{{format: 1, id: own, title: T, params: {{nodes: nodes}}, steps: [{{id: {act}, act: reboot.{act}, with: {{reason: \"'x'\"}}}}]}}");
+        let own = format!(
+            "{{format: 1, id: own, title: T, params: {{nodes: nodes}}, steps: [{{id: {act}, act: reboot.{act}, with: {{reason: \"'x'\"}}}}]}}"
+        );
         assert_has(&service.task_from_file(&own, node).await.step(act, "failed").await["summary"], "never rebooted");
     }
 }

@@ -82,7 +82,11 @@ pub async fn show(
     let runs: Vec<_> = all_runs.iter().filter(|run| run.parent_step_id.is_none()).cloned().collect();
     // The one asked for, else one that a person is working on, else the newest.
     let rank = |run: &&Run| (Some(run.id) == view.run, run.ended_at.is_none() && !run.background, run.id);
-    let shown_run = all_runs.iter().filter(|run| run.parent_step_id.is_none() || Some(run.id) == view.run).max_by_key(rank).cloned();
+    let shown_run = all_runs
+        .iter()
+        .filter(|run| run.parent_step_id.is_none() || Some(run.id) == view.run)
+        .max_by_key(rank)
+        .cloned();
     let steps = match &shown_run {
         Some(run) => steps::of(db, &all_runs, run).await?,
         None => Vec::new(),

@@ -72,7 +72,7 @@ async fn add(
         let outcome = record.as_ref().map(StepRecord::outcome).unwrap_or_default();
         let at = views.len();
         views.push(StepView {
- finished: Vec::new(),
+            finished: Vec::new(),
             run: run.id,
             depth,
             subject: subject.take(),
