@@ -87,6 +87,13 @@ async fn on_grid_engine() {
 
 #[tokio::test]
 #[ignore = "needs the lab"]
+async fn on_the_torque_simulator() {
+    let traces = "showres | sed -n /nodetriage/p; qstat -u triage | sed -n '/ [QRH] /p'";
+    no_users_job_is_the_first(Lab::with("torque"), ("head", traces)).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the lab"]
 async fn plain_maintenance_waits_tells_and_puts_back() {
     let lab = Lab::slurm();
     let job = lab.run(&["submit", "node02", "cms001"]);

@@ -4,6 +4,7 @@
 mod claims;
 mod nodes;
 mod queue;
+mod reboot;
 mod records;
 mod reservations;
 
@@ -36,6 +37,10 @@ impl Scheduler for Torque {
 
     fn library(&self) -> &'static str {
         LIBRARY
+    }
+
+    fn rebooting(&self) -> &dyn crate::cluster::Rebooting {
+        self
     }
 
     async fn version(&self, cx: Context<'_>) -> Result<String, Problem> {

@@ -18,7 +18,11 @@ pub fn pattern(nodes: &[String]) -> Result<String, Problem> {
     if nodes.is_empty() || nodes.iter().any(|node| node.parse::<crate::cluster::Host>().is_err()) {
         return Err(Problem::new("A reservation needs the names of its nodes.", "Start again, and name them."));
     }
-    Ok(nodes.iter().map(|node| format!("^{}$", node.replace('.', "[.]"))).collect::<Vec<_>>().join("|"))
+    Ok(nodes.iter().map(|node| exactly(node)).collect::<Vec<_>>().join("|"))
+}
+
+pub fn exactly(node: &str) -> String {
+    format!("^{}$", node.replace('.', "[.]"))
 }
 
 /// `text` is the head's time in seconds, then the answers of both commands.

@@ -1,0 +1,33 @@
+# shellcheck shell=sh
+
+# Maui adds .0 to the name, and .1 if the reservation is made twice.
+fences() {
+    rows=$(showres -n) && details=$(diagnose -r) || return
+    printf '%s\n%s\n' "$rows" "$details" | awk -v name="$1" '
+        function ours(id) { return id ~ ("^" name "[.][0-9]+$") }
+        function joined(list, item) { return list == "" ? item : list "," item }
+        $2 == "User" && ours($3) { nodes[$3] = joined(nodes[$3], $1) }
+        /^[^ ]/ { id = $2 == "User" && ours($1) ? $1 : ""; if (id != "") ids[++count] = id }
+        id != "" && $1 == "ACL:" {
+            for (i = 2; i <= NF; i++) if ($i !~ /^RES==/) { sub(/^USER==/, "", $i); sub(/[+=-]$/, "", $i); who[id] = joined(who[id], $i) }
+        }
+        END { for (i = 1; i <= count; i++) print ids[i] "|" nodes[ids[i]] "|" who[ids[i]] }'
+}
+
+job_marks() {
+    for file in "${PBS_HOME:-/var/spool/torque}"/mom_priv/jobs/*.JB; do
+        [ ! -e "$file" ] || echo "${file##*/}"
+    done
+}
+
+# With pbs_server down, showq lists nothing and exits 0.
+deferred_jobs() {
+    qstat -B >/dev/null && blocked=$(showq -b) || return
+    for job in $(printf '%s\n' "$blocked" | awk '/Deferred/ && $1 ~ /^[0-9]+$/ { print $1 }' | head -n 200); do
+        checkjob "$job" || :
+    done
+}
+
+is_deferred() {
+    checkjob "$1" | grep -q '^job is deferred'
+}
