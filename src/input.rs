@@ -1,11 +1,13 @@
 //! Fields as people type them.
 
-use std::str::FromStr;
+use std::{str::FromStr, sync::LazyLock};
 
-use chrono::{Datelike, NaiveDate};
+use chrono::{Datelike, NaiveDate, TimeDelta};
+use chrono_tz::Tz;
+use regex::Regex;
 
 use crate::{
-    cluster::words,
+    cluster::{Time, words},
     error::{Error, Result},
 };
 
@@ -62,6 +64,64 @@ pub fn date(typed: &str) -> Result<NaiveDate> {
     }
 }
 
+/// Nothing is guessed: schedulers differ on whether `48` is seconds or minutes, and on `48:00`.
+pub fn duration(label: &str, typed: &str) -> Result<TimeDelta> {
+    let plain = words::shorten(typed, 40).to_lowercase();
+    let refuse =
+        |why: &str| Error::invalid(format!("The {label} “{plain}” {why}. Write it like 48h, 2 days or 48:00:00."));
+    let length = match plain.matches(':').count() {
+        0 if plain.replace(',', ".").parse::<f64>().is_ok() => {
+            return Err(refuse("has no unit: Torque would read it as seconds, and Slurm as minutes"));
+        }
+        1 => return Err(refuse("could be hours and minutes, or minutes and seconds")),
+        0 => humantime::parse_duration(&plain).ok().and_then(|length| TimeDelta::from_std(length).ok()),
+        _ => words::parse_clock(&plain.replace('-', ":")),
+    };
+    match length {
+        Some(length) if length.num_seconds() > 0 && length.num_days() <= 365 => Ok(length),
+        Some(_) => Err(refuse("must be from a second to a year")),
+        None => Err(refuse("cannot be read")),
+    }
+}
+
+/// A date with or without a time of day, in `zone` unless it says UTC or has an offset.
+pub fn time(label: &str, typed: &str, zone: Tz, now: Time) -> Result<Time> {
+    static CLOCK: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r"(?:^|[ ,t])(?:at )?([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}))? ?(am|pm)?(?: ?(utc|z)\b)?";
+        Regex::new(pattern).expect("the pattern is valid")
+    });
+    let plain = words::shorten(typed, 60).to_lowercase();
+    let refuse = |why: &str| Error::invalid(format!("The {label} “{plain}” {why}."));
+    if let Some(length) = plain.strip_prefix('+').or(plain.strip_prefix("in ")) {
+        return Ok(now + duration(label, length)?);
+    }
+    if let Some(time) = (plain == "now").then_some(now).or(plain.to_uppercase().parse().ok()) {
+        return Ok(time);
+    }
+    let clock = CLOCK.captures(&plain);
+    let part = |at| clock.as_ref().and_then(|clock| clock.get(at)).map_or("", |part| part.as_str());
+    let [hour, minute, second] = [1, 2, 3].map(|at| part(at).parse().unwrap_or(0));
+    let hour = match part(4) {
+        "am" if hour <= 12 => hour % 12,
+        "pm" if hour <= 12 => hour % 12 + 12,
+        _ => hour,
+    };
+    let zone = if part(5).is_empty() { zone } else { Tz::UTC };
+    let today = now.with_timezone(&zone).date_naive();
+    let day = match CLOCK.replace(&plain, "").trim_matches([' ', ',', '_']) {
+        "" | "today" => today,
+        "tomorrow" => today + TimeDelta::days(1),
+        // Maui's own form, such as 14:30_06/20/27, has the month first.
+        day if plain.contains('_') => {
+            NaiveDate::parse_from_str(day, "%m/%d/%y").map_err(|_| refuse("needs month, day and year"))?
+        }
+        day => date(day).map_err(|why| Error::invalid(format!("The {label} cannot be read. {why}")))?,
+    };
+    let local = day.and_hms_opt(hour, minute, second).ok_or_else(|| refuse("has no such time of day"))?;
+    let unclear = || refuse(&format!("is skipped or comes twice in {zone}, as the clocks change; write it in UTC"));
+    Ok(local.and_local_timezone(zone).single().ok_or_else(unclear)?.to_utc())
+}
+
 fn missing(label: &str) -> Error {
     Error::invalid(format!("The {label} is missing."))
 }
@@ -80,6 +140,47 @@ mod tests {
         assert_eq!(date("1.2.2027").unwrap().to_string(), "2027-02-01");
         assert!(date("1/2/2027").unwrap_err().to_string().contains("2027-01-02 or 2027-02-01"));
         assert!(date("1/2/27").is_err() && date("2027-02-30").is_err());
+    }
+
+    #[test]
+    fn a_duration_needs_its_units() {
+        for typed in [" 48H ", "48 hours", "2 Days", "1d 24h", "48:00:00", "2-00:00:00", "2:00:00:00", "2880min"] {
+            assert_eq!(duration("limit", typed).unwrap(), TimeDelta::hours(48), "{typed}");
+        }
+        for (typed, why) in [
+            ("48", "no unit"),
+            ("48:00", "could be"),
+            ("0h", "must be"),
+            ("9years", "must be"),
+            ("long", "cannot"),
+            ("1:2:3:4:5", "cannot"),
+        ] {
+            assert!(duration("limit", typed).unwrap_err().to_string().contains(why), "{typed}");
+        }
+    }
+
+    #[test]
+    fn a_time_is_read_in_the_clusters_zone() {
+        let read = |typed| time("start", typed, Tz::CET, "2027-02-17T13:30:00Z".parse().unwrap());
+        for typed in [
+            "2027-02-18 14:30",
+            "2027-02-18T14:30",
+            "18.2.2027, 14:30:00",
+            "Feb 18, 2027 at 2:30 PM",
+            "14:30_02/18/27",
+            "Tomorrow 14:30",
+            "+1d",
+            "in 24 hours",
+            "2027-02-18 13:30 UTC",
+            "2027-02-18T15:30:00+02:00",
+        ] {
+            assert_eq!(read(typed).unwrap().to_string(), "2027-02-18 13:30:00 UTC", "{typed}");
+        }
+        assert_eq!(read("1 August 2027").unwrap().to_string(), "2027-07-31 22:00:00 UTC");
+        for typed in ["00:00_02/18", "2027-02-18 25:00", "2027-03-28 02:30", "1/2/2027", "2027-02-18 14:30 EST", "soon"]
+        {
+            assert!(read(typed).is_err(), "{typed}");
+        }
     }
 
     #[test]

@@ -16,6 +16,8 @@ pub const DRAIN: &str = "drain";
 pub const DUMMY_JOB: &str = "dummy-job";
 pub const FENCE: &str = "fence";
 pub const MEMORY_OVERRIDE: &str = "memory-override";
+pub const QUEUE_ACCESS: &str = "queue-access";
+pub const RESERVATION: &str = "reservation";
 pub const SUSPENSION: &str = "suspension";
 
 #[derive(Clone, Debug, sqlx::FromRow)]

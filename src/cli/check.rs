@@ -42,6 +42,9 @@ async fn check(cluster: &Cluster) -> Result<(), Problem> {
     };
     check_host(cx, Place::Head).await?;
     println!("ok    {} answers", cluster.scheduler.version(cx).await?);
+    if let Some(rights) = cluster.scheduler.rights(cx).await? {
+        println!("ok    {rights}");
+    }
     let survey = cluster.scheduler.survey(cx).await?;
     println!(
         "ok    it has {} and {}",

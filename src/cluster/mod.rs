@@ -15,6 +15,7 @@ mod reservation;
 mod scheduler;
 mod settings;
 pub mod shell;
+mod tasks;
 pub mod words;
 
 pub use finding::{Finding, Severity, kind};
@@ -30,5 +31,6 @@ pub use reboot::{Deferred, Fence, RebootSettings, Rebooting};
 pub use reservation::Reservation;
 pub use scheduler::{JobAction, JobFilter, Scheduler, Survey};
 pub use settings::{Checks, ConfDelivery, Settings};
+pub use tasks::Tasks;
 
 pub type Time = chrono::DateTime<chrono::Utc>;

@@ -130,6 +130,20 @@ impl Args {
         texts.map(distinct).filter(|texts| !texts.is_empty()).ok_or_else(|| missing(name))
     }
 
+    pub fn number(&self, name: &str) -> Result<u32, Problem> {
+        self.0.get(name).and_then(|value| value.as_u64()?.try_into().ok()).ok_or_else(|| missing(name))
+    }
+
+    pub fn time(&self, name: &str) -> Result<Option<super::Time>, Problem> {
+        self.text(name).ok().map(|text| text.parse().map_err(|_| invalid(format!("{text:?} is no time")))).transpose()
+    }
+
+    /// The words of an optional text, however they are parted.
+    pub fn names(&self, name: &str) -> Vec<String> {
+        let words = self.text(name).unwrap_or_default().split([' ', ',', ';', ':']);
+        distinct(words.filter(|word| !word.is_empty()).map(str::to_owned).collect())
+    }
+
     pub fn nodes(&self) -> Result<Vec<String>, Problem> {
         let names = hostlist::expand(&self.list("nodes")?.join(",")).map_err(invalid)?;
         for name in &names {

@@ -4,6 +4,7 @@ use async_trait::async_trait;
 
 use super::{
     Checks, Claim, Commands, Context, Finding, Job, JobFiles, JobId, JobRecord, Node, Operation, Problem, Snapshot,
+    Tasks,
 };
 
 /// The whole cluster at one moment.
@@ -55,6 +56,15 @@ pub trait Scheduler: Sync {
     /// The shell functions that its guards and commands call.
     fn library(&self) -> &'static str;
     fn rebooting(&self) -> &dyn super::Rebooting;
+
+    fn tasks(&self) -> Option<&'static dyn Tasks> {
+        None
+    }
+
+    /// Where being root is not enough: checks the SSH account's rights, and says what they are.
+    async fn rights(&self, _: Context<'_>) -> Result<Option<String>, Problem> {
+        Ok(None)
+    }
 
     async fn version(&self, cx: Context<'_>) -> Result<String, Problem>;
     /// Takes a fixed number of commands, however large the cluster.

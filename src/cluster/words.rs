@@ -40,6 +40,19 @@ pub fn span(length: TimeDelta) -> String {
     }
 }
 
+/// `HH:MM:SS`, which every scheduler reads alike.
+pub fn clock(length: TimeDelta) -> String {
+    format!("{:02}:{:02}:{:02}", length.num_hours(), length.num_minutes() % 60, length.num_seconds() % 60)
+}
+
+/// `[-][[[DD:]HH:]MM:]SS`.
+pub fn parse_clock(text: &str) -> Option<TimeDelta> {
+    let (sign, digits) = text.strip_prefix('-').map_or((1, text), |digits| (-1, digits));
+    let parts = digits.rsplitn(4, ':').zip([1, 60, 3600, 86400]);
+    let seconds: Option<i64> = parts.map(|(part, unit)| Some(i64::from(part.parse::<u32>().ok()?) * unit)).sum();
+    TimeDelta::try_seconds(sign * seconds?)
+}
+
 pub fn since(time: Option<super::Time>) -> String {
     time.map_or("–".into(), |time| span(chrono::Utc::now() - time))
 }

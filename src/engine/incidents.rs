@@ -82,7 +82,7 @@ impl Engine {
         let book = self.catalogue.book(cluster.scheduler.name(), runbook)?;
         let mut db = self.pool.begin().await?;
         locks::take_turn(&mut db, &cluster.name).await?;
-        let params = read_params(&mut db, &cluster.name, book.runbook(), typed).await?;
+        let params = read_params(&mut db, cluster, book.runbook(), typed).await?;
         let nodes = book.runbook().values(&params, [ParamKind::Node, ParamKind::Nodes]);
         let jobs = book.runbook().values(&params, [ParamKind::Job, ParamKind::Jobs]);
         let existing = sqlx::query_scalar(
@@ -93,7 +93,12 @@ impl Engine {
         let incident = match existing.bind(&cluster.name).bind(&nodes).bind(&jobs).fetch_optional(&mut *db).await? {
             Some(id) => Incident::lock(&mut db, id).await?,
             None => {
-                let subject = if jobs.is_empty() { hostlist::fold(&nodes) } else { jobs.join(", ") };
+                let first = book.runbook().params.first().and_then(|param| params.text(&param.name).ok());
+                let subject = match (&nodes[..], &jobs[..]) {
+                    ([], []) => first.unwrap_or_default().into(),
+                    (_, []) => hostlist::fold(&nodes),
+                    _ => jobs.join(", "),
+                };
                 let new = NewIncident {
                     cluster: &cluster.name,
                     scheduler: cluster.scheduler.name(),

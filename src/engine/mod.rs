@@ -4,6 +4,7 @@ mod answer;
 mod children;
 mod control;
 pub mod incidents;
+mod look_up;
 mod paperwork;
 mod run;
 mod start;

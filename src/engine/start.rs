@@ -10,6 +10,7 @@ use crate::{
     auth::{Actor, SERVICE},
     cluster::{Args, words},
     error::{Error, Result},
+    fleet::Cluster,
     incident::{
         Incident,
         timeline::{self, Kind, NewEntry},
@@ -29,10 +30,11 @@ impl Engine {
     pub async fn start_run(&self, incident: i64, runbook: &str, typed: &TypedParams, by: &Actor) -> Result<i64> {
         let mut db = self.pool.begin().await?;
         let incident = Incident::lock(&mut db, incident).await?;
-        let book = self.catalogue.book(self.fleet.get(&incident.cluster)?.scheduler.name(), runbook)?;
+        let cluster = self.fleet.get(&incident.cluster)?;
+        let book = self.catalogue.book(cluster.scheduler.name(), runbook)?;
         let mut all = incident.default_params(book.runbook());
         all.extend(typed.clone());
-        let params = read_params(&mut db, &incident.cluster, book.runbook(), &all).await?;
+        let params = read_params(&mut db, cluster, book.runbook(), &all).await?;
         let run = start(&mut db, &incident, &book, &params, by).await?;
         db.commit().await?;
         Ok(run)
@@ -68,7 +70,7 @@ impl Incident {
 
 pub(super) async fn read_params(
     db: &mut PgConnection,
-    cluster: &str,
+    cluster: &Cluster,
     runbook: &Runbook,
     typed: &TypedParams,
 ) -> Result<Args> {

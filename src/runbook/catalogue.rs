@@ -34,8 +34,7 @@ impl Catalogue {
         }
         let mut catalogue = BTreeMap::new();
         for &scheduler in scheduler::ALL {
-            let suits =
-                || books.iter().filter(|(book, _)| book.scheduler.as_ref().is_none_or(|name| name == scheduler.name()));
+            let suits = || books.iter().filter(|(book, _)| book.suits(scheduler.name()));
             let by_id: BTreeMap<_, _> = suits().map(|(book, _)| (book.id.clone(), book.clone())).collect();
             for (book, name) in suits() {
                 check(book, scheduler, &by_id).map_err(|why| format!("{name}: {why}"))?;
@@ -121,10 +120,17 @@ impl Book {
 }
 
 pub(super) fn operations(scheduler: &dyn Scheduler) -> impl Iterator<Item = Operation> {
-    [scheduler.operations(), scheduler::common::OPERATIONS, scheduler::common::reboot::OPERATIONS, node::OPERATIONS]
-        .into_iter()
-        .flatten()
-        .copied()
+    let tasks = scheduler.tasks().map_or(&[][..], |_| scheduler::common::tasks::OPERATIONS);
+    [
+        scheduler.operations(),
+        scheduler::common::OPERATIONS,
+        tasks,
+        scheduler::common::reboot::OPERATIONS,
+        node::OPERATIONS,
+    ]
+    .into_iter()
+    .flatten()
+    .copied()
 }
 
 pub fn probe(scheduler: &dyn Scheduler, name: &str) -> Result<&'static dyn Probe, Problem> {

@@ -12,12 +12,15 @@ pub struct Runbook {
     pub format: u32,
     pub id: String,
     pub title: String,
-    /// Absent if it suits every scheduler.
+    /// Names parted by commas. Absent if it suits every scheduler.
     #[serde(default)]
     pub scheduler: Option<String>,
     /// The kinds of incident on which it starts by itself.
     #[serde(default, rename = "for")]
     pub kinds: Vec<String>,
+    /// Its place on a cluster's Tasks page.
+    #[serde(default)]
+    pub task: Option<u32>,
     #[serde(default)]
     pub guide: String,
     /// It serves other runbooks, so pages do not offer it.
@@ -26,6 +29,18 @@ pub struct Runbook {
     #[serde(default, deserialize_with = "params::in_order")]
     pub params: Vec<Param>,
     pub steps: Vec<Step>,
+}
+
+impl Runbook {
+    pub fn suits(&self, scheduler: &str) -> bool {
+        self.scheduler.as_ref().is_none_or(|names| names.split(',').any(|name| name.trim() == scheduler))
+    }
+
+    /// The probe of a task that is nothing else. Such a task needs no incident.
+    pub fn look_up(&self) -> Option<&str> {
+        let [step] = &self.steps[..] else { return None };
+        step.probe.as_deref().filter(|_| self.task.is_some() && step.with.is_empty())
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -7,6 +7,7 @@ use sqlx::PgConnection;
 use crate::{
     cluster::JobId,
     error::{Error, Result},
+    fleet::Cluster,
     input, inventory,
 };
 
@@ -35,12 +36,18 @@ pub enum ParamKind {
     Text,
     Number,
     Choice,
+    /// Kept as seconds.
+    Duration,
+    Time,
 }
 
 /// A file has a map from name to type or details. A stored run has a list, as jsonb reorders keys.
 pub fn in_order<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Param>, D::Error> {
     #[derive(Deserialize)]
-    #[serde(untagged, expecting = "a type (node, nodes, job, jobs, text, number, choice) for each parameter")]
+    #[serde(
+        untagged,
+        expecting = "a type (node, nodes, job, jobs, text, number, choice, duration, time) for each parameter"
+    )]
     enum Params {
         Stored(Vec<Param>),
         Written(indexmap::IndexMap<String, Written>),
@@ -68,14 +75,18 @@ impl Param {
         self.label.clone().unwrap_or(name)
     }
 
-    pub async fn read(&self, db: &mut PgConnection, cluster: &str, typed: &str) -> Result<Value> {
+    pub async fn read(&self, db: &mut PgConnection, cluster: &Cluster, typed: &str) -> Result<Value> {
         let label = self.label().to_lowercase();
         let typed = typed.trim_start_matches('\u{feff}').trim();
         let list = match self.kind {
             _ if typed.is_empty() => Vec::new(),
-            ParamKind::Node | ParamKind::Nodes => inventory::resolve(db, cluster, typed).await?,
+            ParamKind::Node | ParamKind::Nodes => inventory::resolve(db, &cluster.name, typed).await?,
             ParamKind::Job | ParamKind::Jobs => job_ids(typed)?,
             ParamKind::Text => return Ok(json!(input::line(&label, typed)?)),
+            ParamKind::Duration => return Ok(json!(input::duration(&label, typed)?.num_seconds())),
+            ParamKind::Time => {
+                return Ok(json!(input::time(&label, typed, cluster.settings.timezone, chrono::Utc::now())?));
+            }
             ParamKind::Number => {
                 let number =
                     typed.parse::<u32>().map_err(|_| Error::invalid(format!("The {label} must be a whole number.")));

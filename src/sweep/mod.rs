@@ -99,6 +99,7 @@ impl Sweep<'_> {
         let recorder = Recorder::new(&self.engine.pool, self.cluster, None);
         let survey = self.cluster.scheduler.survey(recorder.context()).await;
         let attempts = recorder.finish()?;
+        let lapsed = if survey.is_ok() { self.lapsed_reservations().await? } else { Vec::new() };
 
         let mut db = self.engine.pool.begin().await?;
         locks::take_turn(&mut db, &self.cluster.name).await?;
@@ -106,6 +107,8 @@ impl Sweep<'_> {
             Ok(survey) => {
                 inventory::replace(&mut db, &self.cluster.name, survey).await?;
                 self.close_undone(&mut db, survey).await?;
+                let lapsed = Vec::from_iter(lapsed.iter().map(String::as_str));
+                register::close_undone(&mut db, &self.cluster.name, register::RESERVATION, &lapsed, self.began).await?;
                 self.reconcile(&mut db, survey).await?;
             }
             Err(problem) => self.report_failure(&mut db, problem, attempts).await?,
@@ -132,6 +135,17 @@ impl Sweep<'_> {
             db.commit().await?;
         }
         Ok(())
+    }
+
+    /// Ours that have run out, were released by hand, or were lost in a crash of Maui.
+    async fn lapsed_reservations(&self) -> sqlx::Result<Vec<String>> {
+        let mut ours = register::in_force(&mut *self.engine.pool.acquire().await?, &self.cluster.name).await?;
+        ours.retain(|entry| entry.kind == register::RESERVATION);
+        let Some(tasks) = self.cluster.scheduler.tasks().filter(|_| !ours.is_empty()) else { return Ok(Vec::new()) };
+        let recorder = Recorder::new(&self.engine.pool, self.cluster, None);
+        let Ok(listed) = tasks.reservations(recorder.context()).await else { return Ok(Vec::new()) };
+        let names = ours.into_iter().map(|entry| entry.subject);
+        Ok(names.filter(|name| !listed.iter().any(|reservation| reservation.name == *name)).collect())
     }
 
     async fn close_undone(&self, db: &mut PgConnection, survey: &Survey) -> sqlx::Result<()> {

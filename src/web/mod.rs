@@ -18,6 +18,7 @@ mod rejected;
 mod report;
 mod routes;
 mod runbooks;
+mod tasks;
 
 use std::{ops::Deref, sync::Arc};
 

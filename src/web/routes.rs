@@ -8,6 +8,7 @@ use axum::{
 
 use super::{
     App, api, assets, evidence, incident, incident_list, login, node, notices, overview, register, report, runbooks,
+    tasks,
 };
 use crate::auth::Role;
 
@@ -41,6 +42,9 @@ pub fn routes() -> Vec<Route> {
         get(VIEWER, "/", overview::show),
         post(OPERATOR, "/clusters/{cluster}/sweep", overview::sweep),
         get(VIEWER, "/clusters/{cluster}/nodes/{node}", node::show),
+        get(VIEWER, "/clusters/{cluster}/tasks", tasks::list),
+        get(VIEWER, "/clusters/{cluster}/tasks/{runbook}", tasks::show),
+        post(OPERATOR, "/clusters/{cluster}/tasks/{runbook}", runbooks::start_on_cluster),
         get(VIEWER, "/runbooks", runbooks::catalogue),
         get(OPERATOR, "/clusters/{cluster}/runbooks/{runbook}", runbooks::form_for_cluster),
         post(OPERATOR, "/clusters/{cluster}/runbooks/{runbook}", runbooks::start_on_cluster),

@@ -19,3 +19,4 @@ mod slurm_repairs;
 mod ssh;
 mod support;
 mod sweep;
+mod tasks;

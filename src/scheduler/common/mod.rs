@@ -6,8 +6,10 @@ mod job_evidence;
 mod jobs;
 mod leftovers;
 mod nodes;
+mod occupancy;
 mod progress;
 pub mod reboot;
+pub mod tasks;
 
 pub use job_evidence::needs as job_needs;
 pub use jobs::table as job_table;
@@ -19,6 +21,8 @@ pub const OPERATIONS: &[Operation] = &[
     Probe(&nodes::Nodes),
     Probe(&Mended),
     Probe(&jobs::JobsOn),
+    Probe(&occupancy::Where),
+    Probe(&occupancy::Occupancy),
     Probe(&job_evidence::Record),
     Probe(&job_evidence::Processes),
     Probe(&job_evidence::Output),

@@ -14,12 +14,13 @@ mod remains;
 mod reservations;
 mod restart;
 mod settings;
+mod tasks;
 
 use async_trait::async_trait;
 
 use crate::cluster::{
     Checks, Commands, Context, Finding, Job, JobAction, JobFiles, JobFilter, JobId, JobRecord, Node, Operation,
-    Problem, Process, Read, Scheduler, Snapshot, Survey, shell,
+    Problem, Process, Read, Scheduler, Snapshot, Survey, Tasks, shell,
 };
 
 const LIBRARY: &str = include_str!("slurm.sh");
@@ -51,6 +52,10 @@ impl Scheduler for Slurm {
             Operation::Change(&restart::MUNGE),
             Operation::Change(&prolog::TestJob),
         ]
+    }
+
+    fn tasks(&self) -> Option<&'static dyn Tasks> {
+        Some(&Self)
     }
 
     fn library(&self) -> &'static str {
@@ -148,8 +153,6 @@ impl Scheduler for Slurm {
             let what = format!("Job {} is part of a heterogeneous job, and ending it can end the other parts.", job.id);
             return Err(Problem::new(what, "Store its evidence with “Look at jobs”, then end it by hand."));
         }
-        let stamp = |time: Option<crate::cluster::Time>| time.map_or(0, |time| time.timestamp()).to_string();
-        let guard = shell::line("same_job", [job.id.to_string(), stamp(job.submitted), stamp(job.started)]);
         let command = match action {
             JobAction::Cancel => "scancel",
             JobAction::Requeue => "scontrol requeue",
@@ -159,8 +162,13 @@ impl Scheduler for Slurm {
             JobAction::Release => "scontrol release",
             JobAction::Force => return Err(Problem::new("Slurm cannot force a job out.", "Reboot its node.")),
         };
-        Ok(Commands::on_head(guard, shell::line(command, [job.id.as_str()])))
+        Ok(Commands::on_head(same_job(job), shell::line(command, [job.id.as_str()])))
     }
+}
+
+fn same_job(job: &Job) -> String {
+    let stamp = |time: Option<crate::cluster::Time>| time.map_or(0, |time| time.timestamp()).to_string();
+    shell::line("same_job", [job.id.to_string(), stamp(job.submitted), stamp(job.started)])
 }
 
 fn same_node(node: &Node) -> String {

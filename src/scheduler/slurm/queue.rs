@@ -53,7 +53,7 @@ pub async fn jobs(cx: Context<'_>, filter: Option<JobFilter<'_>>) -> Result<Vec<
     Ok(jobs)
 }
 
-fn by_ids(ids: &[JobId]) -> String {
+pub fn by_ids(ids: &[JobId]) -> String {
     if ids.len() > MAX_IDS {
         return "squeue -a -h -r".into();
     }
@@ -63,7 +63,7 @@ fn by_ids(ids: &[JobId]) -> String {
     shell::line("squeue -a -h -r -j", [list.join(",")])
 }
 
-async fn rows<const N: usize>(
+pub async fn rows<const N: usize>(
     cx: Context<'_>,
     command: String,
     fields: [&str; N],

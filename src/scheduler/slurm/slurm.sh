@@ -28,3 +28,19 @@ same_job() {
     [ "$(squeue -a -h -r -j "$1" -o '%i %V %T %S' |
         sed -E 's/ (PENDING|[A-Z_]*_HOLD|SPECIAL_EXIT) .*/ 0/; s/ [A-Z_]+ / /')" = "$1 $2 $3" ]
 }
+
+no_reservation() {
+    rows=$(scontrol -o show reservation) && ! printf '%s\n' "$rows" | grep -qF "ReservationName=$1 "
+}
+
+# same_reservation NAME START_TIME
+same_reservation() {
+    scontrol -o show reservation "$1" | grep -qF "ReservationName=$1 StartTime=$2 "
+}
+
+# controller_log JOB
+controller_log() {
+    log=$(scontrol show config | sed -n 's/^SlurmctldLogFile *= *//p')
+    [ -f "$log" ] || { echo "slurmctld writes no log file on this host" >&2 && return 1; }
+    grep -aFw "JobId=$1" "$log" | tail -n 100
+}

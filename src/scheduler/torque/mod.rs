@@ -1,18 +1,23 @@
 //! Torque, read as XML on the head, with Maui as its scheduler. Several of their commands exit 0
 //! when they fail, and `showq` reports no jobs when the server is down, so it is never asked.
 
+mod access;
 mod claims;
+mod explain;
+mod membership;
 mod nodes;
 mod queue;
 mod reboot;
 mod records;
 mod reservations;
+mod server;
+mod tasks;
 
 use async_trait::async_trait;
 
 use crate::cluster::{
-    Checks, Claim, Commands, Context, Finding, Job, JobAction, JobFiles, JobFilter, JobId, JobRecord, JobState, Node,
-    Operation, Problem, Read, Scheduler, Snapshot, Survey, Time, shell, words,
+    Answer, Checks, Claim, Commands, Context, Finding, Job, JobAction, JobFiles, JobFilter, JobId, JobRecord, JobState,
+    Node, Operation, Problem, Read, Scheduler, Snapshot, Survey, Tasks, Time, shell, words,
 };
 
 const LIBRARY: &str = include_str!("torque.sh");
@@ -32,7 +37,24 @@ impl Scheduler for Torque {
     }
 
     fn operations(&self) -> &'static [Operation] {
-        &[]
+        &[
+            Operation::Probe(&server::Configuration),
+            Operation::Probe(&membership::ByProperty),
+            Operation::Probe(&membership::Definition),
+            Operation::Probe(&access::Show),
+            Operation::Change(&membership::Add),
+            Operation::Change(&membership::Delete),
+            Operation::Change(&access::SET),
+            Operation::Change(&access::RESTORE),
+        ]
+    }
+
+    fn tasks(&self) -> Option<&'static dyn Tasks> {
+        Some(&Self)
+    }
+
+    async fn rights(&self, cx: Context<'_>) -> Result<Option<String>, Problem> {
+        server::rights(cx).await.map(Some)
     }
 
     fn library(&self) -> &'static str {
@@ -141,13 +163,20 @@ fn same_job(job: &Job) -> String {
 }
 
 fn same_note(node: &Node) -> String {
-    let note = nodes::note_and_error(node).0.lines().next().unwrap_or_default();
-    shell::line("same_note", [&node.name, &note.replace(|c: char| !c.is_ascii_graphic(), "")])
+    shell::line("same_note", [&node.name, &plain_note(node)])
 }
 
-/// Asks one of Torque's or Maui's tools, and names a daemon that does not answer.
+/// As the guards compare it.
+fn plain_note(node: &Node) -> String {
+    nodes::note_and_error(node).0.lines().next().unwrap_or_default().replace(|c: char| !c.is_ascii_graphic(), "")
+}
+
 async fn ask(cx: Context<'_>, read: Read) -> Result<String, Problem> {
-    let answer = cx.read(read.using(LIBRARY)).await;
+    text(&cx.read(read.using(LIBRARY)).await)
+}
+
+/// Names a daemon that does not answer.
+fn text(answer: &Answer) -> Result<String, Problem> {
     answer.whole()?;
     let said = words::text(&answer.reply.stderr);
     let signs = [("trqauthd", "trqauthd"), ("cannot connect to server", "pbs_server"), ("cannot send request", "Maui")];

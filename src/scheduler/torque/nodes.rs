@@ -29,6 +29,15 @@ pub async fn named(cx: Context<'_>, names: &[String]) -> Result<Vec<Entry>, Prob
     missing.first().map_or(Ok(entries), |name| Err(Problem::unreadable("pbsnodes", format!("it lacks {name}"))))
 }
 
+/// `None` only if the server says that it has no such node.
+pub async fn find(cx: Context<'_>, name: &str) -> Result<Option<Entry>, Problem> {
+    let answer = cx.read(Read::on_head(shell::line("pbsnodes -x", [name]))).await;
+    if answer.whole()?.trim().is_empty() && answer.reply.last_words().contains("Unknown node") {
+        return Ok(None);
+    }
+    Ok(parse(&super::text(&answer)?).map_err(|why| Problem::unreadable("pbsnodes", why))?.pop())
+}
+
 async fn read(cx: Context<'_>, command: String) -> Result<Vec<Entry>, Problem> {
     let entries = parse(&ask(cx, Read::on_head(command).large()).await?);
     let entries = entries.map_err(|why| Problem::unreadable("pbsnodes", why))?.into_iter();
@@ -135,6 +144,10 @@ pub fn finding(node: &Node, checks: &Checks) -> Option<Finding> {
         ..Finding::new(kind::NOT_RESPONDING, signature, symptom)
     };
     let finding = match node.state {
+        // A node that was just added is offline until its pbs_mom reports.
+        NodeState::NotResponding if node.flags.contains("MOM-list-not-sent") && note.is_empty() => {
+            down("new".into(), "has not yet reported to pbs_server".into()).after(checks.settle_for)
+        }
         // Not an empty signature: that would pass for a drain of ours.
         _ if node.closed && note.is_empty() => Finding::new(kind::OFFLINE, "no note", "is offline, without a note"),
         _ if node.closed => {

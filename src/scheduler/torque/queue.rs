@@ -112,7 +112,7 @@ fn job(record: &Record, zone: Tz) -> Result<Job, String> {
     // A requeued job keeps the start and the nodes of its last run.
     let has_run = state.has_processes() || state == JobState::Ended;
     let started = time(record.get("start_time"), zone).filter(|_| has_run);
-    let limit = records::length(record.get("Resource_List.walltime"));
+    let limit = words::parse_clock(record.get("Resource_List.walltime"));
     Ok(Job {
         id: full_id.replace("[]", "").replace('[', "-").replace(']', "").parse()?,
         local_id: Some(full_id.into()),

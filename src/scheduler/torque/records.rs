@@ -1,4 +1,4 @@
-//! Torque prints nodes, jobs and queues as attributes, in XML or as text. Both give the same records.
+//! Torque prints nodes and jobs as attributes, in XML or as text. Both give the same records.
 
 use indexmap::IndexMap;
 use quick_xml::{Reader, escape::unescape, events::Event};
@@ -69,12 +69,4 @@ fn from_text(text: &str, heading: &str) -> Vec<Record> {
         }
     }
     records
-}
-
-/// `[[[DD:]HH:]MM:]SS`, as Torque and Maui print lengths of time. Maui's may be negative.
-pub fn length(text: &str) -> Option<chrono::TimeDelta> {
-    let (sign, digits) = text.strip_prefix('-').map_or((1, text), |digits| (-1, digits));
-    let parts = digits.rsplit(':').zip([1, 60, 3600, 86400]);
-    let seconds: Option<i64> = parts.map(|(part, unit)| Some(i64::from(part.parse::<u32>().ok()?) * unit)).sum();
-    chrono::TimeDelta::try_seconds(sign * seconds?)
 }

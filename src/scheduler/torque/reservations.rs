@@ -4,8 +4,8 @@ use chrono::{DateTime, Datelike, NaiveDateTime, TimeDelta, Timelike};
 use chrono_tz::Tz;
 use indexmap::IndexMap;
 
-use super::{ask, records::length};
-use crate::cluster::{Context, Problem, Read, Reservation, Time};
+use super::ask;
+use crate::cluster::{Context, Problem, Read, Reservation, Time, words::parse_clock};
 
 /// Without those that Maui makes for jobs.
 pub async fn all(cx: Context<'_>) -> Result<Vec<Reservation>, Problem> {
@@ -18,7 +18,8 @@ pub fn pattern(nodes: &[String]) -> Result<String, Problem> {
     if nodes.is_empty() || nodes.iter().any(|node| node.parse::<crate::cluster::Host>().is_err()) {
         return Err(Problem::new("A reservation needs the names of its nodes.", "Start again, and name them."));
     }
-    Ok(nodes.iter().map(|node| exactly(node)).collect::<Vec<_>>().join("|"))
+    // Should Maui cut a long one short, the open bracket makes it invalid rather than wider.
+    Ok(exactly(&format!("({})", nodes.join("|"))))
 }
 
 pub fn exactly(node: &str) -> String {
@@ -40,8 +41,8 @@ fn parse(text: &str, zone: Tz) -> Result<Vec<Reservation>, String> {
         reservation.nodes.push(node.into());
         // After ten days, Maui prints -INFINITY.
         reservation.active = from_now.starts_with('-') || from_now == "00:00:00";
-        reservation.start = start(now, length(from_now), &date.join(" "), zone);
-        reservation.end = reservation.start.zip(length(duration)).map(|(start, duration)| start + duration);
+        reservation.start = start(now, parse_clock(from_now), &date.join(" "), zone);
+        reservation.end = reservation.start.zip(parse_clock(duration)).map(|(start, duration)| start + duration);
     }
     Ok(reservations.into_values().collect())
 }

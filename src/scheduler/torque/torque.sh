@@ -49,3 +49,67 @@ job_variables() {
 output_files() {
     readlink -v "/proc/$1/fd/1" && readlink -v "/proc/$1/fd/2"
 }
+
+# Each of these fails when the server or Maui is down, so that silence never passes for absence.
+no_node() {
+    said=$(pbsnodes -x "$1" 2>&1) && return 1
+    case $said in *"Unknown node"*) ;; *) return 1 ;; esac
+}
+
+# offline_and_empty NODE NOTE
+offline_and_empty() {
+    record=$(pbsnodes -x "$1") || return
+    case $record in *"<jobs>"[!\<]*) return 1 ;; esac
+    printf '%s\n' "$record" | grep -q '<state>[^<]*offline' && same_note "$1" "$2"
+}
+
+# no_reservation NAME: a second setres would quietly make NAME.1.
+no_reservation() {
+    rows=$(showres -n) && ! printf '%s\n' "$rows" | grep -qF " $1."
+}
+
+# reservation_holds NAME NODE...
+reservation_holds() {
+    rows=$(showres -n) && name=$1 && shift || return
+    [ "$(printf '%s\n' "$rows" | awk -v name="$name" '$2 == "User" && $3 == name { print $1 }' | sort)" = "$(printf '%s\n' "$@" | sort)" ]
+}
+
+# maui_time SECONDS: in this host's zone, and with the year, without which setres assumes this one.
+maui_time() {
+    date -d "@$1" +%H:%M:%S_%m/%d/%y
+}
+
+# same_access QUEUE SETTING...
+same_access() {
+    settings=$(qmgr -c "print queue $1") && shift || return
+    [ "$(printf '%s\n' "$settings" | cut -d ' ' -f 4- | grep -E '^acl_(user|group|logic)')" = "$(printf '%s\n' "$@")" ]
+}
+
+maui_home() {
+    for folder in "${MAUIHOMEDIR:-/var/spool/torque/maui}" /var/spool/maui /usr/local/maui; do
+        [ ! -f "$folder/maui.cfg" ] || { echo "$folder" && return; }
+    done
+    echo "maui.cfg was not found; export MAUIHOMEDIR in the cluster's setup line" >&2
+    return 1
+}
+
+# maui_log JOB
+maui_log() {
+    home=$(maui_home) && cd "$home/log" || return
+    grep -rahFw -- "$1" . | tail -n 200
+}
+
+# mom_log JOB
+mom_log() {
+    cd "${PBS_HOME:-/var/spool/torque}/mom_logs" || return
+    find . -type f -mtime -31 -exec grep -ahFw -- "$1" {} + | tail -n 100
+}
+
+# Prints the account, the host, whether pbs_server runs here, and Maui's admins.
+identity() {
+    home=$(maui_home) || return
+    id -un
+    hostname -f 2>/dev/null || hostname
+    pgrep -cx pbs_server
+    sed -n 's/#.*//; s/^ADMIN1[[:space:]]//p' "$home/maui.cfg"
+}

@@ -36,6 +36,11 @@ impl Client {
         Reply::to(self.request(Method::GET, path)).await
     }
 
+    /// The page that answers a look-up on the cluster `lab`.
+    pub async fn look_up(&self, question: &str) -> String {
+        self.get(&format!("/clusters/lab/tasks/{question}")).await.expect(200).text()
+    }
+
     pub async fn post(&self, path: &str, body: Value) -> Reply {
         Reply::to(self.request(Method::POST, path).json(&body)).await
     }
