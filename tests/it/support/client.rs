@@ -19,6 +19,7 @@ pub struct Reply {
 
 impl Client {
     pub fn new(url: &str, token: Option<&str>) -> Self {
+        let _ = rustls::crypto::ring::default_provider().install_default();
         let http =
             reqwest::Client::builder().no_proxy().cookie_store(true).redirect(Policy::none()).pool_max_idle_per_host(0);
         Self { url: url.into(), token: token.map(str::to_owned), http: http.build().unwrap() }
