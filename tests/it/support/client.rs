@@ -19,6 +19,7 @@ pub struct Reply {
 
 impl Client {
     pub fn new(url: &str, token: Option<&str>) -> Self {
+        #[expect(deprecated, reason = "ring is the provider that the build has, and the tests speak plain HTTP")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let http =
             reqwest::Client::builder().no_proxy().cookie_store(true).redirect(Policy::none()).pool_max_idle_per_host(0);
