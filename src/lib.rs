@@ -15,6 +15,7 @@ mod input;
 mod inventory;
 mod node;
 mod notice;
+mod outbox;
 mod register;
 mod report;
 mod runbook;

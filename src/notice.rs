@@ -10,10 +10,15 @@ const PAGE_SIZE: i64 = 100;
 #[strum(serialize_all = "kebab-case")]
 #[sqlx(type_name = "text", rename_all = "kebab-case")]
 pub enum Kind {
+    /// A sweep has opened one. The overview lists those anyway, so it never counts as unread.
+    Incident,
+    /// A temporary change is past its review date, or a change is still running long after it was sent.
+    Overdue,
     /// From a runbook's `notify` step: a node is drained and ready for work, say.
     Ready,
     /// A run that was confirmed in advance has stopped for a person.
     Stopped,
+    Approval,
 }
 
 #[derive(Clone, Debug, sqlx::FromRow)]
@@ -32,11 +37,12 @@ pub async fn add(db: &mut PgConnection, incident: i64, kind: Kind, text: &str) -
     query.bind(incident).bind(kind).bind(words::shorten(text, 500)).execute(db).await.map(drop)
 }
 
-/// Newest first. A notice lapses when its incident is resolved.
+/// Newest first. A notice lapses when its incident is resolved, unless it is about something left behind.
 pub async fn unread(db: &mut PgConnection, user: &str) -> sqlx::Result<Vec<Notice>> {
     let query = sqlx::query_as(
         "SELECT notices.*, cluster FROM notices JOIN incidents ON incidents.id = incident_id
-         WHERE resolved_at IS NULL AND notices.id > (SELECT notices_read FROM users WHERE name = $1)
+         WHERE (resolved_at IS NULL OR notices.kind = 'overdue') AND notices.kind <> 'incident'
+           AND notices.id > (SELECT notices_read FROM users WHERE name = $1)
          ORDER BY notices.id DESC LIMIT $2",
     );
     query.bind(user).bind(PAGE_SIZE).fetch_all(db).await
@@ -55,4 +61,15 @@ pub async fn mark_read(db: &mut PgConnection, user: &str, up_to: i64) -> sqlx::R
          WHERE name = $1",
     );
     query.bind(user).bind(up_to).execute(db).await.map(drop)
+}
+
+/// Those that have not gone out by mail or webhook, oldest first, unless some went within `pause`.
+pub async fn take_due(db: &mut PgConnection, pause: std::time::Duration) -> sqlx::Result<Vec<Notice>> {
+    let query = sqlx::query_as(
+        "WITH taken AS (
+             UPDATE notices SET dispatched_at = now() WHERE dispatched_at IS NULL
+               AND NOT EXISTS (SELECT FROM notices WHERE dispatched_at > now() - $1) RETURNING *)
+         SELECT taken.*, cluster FROM taken JOIN incidents ON incidents.id = incident_id ORDER BY taken.id",
+    );
+    query.bind(pause).fetch_all(db).await
 }

@@ -9,6 +9,7 @@ use crate::{
     cluster::{Args, Plan, Time},
     error::{Error, Result},
     incident::timeline::{self, Kind, NewEntry},
+    notice,
 };
 
 /// The kind of entry that keeps a node out of service.
@@ -156,6 +157,24 @@ pub async fn close_undone(
         timeline::add(db, entry.incident_id, NewEntry::new(SERVICE, Kind::Finding, summary)).await?;
         let query = sqlx::query("UPDATE register SET closed_at = now(), closed_how = 'undone outside' WHERE id = $1");
         query.bind(entry.id).execute(&mut *db).await?;
+    }
+    Ok(())
+}
+
+/// Posts one notice for each incident whose entries have passed their review date.
+pub async fn tell_overdue(db: &mut PgConnection) -> sqlx::Result<()> {
+    let query = sqlx::query_as(
+        "WITH due AS (UPDATE register SET overdue_told = true WHERE closed_at IS NULL AND review_at < now() AND NOT overdue_told RETURNING *)
+         SELECT incident_id, kind, array_agg(subject) FROM due GROUP BY 1, 2 ORDER BY 1, 2",
+    );
+    let overdue: Vec<(i64, String, Vec<String>)> = query.fetch_all(&mut *db).await?;
+    for (incident, kind, subjects) in overdue {
+        let text = format!(
+            "The {} of {} is past its review date.",
+            kind.replace('-', " "),
+            crate::cluster::hostlist::fold(subjects)
+        );
+        notice::add(db, incident, notice::Kind::Overdue, &text).await?;
     }
     Ok(())
 }

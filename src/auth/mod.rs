@@ -7,7 +7,6 @@ pub mod sessions;
 pub mod tokens;
 
 pub use role::{Actor, Role};
-use sha2::{Digest, Sha256};
 
 /// The name under which the service's own work is recorded. No account may have it.
 pub const SERVICE: &str = "nodetriage";
@@ -18,5 +17,5 @@ fn new_secret() -> String {
 
 /// A fast hash is enough: the secrets are random, so there is nothing to guess from.
 fn hash_secret(secret: &str) -> String {
-    hex::encode(Sha256::digest(secret))
+    crate::cluster::words::sha256(secret.as_bytes())
 }

@@ -14,6 +14,8 @@ use crate::{
     db::Database,
     engine::{self, Engine, Wakeups},
     fleet::Fleet,
+    outbox::Courier,
+    register, report,
     runbook::Catalogue,
     scheduler, sweep, web,
 };
@@ -56,11 +58,13 @@ impl Serve {
         stop: CancellationToken,
     ) -> anyhow::Result<()> {
         let url = format!("http://{}", listener.local_addr()?);
+        let courier = Courier::new(site.clone()).context("cannot prepare for sending mail and notices")?;
         let service = web::router(engine.clone(), site)?.into_make_service_with_connect_info::<SocketAddr>();
         let server = axum::serve(listener, service).with_graceful_shutdown(stop.clone().cancelled_owned());
         let mut tasks = JoinSet::new();
         tasks.spawn(async { drop(server.await) });
         let wakeups = Wakeups::listen(engine.pool.clone(), stop.clone());
+        tasks.spawn(keep_posting(engine.clone(), courier, stop.clone()));
         for cluster in engine.fleet.names() {
             tasks.spawn(engine::work(engine.clone(), cluster.clone(), wakeups.clone(), stop.clone()));
             tasks.spawn(sweep::keep_sweeping(engine.clone(), cluster, wakeups.clone(), stop.clone()));
@@ -81,6 +85,22 @@ impl Serve {
         let _ = tokio::time::timeout(SHUTDOWN_LIMIT, async { while tasks.join_next().await.is_some() {} }).await;
         tasks.shutdown().await;
         result
+    }
+}
+
+async fn keep_posting(engine: Arc<Engine>, courier: Courier, stop: CancellationToken) {
+    let round = async || {
+        let mut db = engine.pool.begin().await?;
+        register::tell_overdue(&mut db).await?;
+        db.commit().await?;
+        report::notices::dispatch(&engine.pool, &courier.site).await?;
+        anyhow::Ok(courier.deliver_due(&engine.pool).await?)
+    };
+    while !stop.is_cancelled() {
+        if let Err(error) = round().await {
+            tracing::warn!(%error, "mail and notices must wait");
+        }
+        stop.run_until_cancelled(tokio::time::sleep(Duration::from_secs(1))).await;
     }
 }
 

@@ -21,6 +21,10 @@ pub struct File {
     #[serde(default)]
     pub site: Site,
     #[serde(default)]
+    pub mail: super::mail::WrittenMail,
+    #[serde(default)]
+    pub notices: super::mail::WrittenNotices,
+    #[serde(default)]
     pub clusters: BTreeMap<Spanned<String>, Cluster>,
 }
 
@@ -118,7 +122,7 @@ pub fn account(written: &Spanned<String>) -> Result<String, Mistake> {
     }
 }
 
-fn existing_file(written: &Spanned<PathBuf>, folder: &Path) -> Result<PathBuf, Mistake> {
+pub fn existing_file(written: &Spanned<PathBuf>, folder: &Path) -> Result<PathBuf, Mistake> {
     let path = match (written.get_ref().strip_prefix("~"), std::env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),
         _ => folder.join(written.get_ref()),

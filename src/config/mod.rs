@@ -2,6 +2,7 @@
 
 mod checks;
 mod file;
+mod mail;
 mod reboot;
 mod values;
 
@@ -13,6 +14,7 @@ use std::{
 
 use anyhow::{Context, anyhow, ensure};
 use lettre::message::Mailbox;
+pub use mail::{Security, Smtp, USUAL_LIST};
 use serde::Deserialize;
 
 use crate::cluster::{Host, Settings, words};
@@ -38,6 +40,16 @@ pub struct Site {
     pub mail_to: Option<Mailbox>,
     /// Makes an address of a job owner's account name.
     pub mail_domain: Option<Host>,
+    /// Whom a report's readers should write to.
+    pub contact: Option<String>,
+    #[serde(skip)]
+    pub lists: indexmap::IndexMap<String, Mailbox>,
+    #[serde(skip)]
+    pub smtp: Option<Smtp>,
+    #[serde(skip)]
+    pub report_template: Option<String>,
+    #[serde(skip)]
+    pub notices: mail::Notices,
 }
 
 #[derive(Clone, Debug)]
@@ -78,11 +90,7 @@ struct Mistake {
 
 impl Config {
     pub fn load(path: &Path, schedulers: &[&str]) -> anyhow::Result<Self> {
-        let mut text = String::new();
-        std::fs::File::open(path)
-            .and_then(|file| file.take(MAX_BYTES + 1).read_to_string(&mut text))
-            .with_context(|| format!("cannot read {} as UTF-8 text", path.display()))?;
-        ensure!(text.len() as u64 <= MAX_BYTES, "{} is larger than 1 MiB", path.display());
+        let text = read_text(path, MAX_BYTES)?;
         let path = std::path::absolute(path)?;
         Self::parse(&text, path.parent().unwrap_or(&path), schedulers).map_err(|Mistake { span, message }| {
             let line = text[..span.map_or(0, |span| span.start)].matches('\n').count();
@@ -92,11 +100,22 @@ impl Config {
     }
 
     fn parse(text: &str, folder: &Path, schedulers: &[&str]) -> Result<Self, Mistake> {
-        let file: file::File = toml::from_str(text)
+        let mut file: file::File = toml::from_str(text)
             .map_err(|error| Mistake { span: error.span(), message: with_hint(error.message()) })?;
+        file.mail.add_to(&mut file.site, folder)?;
+        file.notices.add_to(&mut file.site)?;
         let clusters = file.clusters.into_iter().map(|(name, cluster)| cluster.check(name, folder, schedulers));
         Ok(Self { site: file.site, clusters: clusters.collect::<Result<_, _>>()? })
     }
+}
+
+fn read_text(path: &Path, max_bytes: u64) -> anyhow::Result<String> {
+    let mut text = String::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(max_bytes + 1).read_to_string(&mut text))
+        .with_context(|| format!("cannot read {} as UTF-8 text", path.display()))?;
+    ensure!(text.len() as u64 <= max_bytes, "{} is larger than {} KiB", path.display(), max_bytes >> 10);
+    Ok(text)
 }
 
 /// serde quotes the unknown key first, and then the known ones.
@@ -134,6 +153,22 @@ mod tests {
         assert_eq!(cluster.settings.sweep_every, Duration::from_mins(5));
         assert_eq!(cluster.settings.timezone, chrono_tz::America::Chicago);
         assert_eq!(cluster.ssh.route, Route::ViaHead);
+    }
+
+    #[test]
+    fn mail_settings_that_cannot_work_are_refused() {
+        for (tables, hint) in [
+            ("[mail]\nhost = 'smtp:587'", "port"),
+            ("[mail]\nhost = 'smtp'\nuser = 'me'", "go together"),
+            ("[mail]\nhost = 'smtp'\nsecurity = 'None'\nuser = 'me'", "in the clear"),
+            ("[mail]\nlists.a = 'a@x.org, b@x.org'", "one address"),
+            ("[notices]\nmail = ['a@x.org']", "need `host`"),
+            ("[notices]\nwebhooks = ['file:///x']", "https://"),
+            ("[notices]\nkinds = ['all']", "one of incident"),
+        ] {
+            let message = load(&format!("site.mail_from = 'me@x.org'\n{tables}")).unwrap_err().to_string();
+            assert!(message.contains(hint), "{message}");
+        }
     }
 
     #[test]

@@ -48,6 +48,10 @@ impl Passage<'_> {
         if all().any(is_open) {
             let notice =
                 overdue.then_some("This is taking longer than it should. It is still running, and is left to finish.");
+            if overdue && record.notice.is_none() {
+                let text = format!("“{}” is still running, long after it was sent.", record.plan.title);
+                crate::notice::add(&mut db, incident.id, crate::notice::Kind::Overdue, &text).await?;
+            }
             record.move_to(&mut db, State::Sending, notice).await?;
             pause = Duration::from_secs(if overdue { 30 } else { 1 });
         } else if all().all(|progress| *progress == Progress::NeverRan) {

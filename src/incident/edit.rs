@@ -129,6 +129,29 @@ impl Incident {
         Ok(timeline::add(db, self.id, NewEntry::new(&by.name, Kind::Status, changes.join("; "))).await?)
     }
 
+    /// For the next meeting.
+    pub async fn flag(&self, db: &mut PgConnection, by: &Actor, flagged: bool) -> sqlx::Result<()> {
+        if flagged == self.flagged {
+            return Ok(());
+        }
+        sqlx::query("UPDATE incidents SET flagged = $2 WHERE id = $1")
+            .bind(self.id)
+            .bind(flagged)
+            .execute(&mut *db)
+            .await?;
+        let summary = if flagged { "Flagged for the next meeting" } else { "No longer flagged for the next meeting" };
+        timeline::add(db, self.id, NewEntry::new(&by.name, Kind::Status, summary)).await
+    }
+
+    pub async fn mark_presented(&self, db: &mut PgConnection, by: &Actor) -> sqlx::Result<()> {
+        if !self.flagged {
+            return Ok(());
+        }
+        let query = sqlx::query("UPDATE incidents SET flagged = false, presented_at = now() WHERE id = $1");
+        query.bind(self.id).execute(&mut *db).await?;
+        timeline::add(db, self.id, NewEntry::new(&by.name, Kind::Status, "Presented at the meeting")).await
+    }
+
     /// The first person to act on an incident owns it.
     pub async fn adopt(&self, db: &mut PgConnection, by: &Actor) -> sqlx::Result<()> {
         let query = sqlx::query("UPDATE incidents SET owner = $2 WHERE id = $1 AND owner IS NULL");

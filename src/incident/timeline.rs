@@ -1,9 +1,9 @@
 //! The append-only record. Each entry's hash covers the hash of the one before it.
 
 use serde::Serialize;
-use sha2::{Digest, Sha256};
 use sqlx::PgConnection;
 
+pub use crate::cluster::words::sha256;
 use crate::{
     auth::Actor,
     cluster::{Time, words},
@@ -29,6 +29,8 @@ pub enum Kind {
     Takeover,
     Change,
     Purge,
+    /// With the whole message as its bytes, or the mail server's answer.
+    Mail,
 }
 
 #[derive(Clone, Debug, Serialize, sqlx::FromRow)]
@@ -117,10 +119,6 @@ impl Entry {
     pub fn has_bytes(&self) -> bool {
         self.sha256.is_some()
     }
-}
-
-pub fn sha256(bytes: &[u8]) -> String {
-    hex::encode(Sha256::digest(bytes))
 }
 
 pub async fn add(db: &mut PgConnection, incident: i64, entry: NewEntry) -> sqlx::Result<()> {

@@ -1,42 +1,124 @@
+//! A mail exactly as it goes out, by SMTP or as a draft for a mail program.
+
 use lettre::{
     Message,
     address::Envelope,
     message::{
-        Mailbox,
+        Mailbox, MessageBuilder,
         header::{ContentType, HeaderName, HeaderValue},
     },
 };
+use sqlx::PgConnection;
 
-use super::{Report, text};
-use crate::{config::Site, incident::drafts::Draft};
+use super::{Redactor, text};
+use crate::{
+    cluster::words,
+    config::Site,
+    error::{Error, Result},
+    outbox::{self, Channel, Parcel},
+};
 
-impl Report {
-    pub fn from_draft(draft: &Draft, site: &Site) -> Self {
-        let address = |name: &String| format!("{name}@{}", site.mail_domain.as_ref()?).parse().ok();
-        let to = match &draft.recipients[..] {
-            [] => Vec::from_iter(site.mail_to.clone()),
-            names => names.iter().filter_map(address).collect(),
-        };
-        let tag = site.name.as_ref().map(|name| format!("[{name}] ")).unwrap_or_default();
-        Self { to, subject: format!("{tag}{}", draft.subject), text: text::wrapped(&draft.body) }
+/// List servers hold larger mail for their moderator.
+const MAX_MESSAGE: usize = 40_000;
+
+#[derive(Clone)]
+pub struct Letter {
+    pub to: Vec<Mailbox>,
+    pub subject: String,
+    pub text: String,
+    /// The Message-IDs of the mails that it follows, oldest first.
+    thread: Vec<String>,
+}
+
+impl Letter {
+    /// The only way to make one, so none escapes redaction.
+    pub fn new(to: Vec<Mailbox>, subject: &str, text: &str, redactor: &Redactor) -> Self {
+        let subject = words::shorten(&redactor.clean(&words::shorten(subject, usize::MAX)), 200);
+        Self { to, subject, text: text::wrapped(&redactor.clean(text)), thread: Vec::new() }
+    }
+
+    /// Puts it under the incident's earlier mails to any of the same readers. Returns the first one's subject.
+    pub async fn join_thread(&mut self, db: &mut PgConnection, incident: i64) -> sqlx::Result<Option<String>> {
+        let mut earlier = outbox::of_incident(db, incident).await?;
+        earlier.retain(|mail| self.addresses().iter().any(|address| mail.recipients.contains(address)));
+        self.thread = earlier.iter().filter_map(|mail| mail.message_id.clone()).collect();
+        Ok(earlier.first().map(|first| first.subject.clone()))
+    }
+
+    fn addresses(&self) -> Vec<String> {
+        self.to.iter().map(|to| to.email.to_string()).collect()
+    }
+
+    pub fn shown_to(&self) -> String {
+        self.to.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+    }
+
+    /// A request to send must quote it, so that what goes out is what was shown.
+    pub fn hash(&self) -> String {
+        words::sha256(serde_json::json!([self.addresses(), self.subject, self.text]).to_string().as_bytes())
     }
 
     /// A message that mail programs open as a draft.
     pub fn eml(&self, site: &Site) -> Vec<u8> {
-        let fallback = || "nodetriage <nodetriage@localhost>".parse::<Mailbox>().expect("the address is valid");
-        let from = site.mail_from.clone().unwrap_or_else(fallback);
+        self.message(site, |message| message.raw_header(header("X-Unsent", "1")))
+    }
+
+    pub fn parcel(&self, site: &Site, key: String, incident: Option<i64>, automatic: bool) -> Result<Parcel> {
+        if site.smtp.is_none() {
+            return Err(Error::conflict(
+                "No mail server is configured. Download it, and send it from your mail program.",
+            ));
+        }
+        if self.to.is_empty() {
+            return Err(Error::invalid(
+                "It has no recipient. Choose a list. For job owners, the site needs `mail_domain`.",
+            ));
+        }
+        let id = format!("<nodetriage.{:032x}@{}>", rand::random::<u128>(), sender(site).email.domain());
+        let payload = self.message(site, |message| {
+            let message = message.message_id(Some(id.clone()));
+            if automatic { message.raw_header(header("Auto-Submitted", "auto-generated")) } else { message }
+        });
+        if payload.len() >= MAX_MESSAGE {
+            return Err(Error::invalid(format!(
+                "The mail is {} KB, and lists hold back any of 40 KB. Shorten it.",
+                payload.len() / 1000
+            )));
+        }
+        let (recipients, subject) = (self.addresses(), self.subject.clone());
+        Ok(Parcel { key, incident, channel: Channel::Mail, recipients, subject, message_id: Some(id), payload })
+    }
+
+    fn message(&self, site: &Site, finish: impl FnOnce(MessageBuilder) -> MessageBuilder) -> Vec<u8> {
+        let from = sender(site);
         // A draft needs no recipient, but the builder insists on an envelope.
         let envelope = Envelope::new(None, vec![from.email.clone()]).expect("it has a recipient");
-        let mut message = Message::builder()
-            .envelope(envelope)
-            .from(from)
-            .subject(&self.subject)
-            .raw_header(HeaderValue::new(HeaderName::new_from_ascii_str("X-Unsent"), "1".into()))
-            .header(lettre::message::header::MIME_VERSION_1_0)
-            .header(ContentType::TEXT_PLAIN);
-        for to in &self.to {
-            message = message.to(to.clone());
+        let mut message = Message::builder().envelope(envelope).from(from).subject(&self.subject);
+        message = self.to.iter().cloned().fold(message, MessageBuilder::to);
+        if let [first, .., last] | [first @ last] = &self.thread[..] {
+            let references = if first == last { first.clone() } else { format!("{first} {last}") };
+            message = message.in_reply_to(last.clone()).references(references);
         }
+        let message = finish(message).header(lettre::message::header::MIME_VERSION_1_0).header(ContentType::TEXT_PLAIN);
         message.body(self.text.clone()).expect("it has one sender and an envelope").formatted()
     }
+}
+
+fn header(name: &'static str, value: &str) -> HeaderValue {
+    HeaderValue::new(HeaderName::new_from_ascii_str(name), value.into())
+}
+
+fn sender(site: &Site) -> Mailbox {
+    site.mail_from.clone().unwrap_or_else(|| "nodetriage <nodetriage@localhost>".parse().expect("the address is valid"))
+}
+
+/// The addresses of the lists with these names.
+pub fn lists(site: &Site, names: &[String]) -> Result<Vec<Mailbox>> {
+    let address = |name: &String| {
+        site.lists
+            .get(name)
+            .cloned()
+            .ok_or_else(|| Error::invalid(format!("The configuration has no list named {}.", words::shorten(name, 60))))
+    };
+    names.iter().map(address).collect()
 }

@@ -34,7 +34,7 @@ impl Sweep<'_> {
                     nodes: &[],
                     jobs: &[],
                 };
-                Incident::open(db, new, SERVICE).await?
+                super::opening::open_and_tell(db, new).await?
             }
         };
         let news = sqlx::query(

@@ -11,6 +11,7 @@ use crate::{
     engine::start_leading_steps,
     error::Result,
     incident::{Incident, NewIncident, Status},
+    notice,
 };
 
 /// When reasons differ from node to node, the rest of a storm shares one incident.
@@ -61,7 +62,7 @@ impl Sweep<'_> {
                         nodes: &nodes,
                         jobs: &jobs,
                     };
-                    Incident::open(db, new, SERVICE).await?
+                    open_and_tell(db, new).await?
                 }
             };
             attach(db, incident.id, &findings, "Found by the sweep").await?;
@@ -69,6 +70,12 @@ impl Sweep<'_> {
         }
         Ok(())
     }
+}
+
+pub(super) async fn open_and_tell(db: &mut PgConnection, new: NewIncident<'_>) -> sqlx::Result<Incident> {
+    let incident = Incident::open(db, new, SERVICE).await?;
+    notice::add(db, incident.id, notice::Kind::Incident, &format!("New incident: {}", incident.title)).await?;
+    Ok(incident)
 }
 
 async fn join(

@@ -14,8 +14,8 @@ use super::{
     error::{Failure, Result},
     format,
     incident::{back_to, forms::Reason},
+    mail::download,
     page::Page,
-    report::download,
 };
 use crate::{
     auth::{Actor, Role},

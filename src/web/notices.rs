@@ -7,6 +7,7 @@ use super::{App, error::Result, format, page::Page};
 use crate::{
     auth::Actor,
     notice::{self, Notice},
+    outbox::{self, Delivery},
 };
 
 #[derive(Template, WebTemplate)]
@@ -14,10 +15,12 @@ use crate::{
 pub struct NoticesPage {
     page: Page,
     notices: Vec<Notice>,
+    undelivered: Vec<Delivery>,
 }
 
 pub async fn show(State(app): State<App>, page: Page) -> Result<NoticesPage> {
-    Ok(NoticesPage { page, notices: notice::latest(&mut *app.db().await?).await? })
+    let db = &mut *app.db().await?;
+    Ok(NoticesPage { page, notices: notice::latest(db).await?, undelivered: outbox::in_trouble(db).await? })
 }
 
 /// The newest that the page showed, so that one which came since stays unread.

@@ -48,6 +48,11 @@ impl Page {
         self.unread.iter().any(|unread| unread.id == notice.id)
     }
 
+    /// For a page on which several buttons send the same fields.
+    pub fn rejected_form(&self) -> &str {
+        self.rejected.as_ref().map_or("", |rejected| &rejected.form)
+    }
+
     pub fn was_rejected(&self, form: &str) -> bool {
         self.rejected.as_ref().is_some_and(|rejected| rejected.form == form)
     }

@@ -17,7 +17,8 @@ use super::{access::is_api, error::Failure, page::Page};
 
 const MAX_FORM: usize = 1 << 20;
 /// The fields that took effort to write.
-const PROSE: [&str; 8] = ["note", "cause", "reason", "waiver", "takeover", "text", "title", "resolution"];
+const PROSE: &[&str] =
+    &["body", "request", "note", "cause", "reason", "waiver", "takeover", "text", "title", "resolution"];
 
 #[derive(Debug)]
 pub struct Rejected {

@@ -7,8 +7,9 @@ use axum::{
 };
 
 use super::{
-    App, api, assets, evidence, incident, incident_list, login, node, notices, overview, register, report, runbooks,
-    tasks,
+    App, api, assets, evidence, incident, incident_list, login,
+    mail::{digest, draft, report},
+    node, notices, overview, register, runbooks, tasks,
 };
 use crate::auth::Role;
 
@@ -78,10 +79,23 @@ pub fn routes() -> Vec<Route> {
         get(OPERATOR, "/incidents/{id}/evidence/{entry}/raw", evidence::raw),
         post(ADMIN, "/incidents/{id}/evidence/{entry}/purge", evidence::purge),
         get(VIEWER, "/incidents/{id}/report", report::preview),
+        post(OPERATOR, "/incidents/{id}/report", report::write_mail),
+        get(VIEWER, "/incidents/{id}/report/print", report::print),
+        get(VIEWER, "/incidents/{id}/report.md", report::markdown),
+        get(VIEWER, "/api/v1/incidents/{id}/report.md", report::markdown),
+        get(OPERATOR, "/incidents/{id}/mail/{draft}", draft::show),
+        post(OPERATOR, "/incidents/{id}/mail/{draft}/save", draft::save),
+        post(OPERATOR, "/incidents/{id}/mail/{draft}/send", draft::send),
+        post(OPERATOR, "/incidents/{id}/mail/{draft}/discard", draft::discard),
+        post(OPERATOR, "/incidents/{id}/flag", digest::flag),
+        get(VIEWER, "/digest", digest::show),
+        get(VIEWER, "/digest.eml", digest::eml),
+        post(OPERATOR, "/digest/send", digest::send),
+        post(OPERATOR, "/digest/presented", digest::presented),
         get(VIEWER, "/incidents/{id}/report.txt", report::text),
         get(VIEWER, "/incidents/{id}/report.eml", report::eml),
-        get(VIEWER, "/incidents/{id}/drafts/{draft}", report::draft),
-        get(VIEWER, "/api/v1/incidents/{id}/drafts/{draft}", report::draft),
+        get(VIEWER, "/incidents/{id}/drafts/{draft}", draft::eml),
+        get(VIEWER, "/api/v1/incidents/{id}/drafts/{draft}", draft::eml),
         get(VIEWER, "/api/v1/runbooks", api::read::runbooks),
         get(VIEWER, "/api/v1/incidents", api::read::incidents),
         get(VIEWER, "/api/v1/incidents/{id}", api::read::incident),

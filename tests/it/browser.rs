@@ -1,20 +1,10 @@
 //! The operator's work in a real browser. Slurm itself is asked for the outcome.
 
-use std::process::Command;
-
 use nodetriage::for_tests::Role;
 
 use crate::support::*;
 
 const HOSTILE: &str = "<img src=x onerror=alert(1)> \"q\" 'é' $(touch /run/pwned) `touch /run/pwned`";
-
-/// Python's mail parser, so that the mail is not read by the code that wrote it.
-fn parse_mail(path: &std::path::Path) -> Value {
-    let program = "import email, email.policy, json, sys
-m = email.message_from_binary_file(open(sys.argv[1], 'rb'), policy=email.policy.strict)
-print(json.dumps({'headers': {k: str(v) for k, v in m.items()}, 'body': m.get_content()}))";
-    serde_json::from_slice(&Command::new("python3").args(["-c", program]).arg(path).output().unwrap().stdout).unwrap()
-}
 
 #[tokio::test]
 #[ignore = "needs the lab and Chromium"]

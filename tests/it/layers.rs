@@ -3,7 +3,7 @@ use std::{fs, path::Path};
 use regex::Regex;
 
 /// A module may import only from those after it.
-const LAYERS: [&str; 22] = [
+const LAYERS: &[&str] = &[
     "cli",
     "web",
     "report",
@@ -15,6 +15,7 @@ const LAYERS: [&str; 22] = [
     "node",
     "register",
     "notice",
+    "outbox",
     "evidence",
     "incident",
     "inventory",

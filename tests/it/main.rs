@@ -9,6 +9,7 @@ mod htcondor;
 mod incidents;
 mod lab;
 mod layers;
+mod mail;
 mod promises;
 mod reboot;
 mod reboot_failures;

@@ -6,7 +6,10 @@ use crate::support::*;
 
 /// The policy, stated apart from the route table, so that a slip in the table shows.
 fn least_role(method: &str, path: &str) -> Option<Role> {
-    let operators_page = path.contains("/evidence/") || path.contains("/runbooks/") || path == "/incidents/new";
+    let operators_page = path.contains("/evidence/")
+        || path.contains("/mail/")
+        || path.contains("/runbooks/")
+        || path == "/incidents/new";
     match path {
         "/healthz" | "/login" | "/static/{file}" => None,
         "/logout" | "/notices/read" => Some(Role::Viewer),

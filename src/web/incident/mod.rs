@@ -24,11 +24,10 @@ use crate::{
     engine::{Run, RunStatus},
     incident::{
         Category, Fault, Incident, Status,
-        drafts::{self, Draft},
         locks::{self, Holder},
     },
-    register,
-    report::Report,
+    outbox, register,
+    report::Mail,
     runbook::Runbook,
 };
 
@@ -46,7 +45,7 @@ pub struct IncidentPage {
     results: Results,
     timeline: timeline::Timeline,
     cleared: bool,
-    drafts: Vec<(Draft, Report)>,
+    mails: Vec<Mail>,
     followers: Vec<i64>,
     holders: Vec<Holder>,
     register: Vec<register::Entry>,
@@ -101,11 +100,7 @@ pub async fn show(
     Ok(IncidentPage {
         results: Results::of(db, id, &steps, page.can_operate()).await?,
         timeline: timeline::Timeline::of(db, id, view.timeline.is_some()).await?,
-        drafts: drafts::of(db, id)
-            .await?
-            .into_iter()
-            .map(|draft| (draft.clone(), Report::from_draft(&draft, &app.site)))
-            .collect(),
+        mails: Mail::all(db, id, &app.site).await?,
         followers: incident.followers(db).await?,
         cleared: incident.has_cleared(db).await?,
         holders: locks::holders(db, &incident.cluster, &incident.nodes).await?,
@@ -126,6 +121,10 @@ pub async fn show(
 impl IncidentPage {
     fn cause(&self) -> &str {
         self.incident.cause.as_deref().or(self.incident.suggested_cause.as_deref()).unwrap_or_default()
+    }
+
+    fn has_mailed_the_list(&self) -> bool {
+        self.mails.iter().any(|mail| mail.has_gone() && mail.draft.recipients.is_empty())
     }
 
     fn last_change(&self) -> Option<&StepView> {

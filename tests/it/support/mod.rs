@@ -3,6 +3,7 @@ mod case;
 mod client;
 mod database;
 mod lab;
+mod mail;
 mod service;
 
 use std::time::{Duration, Instant};
@@ -11,6 +12,7 @@ pub use browser::Browser;
 pub use case::Case;
 pub use client::{Client, Reply};
 pub use lab::Lab;
+pub use mail::{MailServer, parse_mail};
 pub use serde_json::{Value, json};
 pub use service::{PASSWORD, Service, nodetriage};
 

@@ -1,7 +1,6 @@
 //! The changes to slurm.conf: the RealMemory override, its undo, and the way back from a dead controller.
 
 use async_trait::async_trait;
-use sha2::{Digest, Sha256};
 
 use super::{
     super::{ask, memory, nodes},
@@ -147,12 +146,8 @@ async fn stale_copies(cx: Context<'_>) -> Result<String, Problem> {
     })
 }
 
-fn hash(bytes: &[u8]) -> String {
-    hex::encode(Sha256::digest(bytes))
-}
-
 fn same_files(conf: &Conf) -> String {
-    shell::line("has_hash", conf.files.iter().flat_map(|file| [hash(&file.bytes), file.path.clone()]))
+    shell::line("has_hash", conf.files.iter().flat_map(|file| [words::sha256(&file.bytes), file.path.clone()]))
 }
 
 /// For `printf %b`, so that every byte survives.
@@ -167,7 +162,7 @@ fn escaped(bytes: &[u8]) -> String {
 
 fn commands(cx: Context<'_>, conf: &Conf, edit: &Edit, hosts: &[String]) -> Commands {
     let file = &conf.files[edit.file];
-    let change = [file.path.clone(), hash(&file.bytes), hash(&edit.apply(conf))];
+    let change = [file.path.clone(), words::sha256(&file.bytes), words::sha256(&edit.apply(conf))];
     let place = [edit.span.start.to_string(), edit.span.end.to_string(), escaped(&edit.text)];
     let mut steps = vec![shell::line("edit_conf", change.iter().chain(&place))];
     if cx.settings.slurm_conf == ConfDelivery::Copied {

@@ -1,0 +1,142 @@
+//! The incidents that were flagged for a meeting, on one page and in one mail.
+
+use chrono::NaiveDate;
+use serde::{Deserialize, Serialize};
+use sqlx::PgConnection;
+
+use super::{
+    Document, Letter, Part, Redactor,
+    incident::{cause, status},
+    link, mail,
+};
+use crate::{
+    auth::Actor,
+    cluster::{Settings, words},
+    config::{Site, USUAL_LIST},
+    error::{Error, Result},
+    incident::Incident,
+    input,
+    outbox::{self, Delivery},
+};
+
+const MAX_INCIDENTS: usize = 60;
+
+/// As typed. Without dates it means all that have not been presented.
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Period {
+    pub from: String,
+    pub to: String,
+    pub list: String,
+}
+
+pub struct Digest {
+    pub incidents: Vec<Incident>,
+    pub document: Document,
+    pub letter: Letter,
+}
+
+impl Digest {
+    pub async fn of(
+        db: &mut PgConnection,
+        period: &Period,
+        site: &Site,
+        settings: impl Fn(&str) -> Settings,
+    ) -> Result<Self> {
+        let day = |typed: &str| (!typed.trim().is_empty()).then(|| input::date(typed)).transpose();
+        let (from, to): (Option<NaiveDate>, Option<NaiveDate>) = (day(&period.from)?, day(&period.to)?);
+        if from.zip(to).is_some_and(|(from, to)| from > to) {
+            return Err(Error::invalid("The period ends before it begins."));
+        }
+        let query = sqlx::query_as(
+            "SELECT * FROM incidents WHERE (flagged OR presented_at IS NOT NULL) AND (flagged OR $1 IS NOT NULL OR $2 IS NOT NULL)
+               AND opened_at >= coalesce($1::date, '-infinity')::timestamp AT TIME ZONE 'UTC'
+               AND opened_at < coalesce($2::date + 1, 'infinity')::timestamp AT TIME ZONE 'UTC'
+             ORDER BY opened_at, id LIMIT $3",
+        );
+        let mut incidents: Vec<Incident> =
+            query.bind(from).bind(to).bind(MAX_INCIDENTS as i64 + 1).fetch_all(&mut *db).await?;
+        let more = incidents.len() > MAX_INCIDENTS;
+        incidents.truncate(MAX_INCIDENTS);
+
+        let days = match (from, to) {
+            (None, None) => "not yet presented".into(),
+            _ => format!(
+                "opened{}{} (UTC)",
+                from.map_or(String::new(), |day| format!(" from {day}")),
+                to.map_or(String::new(), |day| format!(" until {day}"))
+            ),
+        };
+        let title = format!("Meeting digest: {}", words::count(incidents.len(), "incident"));
+        let left_out = if more { format!("Later ones, beyond the first {MAX_INCIDENTS}.") } else { String::new() };
+        let contact = site.contact.clone().unwrap_or_default();
+        let facts = vec![
+            ("Site", site.name.clone().unwrap_or_default()),
+            ("Period", days),
+            ("Contact", contact),
+            ("Omits", left_out),
+        ];
+        let mut document = Document::new(title, facts);
+        for incident in &incidents {
+            let settings = settings(&incident.cluster);
+            let when = format!(
+                "On {}, opened {}; {}.",
+                incident.cluster,
+                settings.time(Some(incident.opened_at)),
+                status(incident, &settings)
+            );
+            let story = [format!("{}. {when}", incident.title.trim_end_matches('.'))]
+                .into_iter()
+                .chain(incident.diagnosis.clone());
+            let end =
+                incident.resolution.iter().map(|outcome| format!("Outcome: {outcome}")).chain(link(site, incident.id));
+            let parts = story.map(Part::Paragraph).chain(cause(incident)).chain(end.map(Part::Paragraph));
+            document.add("incident", format!("Incident {}", incident.id), parts);
+        }
+        let redactor =
+            Redactor::for_incidents(db, &incidents.iter().map(|incident| incident.id).collect::<Vec<_>>()).await?;
+        let document = document.redacted(&redactor);
+        let to = match period.list.trim() {
+            "" => Vec::from_iter(site.lists.get(USUAL_LIST).or(site.lists.values().next()).cloned()),
+            name => mail::lists(site, &[name.into()])?,
+        };
+        let tag = site.name.as_ref().map(|name| format!("[{name}] ")).unwrap_or_default();
+        let letter = Letter::new(to, &(tag + &document.title), &document.text(), &redactor);
+        Ok(Self { incidents, document, letter })
+    }
+
+    fn key(&self) -> String {
+        format!("digest {}", self.letter.hash())
+    }
+
+    pub async fn delivery(&self, db: &mut PgConnection) -> sqlx::Result<Option<Delivery>> {
+        outbox::latest(db, &self.key()).await
+    }
+
+    pub async fn send(&self, db: &mut PgConnection, site: &Site, shown: &str, by: &Actor) -> Result<()> {
+        if self.letter.hash() != shown || self.incidents.is_empty() {
+            return Err(Error::conflict(
+                "The digest has changed since you saw it, so nothing was sent. Read it again.",
+            ));
+        }
+        let parcel = self.letter.parcel(site, self.key(), None, false)?;
+        if outbox::add(db, &parcel, &by.name).await? {
+            // In the order of their ids, like every transaction that takes several incidents.
+            for id in std::collections::BTreeSet::from_iter(self.incidents.iter().map(|incident| incident.id)) {
+                use crate::incident::timeline::{self, Bytes, Kind, NewEntry};
+                let entry = NewEntry::new(
+                    &by.name,
+                    Kind::Mail,
+                    format!("In the meeting digest to {}", parcel.recipients.join(", ")),
+                );
+                timeline::add(
+                    db,
+                    id,
+                    NewEntry { bytes: Some(Bytes { stdout: parcel.payload.clone(), ..Bytes::default() }), ..entry },
+                )
+                .await?;
+            }
+        }
+        Ok(())
+    }
+}
