@@ -76,8 +76,8 @@ impl Mail {
         let earlier = Self::all(db, incident, site).await?;
         let last = earlier.iter().rfind(|mail| mail.has_gone() && mail.draft.recipients.is_empty());
         let lists = last.map_or(vec![USUAL_LIST.into()], |last| last.draft.list_names());
-        let mut letter =
-            Letter { to: last.map_or(report.letter.to.clone(), |last| last.letter.to.clone()), ..report.letter };
+        let mut letter = report.letter;
+        letter.to = last.map_or(letter.to.clone(), |last| last.letter.to.clone());
         let subject = letter.join_thread(db, incident).await?.map_or(letter.subject, |first| format!("Re: {first}"));
         // A double click finds the first click's draft.
         if let Some(same) = earlier.iter().find(|mail| mail.delivery.is_none() && mail.draft.body == letter.text) {

@@ -33,7 +33,8 @@ pub struct Letter {
 impl Letter {
     /// The only way to make one, so none escapes redaction.
     pub fn new(to: Vec<Mailbox>, subject: &str, text: &str, redactor: &Redactor) -> Self {
-        let subject = words::shorten(&redactor.clean(&words::shorten(subject, usize::MAX)), 200);
+        // A mail program would decode `=?`, and show a subject that the preview did not.
+        let subject = words::shorten(&redactor.clean(&words::shorten(subject, usize::MAX)).replace("=?", "= ?"), 200);
         Self { to, subject, text: text::wrapped(&redactor.clean(text)), thread: Vec::new() }
     }
 

@@ -83,9 +83,8 @@ impl Redactor {
     fn learn(&mut self, record: &str) {
         for list in LISTS.captures_iter(record) {
             let written = list.iter().skip(2).flatten().next().map_or("", |found| found.as_str());
-            let from_json = serde_json::from_str::<String>(&format!("\"{written}\""));
-            let text =
-                from_json.unwrap_or_else(|_| quick_xml::escape::unescape(written).map_or(written.into(), Into::into));
+            let from_xml = list.get(3).and_then(|_| quick_xml::escape::unescape(written).ok()).map(String::from);
+            let text = from_xml.or(serde_json::from_str(&format!("\"{written}\"")).ok()).unwrap_or(written.into());
             let is_plain = |name: &str| {
                 PLAIN_VARIABLES.iter().any(|plain| name == *plain || (plain.ends_with('_') && name.starts_with(plain)))
             };

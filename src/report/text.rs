@@ -104,7 +104,7 @@ mod tests {
     #[test]
     fn a_huge_report_fits_says_what_it_left_out_and_keeps_its_commands_whole() {
         let command = format!("scontrol update {}", "NodeName=x ".repeat(12).trim());
-        let mut document = Document::new("é ".repeat(200), vec![]);
+        let mut document = Document::new("é ".repeat(200), vec![("Site", "x".into())]);
         document.add("done", "Done", [Part::Verbatim(command.clone())]);
         for _ in 0..12 {
             document.add("jobs", "Jobs", (0..5000).map(|job| Part::Item(format!("{job} {}", "é".repeat(60)))));

@@ -71,7 +71,7 @@ async fn a_fault_that_is_not_ours_reaches_the_list_without_its_secrets() {
         [&headers["X-Envelope-To"], &headers["From"]],
         ["uscms-list@example.org", "Operações <ops@example.org>"]
     );
-    assert_has(&headers["Subject"], "[T2_BR_São_Paulo] Sobrecarga em São Paulo Bcc: evil@example.org");
+    assert_eq!(headers["Subject"], "[T2_BR_São_Paulo] Sobrecarga em São Paulo Bcc: evil@example.org = ?utf-8?q?x?=");
     assert!(headers.get("Bcc").is_none() && !first.to_string().contains("PLANTED"), "{first:#}");
     for told in
         ["não foi possível abrir entrada.root", "não responde", "acesso à entrada", "of cms001", "blocked on I/O"]
@@ -102,9 +102,6 @@ async fn a_fault_that_is_not_ours_reaches_the_list_without_its_secrets() {
     browser.shows("main", "Nothing is flagged").await;
     browser.go("/digest?from=2000-01-01").await;
     browser.shows("article", "presented").await;
-    if let Some(file) = std::env::var_os("SAVE_REPORT") {
-        std::fs::write(file, body).unwrap();
-    }
 }
 
 #[tokio::test]
