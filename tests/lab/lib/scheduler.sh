@@ -10,7 +10,7 @@
 #   job_runs ID
 #   job_tag ID                         prints what analysis-job calls itself in process names
 
-schedulers=(slurm htcondor gridengine)
+schedulers=(slurm htcondor gridengine torque)
 
 check_scheduler() {
     [[ $1 != *' '* && " ${schedulers[*]} " == *" $1 "* ]] ||
