@@ -20,5 +20,5 @@ steps:
     wait: {probe: reboot.dummy, until: "result.state in ['passed', 'failed']", deadline: 15min}
     with: {name: dummy.name, proof: dummy.proof}
     on_fail: continue
-  - {id: clear, title: Clear it away, undo: submit}
+  - {id: clear, title: Clear it away, undo: submit, on_fail: continue}
   - {id: failed, title: It has not passed, when: not outcome.ok or outcome.state != 'passed', end: failed}

@@ -20,7 +20,7 @@ steps:
     notify: "Drained, empty and ready for work: {{ params.nodes | join(', ') }}."
   - id: work
     title: Do the maintenance work
-    guide: If the work turns out to need a reboot, run a safe reboot first.
+    guide: If it turns out to need a reboot, finish the work, and only then start a safe reboot. That puts the nodes online.
     offer: [safe-reboot]
     ask: {note: What was done (optional)}
   - {id: online, title: Put them online, undo: drain}

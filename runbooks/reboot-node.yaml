@@ -23,9 +23,10 @@ steps:
     title: Fence it for the admins
     act: reboot.fence
     guide: Only the admin account can run jobs behind the fence. It outlasts the reboot.
+  - {id: idle, title: Record its state without jobs, probe: reboot.baseline, on_fail: continue}
   - id: work
     title: Do the maintenance work
-    when: params.pause == 'yes' or not before.ok
+    when: params.pause == 'yes' or not idle.ok
     guide: The node is offline and fenced for as long as you need.
     ask:
       note: What was done (optional)
@@ -33,29 +34,29 @@ steps:
         - {id: reboot, label: Reboot it now.}
         - {id: done, label: I have rebooted it myself.}
         - {id: power, label: It hangs. Power-cycle it., when: ready.ok and ready.can_power_cycle}
-  - {id: last, title: Record its last state, when: not work.ok or work.choice != 'done', probe: reboot.baseline, on_fail: continue}
+  - {id: last, title: Record its state after the work, when: work.ok and work.choice != 'done', probe: reboot.baseline, on_fail: continue}
   - id: reboot
     title: Reboot
     when: not work.ok or work.choice == 'reboot'
     act: reboot.reboot
-    with: {before: last}
+    with: {before: &latest "last if last.ok else idle if idle.ok else before", drained_here: drain.sent}
     offer: [power-cycle, end-jobs]
     guide: >-
       The node must still be offline and empty. A node that does not return stays offline and fenced.
       Once it is back, “Try again” goes on without a second reboot.
-  - {id: power, title: Power-cycle, when: work.ok and work.choice == 'power', act: reboot.power_cycle, with: {before: last}}
+  - {id: power, title: Power-cycle, when: work.ok and work.choice == 'power', act: reboot.power_cycle, with: {before: *latest}}
   - id: back
     title: Wait until it is back
     wait: {probe: reboot.back, until: result.back, deadline: 30min}
-    with: {before: last if last.ok else before}
+    with: {before: *latest}
     offer: [power-cycle]
   - id: same
     title: Memory and mounts as before?
-    when: before.ok
+    when: idle.ok or before.ok
     wait: {probe: reboot.as_before, until: result.same, deadline: 5min}
-    with: {before: before}
+    with: {before: idle if idle.ok else before}
     guide: If the maintenance was meant to change them, skip this step with that reason.
-  - {id: refence, title: Does the fence still stand?, act: reboot.fence, guide: The scheduler has lost the fence. This sets it again.}
+  - {id: refence, title: Does the fence still stand?, act: reboot.fence, with: {after_boot: "true"}}
   - {id: online, title: Put it online, act: reboot.online, with: {drained_here: drain.sent}, offer: [fence]}
   - {id: first, title: "First dummy job, which may fail", run: dummy-job, on_fail: continue}
   - {id: reopen, title: Put it back after the failed job, when: not first.ok, act: reboot.reopen, on_fail: continue}

@@ -87,6 +87,11 @@ pub trait Scheduler: Sync {
         Ok(node.live(self.job_pids(cx, node, jobs).await?))
     }
 
+    /// Whether all of it takes no jobs until a person resumes it.
+    fn stays_out(&self, node: &Node) -> bool {
+        node.closed
+    }
+
     fn drain(&self, node: &Node, reason: &str) -> Result<Commands, Problem>;
     fn resume(&self, node: &Node) -> Result<Commands, Problem>;
     fn change_job(&self, job: &Job, action: JobAction, reason: &str) -> Result<Commands, Problem>;

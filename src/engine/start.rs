@@ -137,6 +137,7 @@ pub async fn start_leading_steps(
     insert(db, incident.id, None, &book, &params, by).await.map(drop)
 }
 
+/// A child inherits a confirmation in advance, unless it is a second try.
 pub(super) async fn insert(
     db: &mut PgConnection,
     incident: i64,
@@ -151,7 +152,9 @@ pub(super) async fn insert(
         "INSERT INTO runs (incident_id, parent_step_id, book, params, started_by, background, advance)
          VALUES ($1, $2, $3, $4, $5,
                  coalesce((SELECT background FROM runs JOIN steps ON run_id = runs.id WHERE steps.id = $2), $6),
-                 (SELECT advance FROM runs JOIN steps ON run_id = runs.id WHERE steps.id = $2))
+                 (SELECT advance FROM runs JOIN steps ON run_id = runs.id WHERE steps.id = $2 AND NOT EXISTS (
+                     SELECT FROM steps earlier JOIN runs child ON child.parent_step_id = earlier.id
+                     WHERE (earlier.run_id, earlier.position) = (steps.run_id, steps.position) AND child.params = $4)))
          RETURNING id",
     )
     .bind(incident)

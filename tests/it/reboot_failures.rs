@@ -32,7 +32,7 @@ async fn a_rolling_reboot_stops_at_the_node_whose_second_dummy_job_fails() {
     let service = Service::on(&lab, &format!("{ADMIN}\nreboot.dummy_script = '/usr/local/bin/site-test'")).await;
     let case = begin(&service, "node[01-03]", "no", "advance").await;
     case.step("first", "done").await;
-    case.step("nodes", "failed").await;
+    let failed = case.step("nodes", "failed").await;
 
     assert_eq!(statuses(&case, "reboot-node").await, ["succeeded", "failed"]);
     assert_eq!(std::array::from_fn(|at| boots()[at] != before[at]), [true, true, false]);
@@ -45,6 +45,9 @@ async fn a_rolling_reboot_stops_at_the_node_whose_second_dummy_job_fails() {
         service.signed_in(Role::Viewer).await.get("/notices").await.text(),
         "node02 failed its second dummy job",
     );
+
+    case.act(&failed, "retry", json!({})).await.expect(204);
+    assert_eq!(case.step("reboot", "waiting").await["change"]["targets"][0]["key"], "node02");
 }
 
 #[tokio::test]
@@ -122,7 +125,7 @@ async fn each_guard_stops_what_changed_after_the_confirmation() {
 async fn a_node_that_does_not_return_stays_out_until_its_power_is_cycled() {
     let lab = Lab::slurm();
     // It hangs on its way down. Its stand-in BMC watches the shared /home.
-    let hang = "#!/bin/sh\npkill sshd\nuntil rm /home/cycle-node02 2>/dev/null; do sleep 0.2; done\n\
+    let hang = "#!/bin/sh\npkill sshd; pkill slurmd\nuntil rm /home/cycle-node02 2>/dev/null; do sleep 0.2; done\n\
                 lab-set-memory 15950; rm -f /usr/local/sbin/reboot; kill -TERM 1";
     lab.write("node02", "/usr/local/sbin/reboot", hang);
     lab.run(&["stage", "hung-mount", "node02"]);
@@ -132,7 +135,7 @@ async fn a_node_that_does_not_return_stays_out_until_its_power_is_cycled() {
     case.answer("work", json!({"choice": "reboot", "note": "flashed"})).await;
     let failed = case.step("reboot", "failed").await;
     assert_has(&failed["summary"], "node02 has not returned");
-    assert_has(lab.node_state("node02"), "DRAIN");
+    lab.wait_for("head", "scontrol show node node02", "State=DOWN+DRAIN").await;
 
     case.start("power-cycle", json!({"reason": "hangs"})).await;
     let power = case.step("power", "waiting").await;
@@ -149,7 +152,7 @@ async fn a_node_that_does_not_return_stays_out_until_its_power_is_cycled() {
     // Whoever confirmed in advance no longer may.
     service.sql("UPDATE runs SET advance = advance || '{\"by\": \"viewer\"}'").await;
     case.act(&same, "skip", json!({"reason": "that mount was retired"})).await.expect(204);
-    case.step("online", "waiting").await;
+    assert_eq!(case.step("online", "waiting").await["change"]["targets"][0]["warnings"], json!([]));
     assert_eq!(service.count("SELECT count(*) FROM notices WHERE text LIKE '%Put it online” waits for you.'").await, 1);
 }
 
@@ -191,7 +194,9 @@ steps:
   - {id: consent, ask: {choose: [{id: all, label: All, advance: true}]}}
   - {id: other, act: scheduler.drain, with: {nodes: \"'node03'\", reason: \"'x'\"}}
   - {id: mine, act: scheduler.drain, with: {reason: \"'x'\"}}
-  - {id: back, act: scheduler.resume}";
+  - {id: back, act: scheduler.resume}
+  - {id: pause, ask: {}}
+  - {id: theirs, act: reboot.reboot, with: {reason: \"'x'\"}}";
     let lab = Lab::slurm();
     let service = Service::on(&lab, "").await;
     let case = service.task_from_file(runbook, "node02").await;
@@ -205,4 +210,8 @@ steps:
     case.act(&failed, "retry", json!({})).await.expect(204);
     case.carry_out("mine").await;
     case.step("back", "waiting").await;
+    case.carry_out("back").await;
+    lab.drain("node02", "memtest, do not reboot");
+    case.answer("pause", json!({})).await;
+    assert_has(&case.step("theirs", "waiting").await["change"]["targets"][0]["warnings"], "memtest");
 }

@@ -31,7 +31,7 @@ impl Change for Drain {
         let why = format!("{}: {reason}", cx.signature());
         let mut plan = Plan { reason: Some(reason), ..Plan::default() };
         for node in cx.scheduler.nodes(cx, &args.nodes()?).await? {
-            if node.closed || node.state == NodeState::Down {
+            if cx.scheduler.stays_out(&node) {
                 // Our reason would overwrite theirs, and our undo would lift their fence too.
                 plan.left_out.push(format!("{} is already out of service{}.", node.name, whose(&node)));
                 continue;
@@ -100,7 +100,16 @@ impl Change for Resume {
     }
 }
 
-/// `drained_here` vouches for a drain where the scheduler keeps no reason.
+/// A warning, unless this incident took the node out. `drained_here` vouches where the scheduler keeps no reason.
+pub(super) fn not_ours(cx: Context<'_>, node: &Node, drained_here: bool) -> Option<String> {
+    if node.reason.is_none() {
+        return (!drained_here)
+            .then(|| format!("{} does not record who took {} out of service.", cx.scheduler.title(), node.name));
+    }
+    let ours = node.reason_text().starts_with(&format!("{}: ", cx.signature()));
+    (!ours).then(|| format!("This incident did not take {} out of service{}.", node.name, whose(node)))
+}
+
 pub(super) async fn plan_resume(cx: Context<'_>, args: &Args, drained_here: bool) -> Result<Plan, Problem> {
     let (mut plan, mut refusal) = (Plan::default(), None);
     for node in cx.scheduler.nodes(cx, &args.nodes()?).await? {
@@ -108,15 +117,10 @@ pub(super) async fn plan_resume(cx: Context<'_>, args: &Args, drained_here: bool
             plan.left_out.push(format!("{} is already in service.", node.name));
             continue;
         }
-        let warning = if node.reason.is_none() {
-            (!drained_here)
-                .then(|| format!("{} does not record who took {} out of service.", cx.scheduler.title(), node.name))
-        } else if !node.reason_text().starts_with(&format!("{}: ", cx.signature())) {
-            Some(format!("This incident did not take {} out of service{}.", node.name, whose(&node)))
-        } else {
-            let more = matches!(node.state, NodeState::Down | NodeState::NotResponding);
-            more.then(|| format!("{} is {}: this lifts more than our drain.", node.name, node.flags))
-        };
+        // A boot that outlasts the scheduler's patience sets the node down.
+        let more = node.state == NodeState::NotResponding || (node.state == NodeState::Down && !drained_here);
+        let more = more.then(|| format!("{} is {}: this lifts more than our drain.", node.name, node.flags));
+        let warning = not_ours(cx, &node, drained_here).or(more);
         match cx.scheduler.resume(&node) {
             Ok(commands) => plan.targets.push(Target {
                 nodes: vec![node.name.clone()],

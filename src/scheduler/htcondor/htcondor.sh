@@ -40,7 +40,9 @@ own_file() {
 }
 
 # restrict_start KIND LINES PATTERN: START must then match PATTERN, or a later file overrides ours.
+# A slot's own START would override it too.
 restrict_start() {
+    ! condor_config_val -dump START | grep -i '^SLOT[A-Z_0-9]*_START ' >&2 || return
     file=$(own_file "$1") && printf '%s\n' "$2" >"${file%/*}/.nodetriage" &&
         chmod 644 "${file%/*}/.nodetriage" && mv "${file%/*}/.nodetriage" "$file" || return
     # shellcheck disable=SC2254 # It is a pattern.

@@ -2,6 +2,8 @@
 
 # fence NAME ACCOUNT
 fence() {
+    file=$(own_file fence) || return
+    case $(stat -f -c %T "${file%/*}") in tmpfs | ramfs) echo "${file%/*} would not outlast a reboot" >&2 && return 1 ;; esac
     restrict_start fence "START = (\$(START)) && (TARGET.Owner =?= \"$2\")
 NodetriageFence = \"$1\"
 STARTD_ATTRS = \$(STARTD_ATTRS) NodetriageFence" "*) && (TARGET.Owner =?= \"$2\")"

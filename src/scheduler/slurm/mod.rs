@@ -122,6 +122,10 @@ impl Scheduler for Slurm {
         node.no_commands.clone().filter(|_| pids.is_empty()).map_or(Ok(pids), Err)
     }
 
+    fn stays_out(&self, node: &Node) -> bool {
+        node.closed || node.state == crate::cluster::NodeState::Down
+    }
+
     fn drain(&self, node: &Node, reason: &str) -> Result<Commands, Problem> {
         let guard =
             if node.state.in_service() { shell::line("still_in_service", [&node.name]) } else { same_node(node) };

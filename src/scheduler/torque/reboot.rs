@@ -44,6 +44,12 @@ impl Rebooting for Torque {
         shell::line("qrun -H", [node, full_id(job)])
     }
 
+    async fn check_access(&self, cx: Context<'_>, account: &str) -> Result<(), Problem> {
+        let options = cx.settings.reboot.submit_options.windows(2);
+        let queue = options.rev().find(|pair| pair[0] == "-q").map(|pair| pair[1].as_str());
+        super::access::require_admitted(cx, account, queue).await
+    }
+
     /// Torque puts it back in the queue, and shows nothing but the count of its starts.
     async fn failed_start(&self, cx: Context<'_>, job: &Job) -> Result<Option<String>, Problem> {
         let entries = queue::named(cx, std::slice::from_ref(&job.id)).await?;

@@ -79,7 +79,7 @@ impl Change for Raise {
     }
 
     fn params(&self) -> &'static [&'static str] {
-        &["nodes"]
+        &["nodes", "after_boot"]
     }
 
     fn effect(&self) -> Effect {
@@ -97,6 +97,11 @@ impl Change for Raise {
             }
             Some(_) => plan.targets.push(Target {
                 nodes: vec![node.clone()],
+                warnings: Vec::from_iter(
+                    (args.is("after_boot") && !cx.scheduler.stays_out(&only_node(cx, args).await?)).then(|| {
+                        format!("{node} came back open and without its fence. A user's job may have been its first.")
+                    }),
+                ),
                 temporary: Some(Temporary {
                     kind: FENCE.into(),
                     why: format!("{}: only {} may run jobs here", cx.signature(), fence.account),

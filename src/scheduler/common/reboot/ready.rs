@@ -35,10 +35,9 @@ impl Probe for Ready {
             }
         }
         let names = hostlist::fold(nodes.iter().map(|node| &node.name));
-        let fit = outcome
-            .blocks
-            .is_empty()
-            .then(|| format!("{account} can submit to {names}, and the fence will admit that account."));
+        let fit = outcome.blocks.is_empty().then(|| {
+            format!("{account} can submit jobs and has a home on {names}. The fence will admit that account.")
+        });
         outcome.summarise(fit, "", "A safe reboot cannot begin.");
         if !hung.is_empty() {
             outcome.blocks.push(Block::Warning(format!("No answer over SSH from {}.", hostlist::fold(&hung))));

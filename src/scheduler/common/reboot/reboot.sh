@@ -4,10 +4,11 @@
 as_admin() (
     uid=$(id -u -- "$1") && gid=$(id -g -- "$1") && home=$(getent passwd -- "$1" | cut -d: -f6) || exit
     [ "$uid" != 0 ] || { echo "$1 is root" >&2 && exit 1; }
+    groups=$(id -G -- "$1" | tr ' ' ,)
     export HOME="$home" USER="$1" LOGNAME="$1"
     shift
     # shellcheck disable=SC2016 # The inner shell expands these.
-    setpriv --reuid "$uid" --regid "$gid" --init-groups sh -c 'cd "$HOME" && exec "$@"' sh "$@"
+    setpriv --reuid "$uid" --regid "$gid" --groups "$groups" sh -c 'cd "$HOME" && exec "$@"' sh "$@"
 )
 
 # has_home ACCOUNT

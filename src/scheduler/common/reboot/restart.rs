@@ -15,7 +15,7 @@ use crate::{
         Problem, ReadBack, Scheduler, Settings, Target, shell, words,
     },
     node::boot::Boot,
-    scheduler::common::job_needs,
+    scheduler::common::{drain, job_needs},
 };
 
 pub const REBOOT: &str = "reboot";
@@ -118,7 +118,7 @@ impl Change for Reboot {
     }
 
     fn params(&self) -> &'static [&'static str] {
-        &["nodes", "reason", "before"]
+        &["nodes", "reason", "before", "drained_here"]
     }
 
     fn effect(&self) -> Effect {
@@ -131,7 +131,7 @@ impl Change for Reboot {
             return Ok(nothing);
         }
         let (name, boot) = (&seen.node.name, seen.boot.clone()?);
-        if !seen.node.closed && seen.node.state.in_service() {
+        if !cx.scheduler.stays_out(&seen.node) {
             let what = format!("{name} is in service, so a job could start there at any moment.");
             return Err(Problem::new(what, "Drain it again, then try again."));
         }
@@ -151,7 +151,8 @@ impl Change for Reboot {
             )
         });
         let commands = Commands::on_node(name, shell::line("same_boot", [&boot.id, &marks]), REBOOT.into());
-        seen.plan("Reboot", args, commands, &jobs, Vec::from_iter(unlisted))
+        let theirs = drain::not_ours(cx, &seen.node, args.is("drained_here"));
+        seen.plan("Reboot", args, commands, &jobs, theirs.into_iter().chain(unlisted).collect())
     }
 
     async fn read_back(&self, cx: Context<'_>, _: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {

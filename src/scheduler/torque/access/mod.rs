@@ -99,6 +99,23 @@ async fn accounts(cx: Context<'_>, rules: [&Rules; 2]) -> Result<Vec<Account>, P
     Ok(users.iter().map(account).collect())
 }
 
+pub async fn require_admitted(cx: Context<'_>, account: &str, queue: Option<&str>) -> Result<(), Problem> {
+    let settings = server::settings(cx).await?;
+    let usual = settings.iter().find(|setting| setting.queue.is_none() && setting.name() == "default_queue");
+    let next = "Name a queue that admits it in `reboot.submit_options`, such as [\"-q\", \"admin\"].";
+    let queue = queue.or(usual.map(Setting::value)).ok_or(Problem::new("The server has no default queue.", next))?;
+    let (queue, rules, _) = read(cx, &Args::default().with("queue", queue)).await?;
+    let itself = Rules { users: List::of(&[account.into()]), ..rules.clone() };
+    let accounts = accounts(cx, [&rules, &itself]).await?;
+    match accounts.iter().any(|known| known.name == account && rules.admits(known)) {
+        true => Ok(()),
+        false => Err(Problem::new(
+            format!("The queue {queue} is open to {}, and so not to {account}.", rules.describe()),
+            next,
+        )),
+    }
+}
+
 async fn preview(cx: Context<'_>, queue: &str, old: &Rules, new: &Rules) -> Result<Vec<String>, Problem> {
     let accounts = accounts(cx, [old, new]).await?;
     let only_in = |one: &Rules, other: &Rules| {
