@@ -5,13 +5,20 @@
 
 pub mod drafts;
 mod edit;
+mod filter;
 pub mod locks;
+mod measures;
+pub mod repeats;
 mod search;
 pub mod timeline;
+pub mod trends;
+mod words;
 
 use chrono::{NaiveDate, Utc};
 pub use edit::{Category, Cause, Details, Fault};
-pub use search::{Filter, PAGE_SIZE, search};
+pub use filter::Filter;
+pub use measures::Measure;
+pub use search::{PAGE_SIZE, clusters, export, search};
 use sqlx::PgConnection;
 use timeline::{Kind, NewEntry};
 

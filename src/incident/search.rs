@@ -1,47 +1,98 @@
-use sqlx::{PgConnection, QueryBuilder};
+//! Finding incidents, at a cost that follows the page and not the size of the history.
+//!
+//! No statement here is kept prepared: which index serves best depends on the values.
 
-use super::Incident;
-use crate::error::{Error, Result};
+use sqlx::{PgConnection, Postgres, QueryBuilder};
+
+use super::{Filter, Incident, words::Words};
+use crate::{
+    auth::Role,
+    error::{Error, Result},
+};
 
 pub const PAGE_SIZE: usize = 50;
-
-/// As typed in a URL. A blank field does not filter.
-#[derive(Clone, Debug, Default, serde::Deserialize, serde::Serialize)]
-#[serde(default)]
-pub struct Filter {
-    pub status: String,
-    pub cluster: String,
-    pub kind: String,
-    pub node: String,
-    /// Paging by id is stable while new incidents open.
-    pub before: Option<i64>,
-}
+const MAX_EXPORT: usize = 10_000;
+/// If the other filters leave fewer incidents than this, the words are looked for in just those.
+const FEW: usize = 300;
 
 /// One page, newest first, and the value of `before` for the next.
-pub async fn search(db: &mut PgConnection, filter: &Filter) -> Result<(Vec<Incident>, Option<i64>)> {
-    let mut query = QueryBuilder::new("SELECT * FROM incidents WHERE ");
-    query.push(match filter.status.trim().to_lowercase().as_str() {
-        "" | "all" => "true",
-        "open" => "resolved_at IS NULL",
-        "known" => "resolved_at IS NULL AND known_until >= (now() AT TIME ZONE 'UTC')::date",
-        "flagged" => "flagged",
-        "resolved" => "resolved_at IS NOT NULL",
-        _ => return Err(Error::invalid("The status must be open, known, flagged, resolved or all.")),
-    });
-    for (test, value) in [("lower(cluster) = lower(", &filter.cluster), ("kind = lower(", &filter.kind)] {
-        if let Some(value) = crate::input::optional_line("filter", value)? {
-            query.push(" AND ").push(test).push_bind(value).push(")");
-        }
-    }
-    if let Some(node) = crate::input::optional_line("node", &filter.node)? {
-        query.push(" AND nodes && ").push_bind(vec![node.to_lowercase(), node]);
-    }
-    if let Some(before) = filter.before {
-        query.push(" AND id < ").push_bind(before);
-    }
-    query.push(" ORDER BY id DESC LIMIT ").push(PAGE_SIZE + 1);
-    let mut incidents: Vec<Incident> = query.build_query_as().fetch_all(db).await?;
+pub async fn search(db: &mut PgConnection, filter: &Filter, role: Role) -> Result<(Vec<Incident>, Option<i64>)> {
+    let mut incidents = newest(db, filter, role, PAGE_SIZE + 1).await?;
     let next = (incidents.len() > PAGE_SIZE).then(|| incidents[PAGE_SIZE - 1].id);
     incidents.truncate(PAGE_SIZE);
     Ok((incidents, next))
+}
+
+/// Every match, each with the owners of its jobs.
+pub async fn export(db: &mut PgConnection, filter: &Filter, role: Role) -> Result<Vec<(Incident, Vec<String>)>> {
+    let incidents = newest(db, filter, role, MAX_EXPORT + 1).await?;
+    if incidents.len() > MAX_EXPORT {
+        return Err(Error::invalid(format!("An export holds at most {MAX_EXPORT} incidents. Narrow the dates.")));
+    }
+    let owners = sqlx::query_scalar(
+        "SELECT ARRAY(SELECT name FROM subjects WHERE incident_id = id AND what = 'owner' ORDER BY name)
+         FROM unnest($1::bigint[]) WITH ORDINALITY AS asked (id, place) ORDER BY place",
+    );
+    let owners = owners.bind(incidents.iter().map(|incident| incident.id).collect::<Vec<_>>()).fetch_all(db).await?;
+    Ok(incidents.into_iter().zip(owners).collect())
+}
+
+/// The clusters that have incidents, configured or not. It takes one step of the index for each.
+pub async fn clusters(db: &mut PgConnection) -> sqlx::Result<Vec<String>> {
+    let query = sqlx::query_scalar(
+        "WITH RECURSIVE found (name) AS (
+             SELECT '' UNION ALL
+             SELECT (SELECT cluster FROM incidents WHERE lower(cluster) > lower(name) ORDER BY lower(cluster) LIMIT 1)
+             FROM found WHERE name IS NOT NULL)
+         SELECT name FROM found WHERE name <> ''",
+    );
+    query.fetch_all(db).await
+}
+
+async fn newest(db: &mut PgConnection, filter: &Filter, role: Role, limit: usize) -> Result<Vec<Incident>> {
+    let Some(mut words) = Words::read(db, &filter.q, role).await? else {
+        return Ok(page(filter, limit)?.build_query_as().persistent(false).fetch_all(db).await?);
+    };
+    let mut query = filter.select("id")?;
+    query.push(" AND id < ").push_bind(filter.before.unwrap_or(i64::MAX)).push(" LIMIT ").push(FEW);
+    let ids: Vec<i64> = query.build_query_scalar().persistent(false).fetch_all(&mut *db).await?;
+    if ids.len() < FEW {
+        let ids = words.among(db, ids).await?;
+        return among(db, filter, &ids, limit).await;
+    }
+    let top = sqlx::query_scalar("SELECT max(id) FROM incidents WHERE id < $1").bind(filter.before.unwrap_or(i64::MAX));
+    let mut found = Vec::new();
+    for window in Words::windows(top.fetch_one(&mut *db).await?) {
+        let ids = words.within(db, window).await?;
+        found.extend(among(db, filter, &ids, limit - found.len()).await?);
+        if found.len() == limit {
+            break;
+        }
+    }
+    Ok(found)
+}
+
+/// With dates, the order is that of their index. Otherwise old dates would be reached only by
+/// passing over all that came after.
+fn page(filter: &Filter, limit: usize) -> Result<QueryBuilder<Postgres>> {
+    let (mut query, dated) = (filter.select("*")?, filter.days()? != (None, None));
+    match filter.before {
+        Some(id) if dated => {
+            query.push(" AND (opened_at, id) < ((SELECT opened_at FROM incidents WHERE id = ").push_bind(id);
+            query.push("), ").push_bind(id).push(")");
+        }
+        Some(id) => _ = query.push(" AND id < ").push_bind(id),
+        None => {}
+    }
+    query.push(if dated { " ORDER BY opened_at DESC, id DESC LIMIT " } else { " ORDER BY id DESC LIMIT " }).push(limit);
+    Ok(query)
+}
+
+async fn among(db: &mut PgConnection, filter: &Filter, ids: &[i64], limit: usize) -> Result<Vec<Incident>> {
+    if ids.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut query = filter.select("*")?;
+    query.push(" AND id = ANY(").push_bind(ids).push(") AND id < ").push_bind(filter.before.unwrap_or(i64::MAX));
+    Ok(query.push(" ORDER BY id DESC LIMIT ").push(limit).build_query_as().persistent(false).fetch_all(db).await?)
 }

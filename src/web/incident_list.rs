@@ -1,4 +1,6 @@
-//! The list of incidents, and opening one by hand.
+//! Listing and searching incidents, and opening one by hand.
+
+use std::collections::BTreeSet;
 
 use askama::Template;
 use askama_web::WebTemplate;
@@ -9,6 +11,7 @@ use axum::{
 };
 use axum_extra::extract::Form;
 use serde::Deserialize;
+use sqlx::PgConnection;
 
 use super::{App, error::Result, format, incident::back_to, page::Page};
 use crate::{
@@ -16,7 +19,7 @@ use crate::{
     cluster::Severity,
     engine::incidents::Opening,
     error::Error,
-    incident::{self, Filter, Incident},
+    incident::{self, Fault, Filter, Incident, Measure},
 };
 
 #[derive(Template, WebTemplate)]
@@ -27,25 +30,72 @@ pub struct ListPage {
     clusters: Vec<String>,
     incidents: Vec<Incident>,
     older: Option<String>,
+    refusal: Option<String>,
 }
 
-pub async fn show(State(app): State<App>, page: Page, Query(mut filter): Query<Filter>) -> Result<ListPage> {
+pub async fn show(
+    State(app): State<App>,
+    Extension(by): Extension<Actor>,
+    page: Page,
+    Query(mut filter): Query<Filter>,
+) -> Result<ListPage> {
     if filter.status.is_empty() {
-        filter.status = "open".into();
+        filter.status = if filter.q.trim().is_empty() { "open" } else { "all" }.into();
     }
-    let (incidents, before) = incident::search(&mut *app.db().await?, &filter).await?;
+    let db = &mut *app.db().await?;
+    let ((incidents, before), refusal) = refusal_apart(incident::search(db, &with_zone(&app, &filter), by.role).await)?;
     Ok(ListPage {
         page,
         older: next_page("/incidents", &filter, before),
+        clusters: cluster_choices(db, &app, &mut filter).await?,
         filter,
-        clusters: app.fleet.names(),
         incidents,
+        refusal,
     })
 }
 
+impl ListPage {
+    fn link(&self, path: &str, status: &str) -> String {
+        Filter { status: status.into(), before: None, ..self.filter.clone() }.url(path)
+    }
+
+    fn has_more_filters(&self) -> bool {
+        let Filter { kind, not_kind, job, job_owner, fault, assignee, with, from, to, zone, .. } = &self.filter;
+        [kind, not_kind, job, job_owner, fault, assignee, with, from, to, zone].iter().any(|field| !field.is_empty())
+    }
+}
+
 pub fn next_page(path: &str, filter: &Filter, before: Option<i64>) -> Option<String> {
-    let query = serde_html_form::to_string(Filter { before: Some(before?), ..filter.clone() }).ok()?;
-    Some(format!("{path}?{query}"))
+    Some(Filter { before: Some(before?), ..filter.clone() }.url(path))
+}
+
+/// Unless a zone is given, days are those of the cluster, or of all clusters if they agree.
+pub fn with_zone(app: &App, filter: &Filter) -> Filter {
+    let clusters = app.fleet.get(&filter.cluster).map_or(app.fleet.clusters.iter().collect(), |cluster| vec![cluster]);
+    let mut zones: Vec<_> = clusters.iter().map(|cluster| cluster.settings.timezone).collect();
+    zones.dedup();
+    match zones[..] {
+        [zone] if filter.zone.trim().is_empty() => Filter { zone: zone.name().into(), ..filter.clone() },
+        _ => filter.clone(),
+    }
+}
+
+/// Includes the filter's own cluster, which it respells as the list does.
+pub async fn cluster_choices(db: &mut PgConnection, app: &App, filter: &mut Filter) -> sqlx::Result<Vec<String>> {
+    let mut names = BTreeSet::from_iter(app.fleet.names().into_iter().chain(incident::clusters(db).await?));
+    match names.iter().find(|name| name.eq_ignore_ascii_case(filter.cluster.trim())) {
+        Some(name) => filter.cluster.clone_from(name),
+        None => names.extend(Some(filter.cluster.clone()).filter(|name| !name.trim().is_empty())),
+    }
+    Ok(Vec::from_iter(names))
+}
+
+/// A filter that cannot be read comes back on its own page, with all that was typed.
+pub fn refusal_apart<T: Default>(result: crate::error::Result<T>) -> Result<(T, Option<String>)> {
+    match result {
+        Err(Error::Invalid(why)) => Ok((T::default(), Some(why))),
+        other => Ok((other?, None)),
+    }
 }
 
 #[derive(Default, Deserialize)]

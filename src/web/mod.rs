@@ -3,8 +3,10 @@
 mod access;
 mod api;
 mod assets;
+mod chart;
 mod error;
 mod evidence;
+mod export;
 mod format;
 mod incident;
 mod incident_list;
@@ -19,6 +21,7 @@ mod rejected;
 mod routes;
 mod runbooks;
 mod tasks;
+mod trends;
 
 use std::{ops::Deref, sync::Arc};
 

@@ -4,6 +4,7 @@ use axum::extract::{Path, State};
 
 use super::{App, error::Result, format, page::Page};
 use crate::{
+    auth::Role,
     cluster::{Job, Node, Settings},
     incident::{
         self, Filter, Incident,
@@ -54,7 +55,7 @@ pub async fn show(
         node,
         jobs,
         holder: locks::holders(db, &cluster.name, &[name]).await?.pop(),
-        incidents: incident::search(db, &filter).await?.0,
+        incidents: incident::search(db, &filter, Role::Viewer).await?.0,
         register,
         runbooks: others.map(|runbook| (runbook.id.clone(), runbook.title.clone())).collect(),
     })

@@ -7,9 +7,9 @@ use axum::{
 };
 
 use super::{
-    App, api, assets, evidence, incident, incident_list, login,
+    App, api, assets, evidence, export, incident, incident_list, login,
     mail::{digest, draft, report},
-    node, notices, overview, register, runbooks, tasks,
+    node, notices, overview, register, runbooks, tasks, trends,
 };
 use crate::auth::Role;
 
@@ -56,6 +56,9 @@ pub fn routes() -> Vec<Route> {
         get(VIEWER, "/register", register::show),
         post(OPERATOR, "/register/{entry}/undo", runbooks::undo),
         get(VIEWER, "/incidents", incident_list::show),
+        get(VIEWER, "/incidents.csv", export::csv),
+        get(VIEWER, "/incidents.json", export::json),
+        get(VIEWER, "/trends", trends::show),
         post(OPERATOR, "/incidents/resolve", incident_list::resolve),
         get(OPERATOR, "/incidents/new", incident_list::form),
         post(OPERATOR, "/incidents/new", incident_list::open),
@@ -98,6 +101,9 @@ pub fn routes() -> Vec<Route> {
         get(VIEWER, "/api/v1/incidents/{id}/drafts/{draft}", draft::eml),
         get(VIEWER, "/api/v1/runbooks", api::read::runbooks),
         get(VIEWER, "/api/v1/incidents", api::read::incidents),
+        get(VIEWER, "/api/v1/incidents.csv", export::csv),
+        get(VIEWER, "/api/v1/incidents.json", export::json),
+        get(VIEWER, "/api/v1/trends", trends::json),
         get(VIEWER, "/api/v1/incidents/{id}", api::read::incident),
         get(VIEWER, "/api/v1/incidents/{id}/evidence", api::read::evidence),
         get(OPERATOR, "/api/v1/incidents/{id}/evidence/{entry}/raw", evidence::raw),

@@ -1,11 +1,12 @@
 use axum::{
-    Json,
+    Extension, Json,
     extract::{Path, Query, State},
 };
 use serde_json::{Value, json};
 use sqlx::PgConnection;
 
 use crate::{
+    auth::Actor,
     engine::{self, Run, StepRecord, StepStatus},
     gate::ChangeRecord,
     incident::{
@@ -13,7 +14,11 @@ use crate::{
         timeline::{self, Entry, Kind},
     },
     register,
-    web::{App, error::Result, incident_list::next_page},
+    web::{
+        App,
+        error::Result,
+        incident_list::{next_page, with_zone},
+    },
 };
 
 pub async fn runbooks(State(app): State<App>) -> Json<Value> {
@@ -34,8 +39,12 @@ pub async fn runbooks(State(app): State<App>) -> Json<Value> {
     Json(json!({"runbooks": runbooks.collect::<Vec<_>>()}))
 }
 
-pub async fn incidents(State(app): State<App>, Query(filter): Query<Filter>) -> Result<Json<Value>> {
-    let (incidents, before) = incident::search(&mut *app.db().await?, &filter).await?;
+pub async fn incidents(
+    State(app): State<App>,
+    Extension(by): Extension<Actor>,
+    Query(filter): Query<Filter>,
+) -> Result<Json<Value>> {
+    let (incidents, before) = incident::search(&mut *app.db().await?, &with_zone(&app, &filter), by.role).await?;
     let incidents: Vec<_> = incidents.iter().map(summary).collect();
     Ok(Json(json!({"incidents": incidents, "next": next_page("/api/v1/incidents", &filter, before)})))
 }
@@ -68,7 +77,7 @@ pub async fn evidence(State(app): State<App>, Path(id): Path<i64>) -> Result<Jso
     Ok(Json(json!({"evidence": evidence})))
 }
 
-fn summary(incident: &Incident) -> Value {
+pub fn summary(incident: &Incident) -> Value {
     json!({
         "id": incident.id,
         "cluster": incident.cluster,

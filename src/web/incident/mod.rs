@@ -2,6 +2,7 @@
 
 mod card;
 pub mod forms;
+mod history;
 mod results;
 mod steps;
 mod timeline;
@@ -44,6 +45,7 @@ pub struct IncidentPage {
     cards: Vec<Card>,
     results: Results,
     timeline: timeline::Timeline,
+    history: history::History,
     cleared: bool,
     mails: Vec<Mail>,
     followers: Vec<i64>,
@@ -101,6 +103,7 @@ pub async fn show(
         results: Results::of(db, id, &steps, page.can_operate()).await?,
         timeline: timeline::Timeline::of(db, id, view.timeline.is_some()).await?,
         mails: Mail::all(db, id, &app.site).await?,
+        history: history::History::of(db, &incident, &cards).await?,
         followers: incident.followers(db).await?,
         cleared: incident.has_cleared(db).await?,
         holders: locks::holders(db, &incident.cluster, &incident.nodes).await?,

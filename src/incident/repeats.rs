@@ -1,0 +1,91 @@
+//! Trouble that has come before.
+
+use chrono::{Days, Utc};
+use sqlx::PgConnection;
+
+use super::{Filter, Incident};
+use crate::cluster::kind;
+
+/// Planned work is no fault, and a follow-up is the same fault again.
+pub(super) const NOT_REPEATS: [&str; 2] = [kind::TASK, kind::FOLLOW_UP];
+pub const RETURN_DAYS: u64 = 30;
+const RETURN_TIMES: i64 = 3;
+const MAX_EARLIER: i64 = 5;
+/// Of an incident's nodes, and of its job owners.
+const MAX_SUBJECTS: i64 = 50;
+
+#[derive(sqlx::FromRow)]
+pub struct Earlier {
+    #[sqlx(flatten)]
+    pub incident: Incident,
+    /// Some of "node", "owner" and "signature".
+    pub shares: Vec<String>,
+    /// The titles of its changes that succeeded, in order.
+    pub changes: Vec<String>,
+}
+
+/// The latest incidents before this one with the same node, job owner or signature. Each of the
+/// three has its own share of the list, so that a busy owner cannot hide a node's past.
+pub async fn seen_before(db: &mut PgConnection, incident: &Incident) -> sqlx::Result<Vec<Earlier>> {
+    let query = sqlx::query_as(
+        "WITH own AS (
+             SELECT subject.* FROM unnest('{node,owner}'::text[]) wanted, LATERAL (
+                 SELECT what, name FROM subjects WHERE incident_id = $1 AND what = wanted ORDER BY name LIMIT $6) subject),
+         alike AS (
+             SELECT what, id FROM own, LATERAL (
+                 SELECT incident_id AS id FROM subjects
+                 WHERE (what, name) = (own.what, own.name) AND incident_id < $1
+                   AND (SELECT kind <> $7 AND (what = 'owner' OR cluster = $2) FROM incidents WHERE id = incident_id)
+                 ORDER BY incident_id DESC LIMIT $5) latest
+             UNION (SELECT 'signature', id FROM incidents
+                    WHERE md5(cluster || ' ' || kind || ' ' || signature) = md5($2 || ' ' || $3 || ' ' || $4) AND id < $1
+                    ORDER BY id DESC LIMIT $5)),
+         chosen AS (
+             SELECT id, array_agg(what ORDER BY what) AS shares
+             FROM (SELECT *, row_number() OVER (PARTITION BY what ORDER BY id DESC) FROM alike) ranked
+             GROUP BY id HAVING min(row_number) <= $5)
+         SELECT incidents.*, shares, ARRAY(
+             SELECT plan->>'title' FROM changes
+             WHERE incident_id = incidents.id AND state = 'succeeded' AND sent_at IS NOT NULL AND plan ? 'title'
+             ORDER BY changes.id LIMIT 20) AS changes
+         FROM chosen JOIN incidents USING (id) ORDER BY id DESC",
+    );
+    // These two say only that the scheduler gave no reason, or too many.
+    let signature = incident.signature.as_deref().filter(|signature| !["", "(various)"].contains(signature));
+    let query = query.bind(incident.id).bind(&incident.cluster).bind(&incident.kind).bind(signature);
+    query.bind(MAX_EARLIER).bind(MAX_SUBJECTS).bind(kind::TASK).fetch_all(db).await
+}
+
+pub struct Returning {
+    pub node: String,
+    pub times: usize,
+    /// Finds exactly those incidents.
+    pub search: Filter,
+}
+
+/// Those of `nodes` that keep coming back, worst first.
+pub async fn returning(db: &mut PgConnection, cluster: &str, nodes: &[String]) -> sqlx::Result<Vec<Returning>> {
+    let from = Utc::now().date_naive() - Days::new(RETURN_DAYS);
+    let query = sqlx::query_as(
+        r#"SELECT node, count(*) FROM unnest($2::text[]) node
+           JOIN subjects ON what = 'node' AND name = lower(node COLLATE "C") JOIN incidents ON id = incident_id
+           WHERE cluster = $1 AND kind <> ALL($3) AND opened_at >= $4::timestamp AT TIME ZONE 'UTC'
+           GROUP BY node HAVING count(*) >= $5 ORDER BY 2 DESC, node"#,
+    );
+    let query = query.bind(cluster).bind(nodes).bind(NOT_REPEATS).bind(from.and_time(chrono::NaiveTime::MIN));
+    let counts: Vec<(String, i64)> = query.bind(RETURN_TIMES).persistent(false).fetch_all(db).await?;
+    let search = Filter {
+        status: "all".into(),
+        cluster: cluster.into(),
+        not_kind: NOT_REPEATS.join(","),
+        from: from.to_string(),
+        zone: "UTC".into(),
+        ..Filter::default()
+    };
+    let returning = |(node, times): (String, i64)| Returning {
+        search: Filter { node: node.clone(), ..search.clone() },
+        node,
+        times: times as usize,
+    };
+    Ok(counts.into_iter().map(returning).collect())
+}

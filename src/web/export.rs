@@ -1,0 +1,121 @@
+//! All the incidents of a search, as one file.
+
+use axum::{
+    Extension, Json,
+    extract::{Query, State},
+    http::header,
+    response::IntoResponse,
+};
+use serde_json::{Value, json};
+
+use super::{App, api::read::summary, error::Result, incident_list::with_zone};
+use crate::{
+    auth::Actor,
+    incident::{self, Filter},
+};
+
+const COLUMNS: [&str; 19] = [
+    "id",
+    "cluster",
+    "scheduler",
+    "kind",
+    "status",
+    "severity",
+    "title",
+    "nodes",
+    "jobs",
+    "job_owners",
+    "owner",
+    "opened_at",
+    "resolved_at",
+    "category",
+    "fault",
+    "cause",
+    "resolution",
+    "ticket",
+    "flagged",
+];
+
+pub async fn json(
+    State(app): State<App>,
+    Extension(by): Extension<Actor>,
+    Query(filter): Query<Filter>,
+) -> Result<impl IntoResponse> {
+    let file = [(header::CONTENT_DISPOSITION, "attachment; filename=\"incidents.json\"")];
+    Ok((file, Json(json!({"incidents": records(&app, &filter, &by).await?}))))
+}
+
+pub async fn csv(
+    State(app): State<App>,
+    Extension(by): Extension<Actor>,
+    Query(filter): Query<Filter>,
+) -> Result<impl IntoResponse> {
+    let file = [
+        (header::CONTENT_TYPE, "text/csv; charset=utf-8"),
+        (header::CONTENT_DISPOSITION, "attachment; filename=\"incidents.csv\""),
+    ];
+    Ok((file, table(&records(&app, &filter, &by).await?).expect("rows of one length are written to memory")))
+}
+
+async fn records(app: &App, filter: &Filter, by: &Actor) -> Result<Vec<Value>> {
+    let found = incident::export(&mut *app.db().await?, &with_zone(app, filter), by.role).await?;
+    let records = found.into_iter().map(|(incident, job_owners)| {
+        let mut record = summary(&incident);
+        (record["job_owners"], record["resolution"]) = (json!(job_owners), json!(incident.resolution));
+        record
+    });
+    Ok(records.collect())
+}
+
+/// Excel needs the byte order mark to read UTF-8.
+fn table(records: &[Value]) -> anyhow::Result<Vec<u8>> {
+    let mut format = csv::WriterBuilder::new();
+    format.quote_style(csv::QuoteStyle::Always).terminator(csv::Terminator::CRLF);
+    let mut writer = format.from_writer(Vec::from("\u{feff}"));
+    writer.write_record(COLUMNS)?;
+    for record in records {
+        writer.write_record(COLUMNS.map(|column| defused(&text(&record[column]))))?;
+    }
+    Ok(writer.into_inner()?)
+}
+
+fn text(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(text).collect::<Vec<_>>().join(" "),
+        other => other.to_string(),
+    }
+}
+
+/// Puts an apostrophe before what a spreadsheet would run as a formula. One that expects another
+/// separator also starts a cell after a semicolon, a tab or a line break, whatever the quotes say.
+fn defused(cell: &str) -> String {
+    let parts = cell.split_inclusive([';', '\t', '\r', '\n']).map(|part| {
+        let start = part.trim_start_matches(|c: char| c.is_whitespace() || c.is_control() || c == '"');
+        if start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) {
+            format!("'{part}")
+        } else {
+            part.into()
+        }
+    });
+    parts.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_cell_can_start_a_formula() {
+        for (cell, safe) in [
+            ("=1+1", "'=1+1"),
+            (" @SUM(A1)", "' @SUM(A1)"),
+            ("\t-2", "\t'-2"),
+            ("a;+1\n=2", "a;'+1\n'=2"),
+            ("a=b; c-d", "a=b; c-d"),
+        ] {
+            assert_eq!(defused(cell), safe);
+        }
+    }
+}
