@@ -145,8 +145,10 @@ BEGIN
     PERFORM index_bytes(entry_bytes) FROM entry_bytes;
     PERFORM add_subjects(incident_id, 'owner', owners_in_reading(incident_id, outcome)) FROM readings;
     PERFORM add_subjects(incident_id, 'owner', owners_in_plan(plan)) FROM changes WHERE sent_at IS NOT NULL;
+    IF EXISTS (SELECT FROM incidents) THEN
+        ANALYZE incidents, subjects, search_texts;
+    END IF;
 END $$;
 
 -- Every search reads the whole pending list, so it is kept short.
 CREATE INDEX ON search_texts USING gin (words) WITH (gin_pending_list_limit = 512);
-ANALYZE incidents, subjects, search_texts;

@@ -5,6 +5,7 @@ mod browser;
 mod command_line;
 mod faults;
 mod gridengine;
+mod history;
 mod htcondor;
 mod incidents;
 mod lab;
