@@ -16,8 +16,9 @@ pub enum Kind {
     Overdue,
     /// From a runbook's `notify` step: a node is drained and ready for work, say.
     Ready,
-    /// A run that was confirmed in advance has stopped for a person.
+    /// A run that was confirmed in advance has stopped for a person, or an approval was refused.
     Stopped,
+    /// A destructive step waits for a second person.
     Approval,
 }
 

@@ -1,6 +1,6 @@
-use sqlx::PgConnection;
+use sqlx::{PgConnection, PgPool};
 
-use super::{Role, SERVICE, password};
+use super::{Actor, Role, SERVICE, password};
 use crate::{
     cluster::words,
     error::{Error, Result},
@@ -60,6 +60,18 @@ pub async fn edit(db: &mut PgConnection, name: &str, edit: Edit<'_>, origin: &st
     Ok(record(db, &name, &event, origin).await?)
 }
 
+/// For an admin in the browser. The command line may leave no admin, because it can also make one.
+pub async fn edit_as(pool: &PgPool, by: &Actor, name: &str, change: Edit<'_>) -> Result<()> {
+    let mut db = pool.begin().await?;
+    // Two admins who disable each other at once must take turns.
+    sqlx::query("LOCK TABLE users IN SHARE ROW EXCLUSIVE MODE").execute(&mut *db).await?;
+    edit(&mut db, name, change, &by.name).await?;
+    if !list(&mut db).await?.iter().any(|account| account.role == Role::Admin && !account.disabled) {
+        return Err(Error::conflict("This is the last enabled admin. Make someone else an admin first."));
+    }
+    Ok(db.commit().await?)
+}
+
 pub async fn list(db: &mut PgConnection) -> sqlx::Result<Vec<Account>> {
     sqlx::query_as("SELECT name, role, disabled FROM users ORDER BY name").fetch_all(db).await
 }
@@ -76,12 +88,13 @@ pub async fn colleague(db: &mut PgConnection, typed: &str) -> Result<String> {
     if known { Ok(name) } else { Err(Error::invalid(format!("No operator is named {name}."))) }
 }
 
+/// `origin` is who did it: an account's name, or "command line".
 pub(super) async fn record(db: &mut PgConnection, name: &str, event: &str, origin: &str) -> sqlx::Result<()> {
     let query = sqlx::query("INSERT INTO account_events (user_name, event, origin) VALUES ($1, $2, $3)");
     query.bind(name).bind(event).bind(origin).execute(db).await.map(drop)
 }
 
 /// `None` if the account is disabled.
-pub async fn active(db: &mut PgConnection, name: &str) -> sqlx::Result<Option<super::Actor>> {
+pub async fn active(db: &mut PgConnection, name: &str) -> sqlx::Result<Option<Actor>> {
     sqlx::query_as("SELECT name, role FROM users WHERE name = $1 AND NOT disabled").bind(name).fetch_optional(db).await
 }

@@ -8,10 +8,15 @@ const LENGTH: std::ops::RangeInclusive<usize> = 12..=256;
 /// Each hash takes 19 MiB and a core, so a flood of sign-ins must queue.
 static TURNS: Semaphore = Semaphore::const_new(2);
 
-pub async fn hash(password: &str) -> Result<String> {
+pub fn check_length(password: &str) -> Result<()> {
     if !LENGTH.contains(&password.chars().count()) {
         return Err(Error::invalid(format!("A password has {} to {} characters.", LENGTH.start(), LENGTH.end())));
     }
+    Ok(())
+}
+
+pub async fn hash(password: &str) -> Result<String> {
+    check_length(password)?;
     let password = password.to_owned();
     Ok(in_turn(move || hash_now(&password)).await)
 }

@@ -2,7 +2,11 @@ use std::time::Duration;
 
 use sqlx::{PgConnection, PgPool};
 
-use super::{Actor, accounts::normal_name, hash_secret, new_secret, password};
+use super::{
+    Actor,
+    accounts::{self, Edit, normal_name},
+    hash_secret, new_secret, password,
+};
 use crate::error::{Error, Result};
 
 const LIFE: Duration = Duration::from_hours(12);
@@ -14,11 +18,31 @@ const MAX_FAILURES_FROM_ADDRESS: i64 = 50;
 /// Returns the new session's secret.
 pub async fn sign_in(pool: &PgPool, name: &str, password: &str, address: &str) -> Result<String> {
     let name = normal_name(name);
-    let attempt = count_attempt(pool, &name, address).await?;
+    let attempt = try_password(pool, &name, password, address).await?;
+    let attempt = attempt.ok_or_else(|| Error::invalid("The name or the password is wrong."))?;
+    Ok(open(&mut *pool.acquire().await?, &name, attempt).await?)
+}
+
+/// Ends the account's sessions, and returns the secret of a new one. A wrong `old` counts as a failed sign-in.
+pub async fn change_password(pool: &PgPool, name: &str, old: &str, new: &str, address: &str) -> Result<String> {
+    password::check_length(new)?;
+    let attempt = try_password(pool, name, old, address).await?;
+    let attempt = attempt.ok_or_else(|| Error::invalid("The present password is wrong."))?;
+    let mut db = pool.begin().await?;
+    accounts::edit(&mut db, name, Edit::Password(new), name).await?;
+    let secret = open(&mut db, name, attempt).await?;
+    db.commit().await?;
+    Ok(secret)
+}
+
+/// The attempt's id, if the password is right.
+async fn try_password(pool: &PgPool, name: &str, password: &str, address: &str) -> Result<Option<i64>> {
+    let attempt = count_attempt(pool, name, address).await?;
     let query = sqlx::query_scalar("SELECT password_hash FROM users WHERE name = $1 AND NOT disabled");
-    if !password::matches(password, query.bind(&name).fetch_optional(pool).await?).await {
-        return Err(Error::invalid("The name or the password is wrong."));
-    }
+    Ok(password::matches(password, query.bind(name).fetch_optional(pool).await?).await.then_some(attempt))
+}
+
+async fn open(db: &mut PgConnection, name: &str, attempt: i64) -> sqlx::Result<String> {
     let secret = new_secret();
     sqlx::query(
         "WITH counted AS (UPDATE account_events SET event = 'signed in' WHERE id = $4),
@@ -26,10 +50,10 @@ pub async fn sign_in(pool: &PgPool, name: &str, password: &str, address: &str) -
          INSERT INTO sessions VALUES ($1, $2, now() + $3)",
     )
     .bind(hash_secret(&secret))
-    .bind(&name)
+    .bind(name)
     .bind(LIFE)
     .bind(attempt)
-    .execute(pool)
+    .execute(db)
     .await?;
     Ok(secret)
 }

@@ -4,6 +4,7 @@ mod check;
 mod serve;
 mod set_memory;
 mod user;
+mod verify;
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -46,6 +47,8 @@ enum Command {
     /// Manage accounts and API tokens
     #[command(subcommand)]
     User(user::Command),
+    /// Check an evidence bundle, or the database, against the hash chain
+    Verify(verify::Verify),
 }
 
 pub async fn run() -> anyhow::Result<ExitCode> {
@@ -55,6 +58,7 @@ pub async fn run() -> anyhow::Result<ExitCode> {
         Command::Check => return check::run(&places.config()?).await,
         Command::SetMemory(command) => command.run().await?,
         Command::User(command) => command.run(&places).await?,
+        Command::Verify(command) => return command.run(&places).await,
     }
     Ok(ExitCode::SUCCESS)
 }

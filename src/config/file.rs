@@ -44,6 +44,8 @@ pub struct Cluster {
     allow_changes: bool,
     #[serde(default)]
     waivers_need_lead: bool,
+    #[serde(default)]
+    destroy_needs_approval: bool,
     #[serde(default, deserialize_with = "values::choice")]
     slurm_conf: ConfDelivery,
     timezone: Option<Zone>,
@@ -85,6 +87,7 @@ impl Cluster {
             reboot: self.reboot.check(ssh.user.as_deref())?,
             allow_changes: self.allow_changes,
             waivers_need_lead: self.waivers_need_lead,
+            destroy_needs_approval: self.destroy_needs_approval,
             timezone: self.timezone.map_or(usual.timezone, |zone| zone.0),
             sweep_every: self.sweep_every.map_or(usual.sweep_every, |span| span.0),
             read_timeout: self.read_timeout.map_or(usual.read_timeout, |span| span.0),

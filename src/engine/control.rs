@@ -8,7 +8,10 @@ use crate::{
     cluster::{Effect, Outcome},
     error::{Error, Result},
     fleet::Cluster,
-    gate::people::{self, Confirmation},
+    gate::{
+        approval::{self, Approval},
+        people::{self, Confirmation},
+    },
     incident::{
         Incident, locks,
         timeline::{self, Kind, NewEntry},
@@ -19,6 +22,9 @@ use crate::{
 pub enum StepAction<'a> {
     Answer(&'a Answer),
     Confirm(&'a Confirmation),
+    Approve(&'a Approval),
+    /// Turns down a plan that waits for approval, with a reason.
+    Refuse(&'a str),
     /// For a change that was run by hand, or whose outcome is unknown.
     ReadBack,
     /// Tries a failed step again, or makes a waiting plan afresh.
@@ -41,7 +47,18 @@ impl Engine {
             }
             (StepAction::Confirm(typed), _) => {
                 people::confirm(&mut db, cluster, &mut incident, step, by, typed).await?;
+                match approval::is_awaited(&mut db, step).await? {
+                    true => set_waiting(&mut db, &run, &record).await?,
+                    false => set_going(&mut db, &run, &record).await?,
+                }
+            }
+            (StepAction::Approve(typed), _) => {
+                approval::approve(&mut db, step, by, typed).await?;
                 set_going(&mut db, &run, &record).await?;
+            }
+            (StepAction::Refuse(reason), _) => {
+                approval::refuse(&mut db, step, by, reason).await?;
+                set_waiting(&mut db, &run, &record).await?;
             }
             (StepAction::ReadBack, _) => {
                 people::read_back(&mut db, step, by).await?;
@@ -105,6 +122,11 @@ async fn open_step(db: &mut PgConnection, incident: i64, step: i64) -> Result<(R
 async fn set_going(db: &mut PgConnection, run: &Run, record: &StepRecord) -> sqlx::Result<()> {
     record.set(db, StepStatus::Running, None, None).await?;
     run.wake(db).await
+}
+
+async fn set_waiting(db: &mut PgConnection, run: &Run, record: &StepRecord) -> sqlx::Result<()> {
+    record.set(db, StepStatus::Waiting, None, None).await?;
+    run.set(db, RunStatus::Waiting, None).await
 }
 
 async fn retry(db: &mut PgConnection, run: &Run, record: &StepRecord, by: &Actor) -> Result<()> {

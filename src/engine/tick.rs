@@ -11,7 +11,7 @@ use crate::{
     error::{Error, Result},
     evidence::{Reading, take_reading},
     fleet::Cluster,
-    gate::{ChangeRecord, Passage, Verdict},
+    gate::{ChangeRecord, Passage, Verdict, approval},
     incident::timeline::{self, Kind, NewEntry},
     notice, register,
     runbook::{
@@ -194,8 +194,9 @@ impl Tick<'_> {
         };
         self.record.set(db, status, outcome, None).await?;
         let pauses = matches!(next, Next::Failed(_)) && self.step.on_fail == OnFail::Pause;
-        // Nobody is watching a run that was confirmed in advance.
-        if self.run.advance.is_some() && (pauses || matches!(next, Next::Person(_))) {
+        // Nobody is watching a run that was confirmed in advance. A wanted approval has a notice of its own.
+        let asks = matches!(next, Next::Person(_)) && !approval::is_awaited(db, self.record.id).await?;
+        if self.run.advance.is_some() && (pauses || asks) {
             let (title, nodes) = (&self.step.title, hostlist::fold(self.run.nodes()));
             let text = format!("{nodes}: “{title}” {}.", if pauses { "has failed" } else { "waits for you" });
             notice::add(db, self.run.incident_id, notice::Kind::Stopped, &text).await?;

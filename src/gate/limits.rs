@@ -50,8 +50,8 @@ pub async fn exceeded(
              SELECT node FROM register WHERE cluster = $1 AND kind = $2 AND closed_at IS NULL
              UNION SELECT target->>'key'
              FROM changes JOIN incidents ON incidents.id = incident_id, jsonb_array_elements(plan->'targets') target
-             WHERE settled_at IS NULL AND state = 'confirmed' AND cluster = $1 AND step_id <> $3
-               AND target->>'service' = 'takes-out'
+             WHERE settled_at IS NULL AND state IN ('confirmed', 'awaiting-approval') AND cluster = $1
+               AND step_id <> $3 AND target->>'service' = 'takes-out'
              UNION SELECT unnest($4::text[])) AS nodes",
     )
     .bind(&cluster.name)

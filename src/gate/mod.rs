@@ -19,10 +19,14 @@
 //!   cancels the ticket if it is unused. No path leads from `sending` back to a fire.
 //! - A confirmation in advance: it stands in for a person only on a step's first plan, in the transaction
 //!   that proposes it. Any later plan of that step waits for a person.
+//! - A second person: where one is wanted, `awaiting-approval` lies between `proposed` and `confirmed`.
+//!   The approval names the plan's hash and lapses with the confirmation. The intent checks it again,
+//!   so a change that was confirmed before the cluster wanted one is not sent either.
 //! - Two incidents on one node: locks and limits are weighed under the cluster's turn, and a node
 //!   cannot be taken over while a change to it is under way.
 
 mod advance;
+pub mod approval;
 mod check;
 mod follow;
 mod limits;
@@ -95,7 +99,7 @@ impl Passage<'_> {
             State::Confirmed => self.send(record).await,
             State::Sending => self.follow(record).await,
             State::Checking => self.check(record).await,
-            State::ByHand | State::Unknown => Ok(Verdict::NeedsPerson),
+            State::AwaitingApproval | State::ByHand | State::Unknown => Ok(Verdict::NeedsPerson),
             State::Succeeded => Ok(Verdict::Succeeded(record.outcome())),
             State::Failed | State::Dismissed => Ok(Verdict::Failed(record.outcome())),
         }

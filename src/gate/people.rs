@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use sqlx::PgConnection;
 
-use super::{ChangeRecord, State, limits};
+use super::{ChangeRecord, State, approval, limits};
 use crate::{
     auth::{Actor, Role},
     cluster::{Effect, Need, hostlist, words},
@@ -80,7 +80,8 @@ async fn accept(
     let waiver = waive(db, cluster, record, by, waiver).await?;
     hold_nodes(db, record, incident, by, takeover).await?;
     sqlx::query(
-        "UPDATE changes SET state = 'confirmed', notice = NULL, confirmed_by = $2, confirmed_at = now(), waiver_reason = $3
+        "UPDATE changes SET state = 'confirmed', notice = NULL, confirmed_by = $2, confirmed_at = now(), waiver_reason = $3,
+             approved_by = NULL, approved_hash = NULL
          WHERE id = $1",
     )
     .bind(record.id)
@@ -88,6 +89,9 @@ async fn accept(
     .bind(waiver)
     .execute(&mut *db)
     .await?;
+    if record.needs_approval(&cluster.settings) {
+        approval::ask(db, record, by).await?;
+    }
     let warnings: String =
         record.plan.targets.iter().flat_map(|target| &target.warnings).map(|w| format!(" {w}")).collect();
     let summary = format!("{how}: {} (plan {}).{warnings}", record.plan.title, &record.plan_hash[..12]);
@@ -191,7 +195,7 @@ pub async fn dismiss(db: &mut PgConnection, step: i64, by: &Actor, reason: Optio
     let title = &record.plan.title;
     let notice = match (record.state, reason) {
         (State::Succeeded | State::Failed | State::Dismissed, _) => return Ok(()),
-        (State::Proposed | State::Confirmed, _) => "Nothing was sent.".into(),
+        (State::Proposed | State::AwaitingApproval | State::Confirmed, _) => "Nothing was sent.".into(),
         // Only an overdue change has a notice.
         (State::Sending, _) if record.notice.is_none() => {
             return Err(Error::conflict(format!("“{title}” is being sent. Wait for its outcome.")));

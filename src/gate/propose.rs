@@ -106,7 +106,7 @@ impl Passage<'_> {
         coverage::of(&mut *self.pool.acquire().await?, self.fence.incident, plan.needs(), max_age).await
     }
 
-    /// Any earlier confirmation and waiver lapse.
+    /// Any earlier confirmation, approval and waiver lapse.
     pub(super) async fn put_to_operator(&self, plan: &Plan, unmet: &[Need], notice: Option<&str>) -> Result<Verdict> {
         let shown = serde_json::json!([self.step, plan.targets, plan.reason, plan.destination, unmet]);
         let mut db = self.pool.begin().await?;
@@ -117,7 +117,8 @@ impl Passage<'_> {
             "INSERT INTO changes (incident_id, step_id, operation, args, effect, state, plan, nodes, unmet, plan_hash, notice)
              VALUES ($1, $2, $3, $4, $5, 'proposed', $6, $7, $8, $9, $10)
              ON CONFLICT (step_id) DO UPDATE SET state = 'proposed', plan = $6, nodes = $7, unmet = $8, plan_hash = $9,
-                 notice = $10, confirmed_by = NULL, confirmed_at = NULL, waiver_reason = NULL, sent_at = NULL",
+                 notice = $10, confirmed_by = NULL, confirmed_at = NULL, waiver_reason = NULL, sent_at = NULL,
+                 approved_by = NULL, approved_hash = NULL",
         )
         .bind(incident.id)
         .bind(self.step)

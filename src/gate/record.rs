@@ -14,6 +14,8 @@ use crate::{
 #[sqlx(type_name = "text", rename_all = "kebab-case")]
 pub enum State {
     Proposed,
+    /// Confirmed by one person, on a cluster that wants two.
+    AwaitingApproval,
     Confirmed,
     /// The cluster is read-only: the operator runs the commands.
     ByHand,
@@ -41,6 +43,8 @@ pub struct ChangeRecord {
     pub plan_hash: String,
     pub notice: Option<String>,
     pub confirmed_by: Option<String>,
+    pub approved_by: Option<String>,
+    pub approved_hash: Option<String>,
     pub waiver_reason: Option<String>,
     pub sent_at: Option<Time>,
     pub checking_since: Option<Time>,

@@ -101,7 +101,7 @@ impl Passage<'_> {
         Ok(problem)
     }
 
-    /// The last word: whatever came before, this reads the three conditions from the database, in
+    /// The last word: whatever came before, this reads the conditions from the database, in
     /// the transaction that allows the fire.
     async fn commit_intent(&self, plan: &Plan, attempts: &[Attempt]) -> Result<Result<(), Problem>> {
         let (mut db, incident) = self.fence.begin(self.pool).await?;
@@ -116,6 +116,10 @@ impl Passage<'_> {
         if !evidenced || record.lacks_cause(&incident) {
             let next = "Try again. If gathering takes longer than `evidence_max_age`, raise that.";
             return Ok(Err(Problem::new("The evidence or the cause is not on record.", next)));
+        }
+        if record.needs_approval(settings) && !record.is_approved(&mut db).await? {
+            let next = "Try again, and have a second person approve it.";
+            return Ok(Err(Problem::new("No valid approval of this plan is on record.", next)));
         }
         let nodes = plan.resources();
         let holders = locks::holders(&mut db, &incident.cluster, &nodes).await?;

@@ -3,12 +3,15 @@
 //! Every transaction that touches an incident's rows first calls `lock`. That one rule orders the
 //! hash chain and rules out deadlocks between workers and people.
 
+pub mod audit;
+pub mod chain;
 pub mod drafts;
 mod edit;
 mod filter;
 pub mod locks;
 mod measures;
 pub mod repeats;
+pub mod review;
 mod search;
 pub mod timeline;
 pub mod trends;

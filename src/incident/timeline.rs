@@ -1,6 +1,6 @@
 //! The append-only record. Each entry's hash covers the hash of the one before it.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use sqlx::PgConnection;
 
 pub use crate::cluster::words::sha256;
@@ -11,7 +11,7 @@ use crate::{
     input,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, Serialize, sqlx::Type)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, Serialize, Deserialize, sqlx::Type)]
 #[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 #[sqlx(type_name = "text", rename_all = "lowercase")]
@@ -31,9 +31,10 @@ pub enum Kind {
     Purge,
     /// With the whole message as its bytes, or the mail server's answer.
     Mail,
+    Review,
 }
 
-#[derive(Clone, Debug, Serialize, sqlx::FromRow)]
+#[derive(Clone, Debug, Serialize, Deserialize, sqlx::FromRow)]
 pub struct Entry {
     pub id: i64,
     pub incident_id: i64,

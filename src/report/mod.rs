@@ -1,5 +1,6 @@
 //! What leaves the site: reports, letters, the digest and notices.
 
+pub mod bundle;
 mod digest;
 mod document;
 mod drafts;

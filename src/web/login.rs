@@ -44,13 +44,16 @@ pub async fn sign_in(
     Form(login): Form<Login>,
 ) -> Result<(CookieJar, Redirect)> {
     let secret = sessions::sign_in(&app.pool, &login.name, &login.password, &peer.ip().to_string()).await?;
-    let secure = app.site.url.as_ref().is_some_and(|url| url.scheme() == "https");
-    let cookie = Cookie::build((COOKIE, secret)).path("/").http_only(true).same_site(SameSite::Lax).secure(secure);
     // Anything else could lead to another site.
     let local = login.next.starts_with('/')
         && !login.next.starts_with("//")
         && login.next.chars().all(|c| c.is_ascii_graphic() && c != '\\');
-    Ok((jar.add(cookie), Redirect::to(if local { &login.next } else { "/" })))
+    Ok((jar.add(session_cookie(&app, secret)), Redirect::to(if local { &login.next } else { "/" })))
+}
+
+pub fn session_cookie(app: &App, secret: String) -> Cookie<'static> {
+    let secure = app.site.url.as_ref().is_some_and(|url| url.scheme() == "https");
+    Cookie::build((COOKIE, secret)).path("/").http_only(true).same_site(SameSite::Lax).secure(secure).build()
 }
 
 pub async fn sign_out(State(app): State<App>, jar: CookieJar) -> Result<(CookieJar, Redirect)> {

@@ -1,8 +1,10 @@
 //! Pages and the API. They show and ask; all decisions are made in the layers below.
 
 mod access;
+mod accounts;
 mod api;
 mod assets;
+mod bundle;
 mod chart;
 mod error;
 mod evidence;
@@ -18,6 +20,7 @@ mod overview;
 mod page;
 mod register;
 mod rejected;
+mod review;
 mod routes;
 mod runbooks;
 mod tasks;

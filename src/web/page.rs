@@ -44,6 +44,10 @@ impl Page {
         self.actor.as_ref().is_some_and(|actor| actor.role >= role)
     }
 
+    pub fn is(&self, name: &str) -> bool {
+        self.actor.as_ref().is_some_and(|actor| actor.name == name)
+    }
+
     pub fn is_unread(&self, notice: &Notice) -> bool {
         self.unread.iter().any(|unread| unread.id == notice.id)
     }

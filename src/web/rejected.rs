@@ -51,7 +51,8 @@ pub async fn explain(request: Request, next: Next) -> Response {
             let message = "The form is larger than 1 MiB. Go back, and attach the long text as a file.";
             return show(&parts, Failure::new(StatusCode::PAYLOAD_TOO_LARGE, message), fields, next).await;
         };
-        fields = url::form_urlencoded::parse(&bytes).into_owned().filter(|(name, _)| name != "password").collect();
+        fields =
+            url::form_urlencoded::parse(&bytes).into_owned().filter(|(name, _)| !name.contains("password")).collect();
         body = bytes.into();
     }
     let response = next.clone().run(Request::from_parts(parts.clone(), body)).await;

@@ -7,15 +7,16 @@ use axum::{
 };
 
 use super::{
-    App, api, assets, evidence, export, incident, incident_list, login,
+    App, accounts, api, assets, bundle, evidence, export, incident, incident_list, login,
     mail::{digest, draft, report},
-    node, notices, overview, register, runbooks, tasks, trends,
+    node, notices, overview, register, review, runbooks, tasks, trends,
 };
 use crate::auth::Role;
 
 const ANYONE: Option<Role> = None;
 const VIEWER: Option<Role> = Some(Role::Viewer);
 const OPERATOR: Option<Role> = Some(Role::Operator);
+const LEAD: Option<Role> = Some(Role::Lead);
 const ADMIN: Option<Role> = Some(Role::Admin);
 
 pub struct Route {
@@ -40,6 +41,23 @@ pub fn routes() -> Vec<Route> {
         get(ANYONE, "/login", login::form),
         post(ANYONE, "/login", login::sign_in),
         post(VIEWER, "/logout", login::sign_out),
+        get(VIEWER, "/password", accounts::password_form),
+        post(VIEWER, "/password", accounts::change_own_password),
+        get(ADMIN, "/accounts", accounts::show),
+        post(ADMIN, "/accounts/add", accounts::add),
+        post(ADMIN, "/accounts/role", accounts::set_role),
+        post(ADMIN, "/accounts/status", accounts::set_disabled),
+        post(ADMIN, "/accounts/password", accounts::set_password),
+        post(ADMIN, "/accounts/tokens", accounts::issue_token),
+        post(ADMIN, "/accounts/tokens/{token}/revoke", accounts::revoke_token),
+        get(LEAD, "/review", review::show),
+        get(LEAD, "/review/audit", review::audit),
+        post(LEAD, "/incidents/{id}/review", review::comment),
+        post(LEAD, "/incidents/{id}/follow-ups", review::add_follow_up),
+        post(LEAD, "/incidents/{id}/follow-ups/{follow_up}", review::move_follow_up),
+        post(OPERATOR, "/incidents/{id}/follow-ups/{follow_up}/done", review::close_follow_up),
+        get(OPERATOR, "/incidents/{id}/bundle.tar.gz", bundle::download),
+        get(OPERATOR, "/api/v1/incidents/{id}/bundle.tar.gz", bundle::download),
         get(VIEWER, "/", overview::show),
         post(OPERATOR, "/clusters/{cluster}/sweep", overview::sweep),
         get(VIEWER, "/clusters/{cluster}/nodes/{node}", node::show),
@@ -73,6 +91,8 @@ pub fn routes() -> Vec<Route> {
         post(OPERATOR, "/incidents/{id}/runs/{run}/abandon", incident::forms::abandon),
         post(OPERATOR, "/incidents/{id}/steps/{step}/answer", incident::forms::answer),
         post(OPERATOR, "/incidents/{id}/steps/{step}/confirm", incident::forms::confirm),
+        post(OPERATOR, "/incidents/{id}/steps/{step}/approve", incident::forms::approve),
+        post(OPERATOR, "/incidents/{id}/steps/{step}/refuse", incident::forms::refuse),
         post(OPERATOR, "/incidents/{id}/steps/{step}/read-back", incident::forms::read_back),
         post(OPERATOR, "/incidents/{id}/steps/{step}/retry", incident::forms::retry),
         post(OPERATOR, "/incidents/{id}/steps/{step}/skip", incident::forms::skip),
@@ -117,6 +137,8 @@ pub fn routes() -> Vec<Route> {
         post(OPERATOR, "/api/v1/incidents/{id}/runs/{run}/abandon", api::write::abandon),
         post(OPERATOR, "/api/v1/incidents/{id}/steps/{step}/answer", api::write::answer),
         post(OPERATOR, "/api/v1/incidents/{id}/steps/{step}/confirm", api::write::confirm),
+        post(OPERATOR, "/api/v1/incidents/{id}/steps/{step}/approve", api::write::approve),
+        post(OPERATOR, "/api/v1/incidents/{id}/steps/{step}/refuse", api::write::refuse),
         post(OPERATOR, "/api/v1/incidents/{id}/steps/{step}/read-back", api::write::read_back),
         post(OPERATOR, "/api/v1/incidents/{id}/steps/{step}/retry", api::write::retry),
         post(OPERATOR, "/api/v1/incidents/{id}/steps/{step}/skip", api::write::skip),

@@ -13,6 +13,10 @@ fn least_role(method: &str, path: &str) -> Option<Role> {
     match path {
         "/healthz" | "/login" | "/static/{file}" => None,
         "/logout" | "/notices/read" => Some(Role::Viewer),
+        "/password" => Some(Role::Viewer),
+        _ if path.starts_with("/accounts") => Some(Role::Admin),
+        _ if path.ends_with("/done") || path.ends_with("/bundle.tar.gz") => Some(Role::Operator),
+        _ if path.contains("/review") || path.contains("/follow-ups") => Some(Role::Lead),
         _ if path.ends_with("/purge") => Some(Role::Admin),
         _ if method == "POST" || operators_page => Some(Role::Operator),
         _ => Some(Role::Viewer),

@@ -12,7 +12,7 @@ use crate::{
     auth::Actor,
     engine::{Answer, StepAction, TypedParams, incidents::Opening},
     error::Error,
-    gate::people::Confirmation,
+    gate::{approval::Approval, people::Confirmation},
     web::{
         App,
         error::Result,
@@ -95,6 +95,14 @@ pub async fn confirm(
     Json(typed): Json<Confirmation>,
 ) -> Done {
     done(app.act_on_step(id, step, StepAction::Confirm(&typed), &by).await)
+}
+
+pub async fn approve(State(app): State<App>, by: By, Path((id, step)): Within, Json(typed): Json<Approval>) -> Done {
+    done(app.act_on_step(id, step, StepAction::Approve(&typed), &by).await)
+}
+
+pub async fn refuse(State(app): State<App>, by: By, Path((id, step)): Within, Json(typed): Json<Reason>) -> Done {
+    done(app.act_on_step(id, step, StepAction::Refuse(&typed.reason), &by).await)
 }
 
 pub async fn read_back(State(app): State<App>, by: By, Path((id, step)): Within) -> Done {

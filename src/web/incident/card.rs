@@ -31,6 +31,7 @@ pub enum CardKind {
     Failed,
     Ask { ask: Ask, choices: Vec<Choice>, rows: Option<Table> },
     Confirm(Box<PlanView>),
+    Approve(Box<PlanView>),
     ByHand(Box<PlanView>),
     Unknown(Box<ChangeRecord>),
 }
@@ -68,6 +69,7 @@ impl Card {
             }
             (Some((_, StepStatus::Waiting)), Some(change), _) => match change.state {
                 State::Proposed => CardKind::Confirm(PlanView::of(app, db, incident, change).await?.into()),
+                State::AwaitingApproval => CardKind::Approve(PlanView::of(app, db, incident, change).await?.into()),
                 State::ByHand => CardKind::ByHand(PlanView::of(app, db, incident, change).await?.into()),
                 _ => CardKind::Unknown(change.into()),
             },
@@ -156,6 +158,7 @@ impl ChangeRecord {
     pub(super) fn activity(&self) -> &'static str {
         match self.state {
             State::Proposed => "making the plan afresh",
+            State::AwaitingApproval => "asking for a second person",
             State::Confirmed => "checking the plan and the evidence once more",
             State::Sending => "sent, and waiting for the host",
             State::Checking if self.reached_since.is_some() => "watching that it holds",

@@ -11,7 +11,7 @@ use super::back_to;
 use crate::{
     auth::Actor,
     engine::{Answer, Run, StepAction},
-    gate::people::Confirmation,
+    gate::{approval::Approval, people::Confirmation},
     incident::{Cause, Details, Incident},
     web::{App, error::Result},
 };
@@ -147,6 +147,14 @@ pub async fn confirm(
     Form(typed): Form<Confirmation>,
 ) -> Result<Redirect> {
     act(&app, step, StepAction::Confirm(&typed), &by).await
+}
+
+pub async fn approve(State(app): State<App>, by: By, step: Within, Form(typed): Form<Approval>) -> Result<Redirect> {
+    act(&app, step, StepAction::Approve(&typed), &by).await
+}
+
+pub async fn refuse(State(app): State<App>, by: By, step: Within, Form(typed): Form<Reason>) -> Result<Redirect> {
+    act(&app, step, StepAction::Refuse(&typed.reason), &by).await
 }
 
 pub async fn read_back(State(app): State<App>, by: By, step: Within) -> Result<Redirect> {

@@ -26,6 +26,7 @@ use crate::{
     incident::{
         Category, Fault, Incident, Status,
         locks::{self, Holder},
+        review::Review,
     },
     outbox, register,
     report::Mail,
@@ -52,6 +53,7 @@ pub struct IncidentPage {
     holders: Vec<Holder>,
     register: Vec<register::Entry>,
     colleagues: Vec<String>,
+    review: Review,
     /// Each runbook's id and title.
     runbooks: Vec<(String, String)>,
     /// Those that the latest step suggests.
@@ -109,6 +111,7 @@ pub async fn show(
         holders: locks::holders(db, &incident.cluster, &incident.nodes).await?,
         register: register::left_by(db, id).await?,
         colleagues: accounts::colleagues(db).await?,
+        review: Review::of(db, id).await?,
         runbooks: runbooks.iter().map(|runbook| (runbook.id.clone(), runbook.title.clone())).collect(),
         offers: runbooks.into_iter().filter(|runbook| offers.contains(&runbook.id)).cloned().collect(),
         page,

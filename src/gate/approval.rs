@@ -1,0 +1,76 @@
+//! The second person, on a cluster that wants one for destructive steps. The caller holds the incident's lock.
+
+use serde::Deserialize;
+use sqlx::PgConnection;
+
+use super::{ChangeRecord, State};
+use crate::{
+    auth::{Actor, Role, accounts},
+    cluster::{Effect, Settings},
+    error::{Error, Result},
+    incident::timeline::{self, Kind, NewEntry},
+    input, notice,
+};
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Approval {
+    pub plan_hash: String,
+}
+
+impl ChangeRecord {
+    pub fn needs_approval(&self, settings: &Settings) -> bool {
+        settings.destroy_needs_approval && self.effect == Effect::Destroy
+    }
+
+    /// Whether someone else, who may still act, has approved this very plan.
+    pub(super) async fn is_approved(&self, db: &mut PgConnection) -> sqlx::Result<bool> {
+        let Some(name) = &self.approved_by else { return Ok(false) };
+        let able = accounts::active(db, name).await?.is_some_and(|approver| approver.role >= Role::Operator);
+        Ok(able && self.approved_by != self.confirmed_by && self.approved_hash.as_ref() == Some(&self.plan_hash))
+    }
+}
+
+pub async fn is_awaited(db: &mut PgConnection, step: i64) -> sqlx::Result<bool> {
+    Ok(ChangeRecord::of_step(db, step).await?.is_some_and(|record| record.state == State::AwaitingApproval))
+}
+
+pub(super) async fn ask(db: &mut PgConnection, record: &ChangeRecord, by: &Actor) -> sqlx::Result<()> {
+    record.move_to(db, State::AwaitingApproval, None).await?;
+    let text = format!("{} asks for a second person to approve: {}", by.name, record.plan.title);
+    notice::add(db, record.incident_id, notice::Kind::Approval, &text).await
+}
+
+/// A token acts under its account's name, so one comparison covers the page and the API.
+pub async fn approve(db: &mut PgConnection, step: i64, by: &Actor, typed: &Approval) -> Result<()> {
+    let record = ChangeRecord::in_state(db, step, &[State::AwaitingApproval]).await?;
+    if record.confirmed_by.as_ref() == Some(&by.name) {
+        return Err(Error::Forbidden("You confirmed this plan, so someone else must approve it.".into()));
+    }
+    if typed.plan_hash.trim() != record.plan_hash {
+        return Err(Error::conflict("The plan has changed since you saw it. Read the new one and approve that."));
+    }
+    let query = sqlx::query("UPDATE changes SET approved_by = $2, approved_hash = plan_hash WHERE id = $1");
+    query.bind(record.id).bind(&by.name).execute(&mut *db).await?;
+    record.move_to(db, State::Confirmed, None).await?;
+    let summary = format!("Approved: {} (plan {}).", record.plan.title, &record.plan_hash[..12]);
+    Ok(timeline::add(db, record.incident_id, NewEntry::new(&by.name, Kind::Confirmation, summary)).await?)
+}
+
+/// Voids the confirmation. The step does not fail, because a runbook may go on past a failure.
+pub async fn refuse(db: &mut PgConnection, step: i64, by: &Actor, reason: &str) -> Result<()> {
+    let record = ChangeRecord::in_state(db, step, &[State::AwaitingApproval]).await?;
+    let reason = input::text("reason", reason)?;
+    let own = record.confirmed_by.as_ref() == Some(&by.name);
+    let (did, noun) = if own { ("withdrew", "Withdrawn") } else { ("refused", "Refused") };
+    let text = format!("{} {did} “{}”: {reason}", by.name, record.plan.title);
+    let query =
+        sqlx::query("UPDATE changes SET confirmed_by = NULL, confirmed_at = NULL, waiver_reason = NULL WHERE id = $1");
+    query.bind(record.id).execute(&mut *db).await?;
+    record.move_to(db, State::Proposed, Some(&format!("Nothing was sent. {text}"))).await?;
+    if !own {
+        notice::add(db, record.incident_id, notice::Kind::Stopped, &text).await?;
+    }
+    let summary = format!("{noun}: {} (plan {}): {reason}", record.plan.title, &record.plan_hash[..12]);
+    Ok(timeline::add(db, record.incident_id, NewEntry::new(&by.name, Kind::Confirmation, summary)).await?)
+}

@@ -1,0 +1,138 @@
+//! The lead's pages, and the review forms of the incident page.
+
+use askama::Template;
+use askama_web::WebTemplate;
+use axum::{
+    Extension, Form,
+    extract::{Path, Query, State},
+    response::Redirect,
+};
+use serde::Deserialize;
+
+use super::{App, error::Result, format, incident::back_to, page::Page};
+use crate::{
+    auth::Actor,
+    cluster::Settings,
+    incident::{
+        Incident,
+        audit::{self, Event, Topic},
+        review::{self, FollowUp, TypedFollowUp, Unreviewed},
+    },
+};
+
+type By = Extension<Actor>;
+
+#[derive(Template, WebTemplate)]
+#[template(path = "review.html")]
+pub struct ReviewPage {
+    page: Page,
+    unreviewed: Vec<Unreviewed>,
+    older: Option<i64>,
+    /// Each with whether it is overdue.
+    follow_ups: Vec<(FollowUp, bool)>,
+}
+
+#[derive(Deserialize)]
+pub struct Paging {
+    before: Option<i64>,
+}
+
+pub async fn show(State(app): State<App>, page: Page, Query(paging): Query<Paging>) -> Result<ReviewPage> {
+    let db = &mut *app.db().await?;
+    let (unreviewed, older) = review::unreviewed(db, paging.before).await?;
+    let follow_ups = review::open_follow_ups(db).await?.into_iter().map(|follow_up| {
+        let overdue = follow_up.is_overdue(&app.settings(&follow_up.cluster));
+        (follow_up, overdue)
+    });
+    Ok(ReviewPage { page, unreviewed, older, follow_ups: follow_ups.collect() })
+}
+
+impl FollowUp {
+    pub(super) fn is_overdue(&self, settings: &Settings) -> bool {
+        self.done_by.is_none() && self.due < chrono::Utc::now().with_timezone(&settings.timezone).date_naive()
+    }
+
+    pub(super) fn offers_closing(&self, page: &Page) -> bool {
+        self.done_by.is_none() && page.actor.as_ref().is_some_and(|actor| self.may_be_closed_by(actor))
+    }
+}
+
+#[derive(Template, WebTemplate)]
+#[template(path = "audit.html")]
+pub struct AuditPage {
+    page: Page,
+    filter: audit::Filter,
+    events: Vec<Event>,
+    /// The query of the next page.
+    older: Option<String>,
+}
+
+pub async fn audit(State(app): State<App>, page: Page, Query(filter): Query<audit::Filter>) -> Result<AuditPage> {
+    let (events, next) = audit::events(&mut *app.db().await?, &filter).await?;
+    Ok(AuditPage { page, filter, events, older: next.and_then(|next| serde_html_form::to_string(next).ok()) })
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Comment {
+    note: String,
+    reviewed: bool,
+}
+
+pub async fn comment(
+    State(app): State<App>,
+    by: By,
+    Path(id): Path<i64>,
+    Form(typed): Form<Comment>,
+) -> Result<Redirect> {
+    let mut db = app.pool.begin().await?;
+    let incident = Incident::lock(&mut db, id).await?;
+    match typed.reviewed {
+        true => incident.mark_reviewed(&mut db, &by, &typed.note).await?,
+        false => incident.comment(&mut db, &by, &typed.note).await?,
+    }
+    db.commit().await?;
+    Ok(back_to(id))
+}
+
+pub async fn add_follow_up(
+    State(app): State<App>,
+    by: By,
+    Path(id): Path<i64>,
+    Form(typed): Form<TypedFollowUp>,
+) -> Result<Redirect> {
+    let mut db = app.pool.begin().await?;
+    Incident::lock(&mut db, id).await?.add_follow_up(&mut db, &by, &typed).await?;
+    db.commit().await?;
+    Ok(back_to(id))
+}
+
+pub async fn move_follow_up(
+    State(app): State<App>,
+    by: By,
+    Path((id, follow_up)): Path<(i64, i64)>,
+    Form(typed): Form<TypedFollowUp>,
+) -> Result<Redirect> {
+    let mut db = app.pool.begin().await?;
+    Incident::lock(&mut db, id).await?.move_follow_up(&mut db, &by, follow_up, &typed).await?;
+    db.commit().await?;
+    Ok(back_to(id))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Closing {
+    from_list: bool,
+}
+
+pub async fn close_follow_up(
+    State(app): State<App>,
+    by: By,
+    Path((id, follow_up)): Path<(i64, i64)>,
+    Form(typed): Form<Closing>,
+) -> Result<Redirect> {
+    let mut db = app.pool.begin().await?;
+    Incident::lock(&mut db, id).await?.close_follow_up(&mut db, &by, follow_up).await?;
+    db.commit().await?;
+    Ok(if typed.from_list { Redirect::to("/review") } else { back_to(id) })
+}
