@@ -1,7 +1,9 @@
 //! Tests of the whole service. Those marked `ignore` need the lab or a browser: `make test` runs them.
 
 mod accounts;
+mod approval;
 mod browser;
+mod bundle;
 mod command_line;
 mod faults;
 mod gridengine;
@@ -14,6 +16,7 @@ mod mail;
 mod promises;
 mod reboot;
 mod reboot_failures;
+mod review;
 mod routes;
 mod runs;
 mod slurm_memory;
