@@ -1,17 +1,41 @@
 //! Each cluster's nodes as last seen. Pages show this; no change is ever planned from it.
 
-use std::collections::HashMap;
+use std::{
+    collections::HashMap,
+    hash::{DefaultHasher, Hash, Hasher},
+};
 
-use sqlx::{PgConnection, types::Json};
+use serde::{
+    Deserialize,
+    de::value::{Error as UnknownWord, StrDeserializer},
+};
+use sqlx::{PgConnection, PgPool, types::Json};
 
 use crate::{
-    cluster::{Job, Node, Survey, hostlist, words},
+    cluster::{Job, Node, NodeState, Survey, hostlist, words},
     error::{Error, Result},
 };
 
-pub async fn nodes(db: &mut PgConnection, cluster: &str) -> sqlx::Result<Vec<Node>> {
-    let query = sqlx::query_scalar("SELECT node FROM nodes WHERE cluster = $1 ORDER BY length(name), name");
-    Ok(query.bind(cluster).fetch_all(db).await?.into_iter().map(|Json(node)| node).collect())
+/// Every node's name and state, with `n9` before `n10`.
+pub async fn states(db: &mut PgConnection, cluster: &str) -> sqlx::Result<Vec<(String, NodeState)>> {
+    let query =
+        sqlx::query_as("SELECT coalesce(node->>'state', ''), array_agg(name) FROM nodes WHERE cluster = $1 GROUP BY 1");
+    let groups: Vec<(String, Vec<String>)> = query.bind(cluster).fetch_all(db).await?;
+    let mut nodes = Vec::new();
+    for (state, names) in groups {
+        let state = NodeState::deserialize(StrDeserializer::<UnknownWord>::new(&state)).unwrap_or_default();
+        nodes.extend(names.into_iter().map(|name| (name, state)));
+    }
+    nodes.sort_unstable_by(|(a, _), (b, _)| (a.len(), a).cmp(&(b.len(), b)));
+    Ok(nodes)
+}
+
+/// In the order of `names`.
+pub async fn named(db: &mut PgConnection, cluster: &str, names: &[&str]) -> sqlx::Result<Vec<Node>> {
+    let query = sqlx::query_scalar(
+        "SELECT node FROM nodes WHERE cluster = $1 AND name = ANY($2) ORDER BY array_position($2, name)",
+    );
+    Ok(query.bind(cluster).bind(names).fetch_all(db).await?.into_iter().map(|Json(node)| node).collect())
 }
 
 pub async fn node(db: &mut PgConnection, cluster: &str, name: &str) -> Result<(Node, Vec<Job>)> {
@@ -52,39 +76,70 @@ pub async fn resolve(db: &mut PgConnection, cluster: &str, typed: &str) -> Resul
     Ok(names.into_iter().collect())
 }
 
-/// Writes only the rows that differ, so that sweeping a quiet cluster costs the database little.
-pub async fn replace(db: &mut PgConnection, cluster: &str, survey: &Survey) -> sqlx::Result<()> {
+/// Each stored node's digest. A node that the scheduler no longer lists has none.
+pub struct Digests(HashMap<String, Option<i64>>);
+
+impl Digests {
+    /// They hold for the sweep that reads them after its claim: it is stored only if no other has begun since.
+    pub async fn of(pool: &PgPool, cluster: &str) -> sqlx::Result<Self> {
+        let query = sqlx::query_as(
+            "SELECT coalesce(array_agg(name), '{}'), coalesce(array_agg(digest), '{}') FROM nodes WHERE cluster = $1",
+        );
+        let (names, digests): (Vec<String>, Vec<Option<i64>>) = query.bind(cluster).fetch_one(pool).await?;
+        Ok(Self(names.into_iter().zip(digests).collect()))
+    }
+}
+
+/// Sends only the rows that differ, so that sweeping a quiet cluster costs the database little.
+pub async fn replace(db: &mut PgConnection, cluster: &str, survey: &Survey, stored: Digests) -> sqlx::Result<()> {
+    let Digests(mut unseen) = stored;
     let mut jobs_on: HashMap<&str, Vec<&Job>> = HashMap::new();
     for job in survey.jobs.iter().filter(|job| job.state.has_processes()) {
         job.nodes.iter().for_each(|node| jobs_on.entry(node).or_default().push(job));
     }
     for nodes in survey.nodes.chunks(500) {
-        // A wide job's node list would be repeated on each of its nodes.
-        let brief = |job: &&Job| Job { nodes: Vec::new(), ..(*job).clone() };
-        let jobs = |node: &Node| Json(jobs_on.get(&*node.name).into_iter().flatten().map(brief).collect::<Vec<_>>());
-        sqlx::query(
-            "INSERT INTO nodes SELECT $1, node->>'name', node, jobs FROM unnest($2::jsonb[], $3::jsonb[]) AS t (node, jobs)
-             ON CONFLICT (cluster, name) DO UPDATE SET node = excluded.node, jobs = excluded.jobs, missing_since = NULL
-             WHERE (nodes.node, nodes.jobs) <> (excluded.node, excluded.jobs)",
-        )
-        .bind(cluster)
-        .bind(nodes.iter().map(Json).collect::<Vec<_>>())
-        .bind(nodes.iter().map(jobs).collect::<Vec<_>>())
-        .execute(&mut *db)
-        .await?;
+        let (mut rows, mut jobs, mut digests) = (Vec::new(), Vec::new(), Vec::new());
+        for node in nodes {
+            // A wide job's node list would be repeated on each of its nodes.
+            let brief = |job: &&Job| Job { nodes: Vec::new(), ..(*job).clone() };
+            let own_jobs = Vec::from_iter(jobs_on.get(&*node.name).into_iter().flatten().map(brief));
+            let digest = digest(node, &own_jobs);
+            if unseen.remove(&node.name) != Some(Some(digest)) {
+                rows.push(Json(node));
+                jobs.push(Json(own_jobs));
+                digests.push(digest);
+            }
+        }
+        if rows.is_empty() {
+            continue;
+        }
+        let query = sqlx::query(
+            "INSERT INTO nodes (cluster, name, node, jobs, digest)
+             SELECT $1, node->>'name', t.* FROM unnest($2::jsonb[], $3::jsonb[], $4::bigint[]) AS t (node, jobs, digest)
+             ON CONFLICT (cluster, name) DO UPDATE
+             SET node = excluded.node, jobs = excluded.jobs, digest = excluded.digest, missing_since = NULL",
+        );
+        query.bind(cluster).bind(rows).bind(jobs).bind(digests).execute(&mut *db).await?;
+    }
+    if unseen.is_empty() {
+        return Ok(());
     }
     // HTCondor drops a dead node from its list. It stays here for a day, so that it shows and SSH may try it.
-    sqlx::query(
+    let query = sqlx::query(
         "WITH forgotten AS (DELETE FROM nodes WHERE cluster = $1 AND missing_since < now() - interval '1 day')
-         UPDATE nodes SET missing_since = now(), jobs = '[]',
+         UPDATE nodes SET missing_since = now(), jobs = '[]', digest = NULL,
              node = node || jsonb_build_object('state', 'unknown', 'flags', 'no longer listed')
-         WHERE cluster = $1 AND missing_since IS NULL AND NOT EXISTS (SELECT FROM unnest($2::text[]) kept WHERE kept = name)",
-    )
-.bind(cluster)
-    .bind(survey.nodes.iter().map(|node| &*node.name).collect::<Vec<_>>())
-    .execute(db)
-    .await
-    .map(drop)
+         WHERE cluster = $1 AND missing_since IS NULL AND name IN (SELECT unnest($2::text[]))",
+    );
+    query.bind(cluster).bind(Vec::from_iter(unseen.into_keys())).execute(db).await.map(drop)
+}
+
+/// Another release may hash differently. That costs one rewrite.
+fn digest(node: &Node, jobs: &[Job]) -> i64 {
+    let (mut hasher, mut json) = (DefaultHasher::new(), Vec::with_capacity(1000));
+    serde_json::to_writer(&mut json, &(node, jobs)).expect("plain data");
+    json.hash(&mut hasher);
+    hasher.finish() as i64
 }
 
 /// Brings the cluster's next sweep forward to now.

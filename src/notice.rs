@@ -41,10 +41,13 @@ pub async fn add(db: &mut PgConnection, incident: i64, kind: Kind, text: &str) -
 /// Newest first. A notice lapses when its incident is resolved, unless it is about something left behind.
 pub async fn unread(db: &mut PgConnection, user: &str) -> sqlx::Result<Vec<Notice>> {
     let query = sqlx::query_as(
-        "SELECT notices.*, cluster FROM notices JOIN incidents ON incidents.id = incident_id
-         WHERE (resolved_at IS NULL OR notices.kind = 'overdue') AND notices.kind <> 'incident'
-           AND notices.id > (SELECT notices_read FROM users WHERE name = $1)
-         ORDER BY notices.id DESC LIMIT $2",
+        "WITH read AS (SELECT notices_read FROM users WHERE name = $1),
+              of_open AS MATERIALIZED (
+                  SELECT * FROM notices WHERE incident_id = ANY(ARRAY(SELECT id FROM incidents WHERE resolved_at IS NULL)))
+         SELECT *, (SELECT cluster FROM incidents WHERE id = incident_id) FROM (
+             (SELECT * FROM notices WHERE kind = 'overdue' AND id > (TABLE read) ORDER BY id DESC LIMIT $2)
+             UNION SELECT * FROM of_open WHERE kind <> 'incident' AND id > (TABLE read)) unread
+         ORDER BY id DESC LIMIT $2",
     );
     query.bind(user).bind(PAGE_SIZE).fetch_all(db).await
 }

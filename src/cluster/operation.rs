@@ -27,9 +27,11 @@ impl Context<'_> {
     }
 }
 
+pub const AT_ONCE: usize = 32;
+
 /// Awaits a bounded number at a time, and keeps their order.
 pub async fn in_parallel<F: Future>(work: impl IntoIterator<Item = F>) -> Vec<F::Output> {
-    futures_util::stream::iter(Vec::from_iter(work)).buffered(32).collect().await
+    futures_util::stream::iter(Vec::from_iter(work)).buffered(AT_ONCE).collect().await
 }
 
 #[derive(Clone, Copy)]

@@ -21,6 +21,8 @@ pub struct Outcome {
     pub diagnosis: Option<Diagnosis>,
     /// The evidence entries that it rests on.
     pub evidence: Vec<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub progress: Option<(usize, usize)>,
     /// The subjects (see `Need`) about which the answer is whole.
     #[serde(skip)]
     pub covers: Vec<String>,
@@ -36,6 +38,11 @@ impl Outcome {
 
     pub fn none(summary: impl Into<String>) -> Self {
         Self { certainty: Certainty::None, summary: summary.into(), ..Self::default() }
+    }
+
+    /// What a step shows while its probe is still asking.
+    pub fn under_way(done: usize, total: usize) -> Self {
+        Self { summary: format!("Asked {done} of {total} nodes"), progress: Some((done, total)), ..Self::default() }
     }
 
     pub fn with(mut self, key: &str, value: impl Serialize) -> Self {

@@ -55,6 +55,9 @@ impl Read {
 #[async_trait]
 pub trait Reader: Send + Sync {
     async fn read(&self, read: Read) -> Answer;
+
+    /// Tells how many of its nodes a long probe has asked.
+    fn progress(&self, _done: usize, _total: usize) {}
 }
 
 #[derive(Clone, Debug, Default)]
@@ -90,19 +93,35 @@ pub struct Answer {
 }
 
 impl Answer {
+    /// Fails unless the command ran to its end.
+    pub fn ended(&self) -> Result<(), Problem> {
+        self.reply.problem(&self.host).map_or(Ok(()), Err)
+    }
+
     /// The output of a command that ran to its end, whatever its exit status.
     pub fn whole(&self) -> Result<String, Problem> {
-        match self.reply.problem(&self.host) {
-            Some(problem) => Err(problem),
-            None => Ok(words::text(&self.reply.stdout)),
-        }
+        self.ended().map(|()| words::text(&self.reply.stdout))
     }
 
     /// The output of a command that ran to its end and succeeded.
     pub fn text(&self) -> Result<String, Problem> {
-        let text = self.whole()?;
+        self.succeeded().map(|()| words::text(&self.reply.stdout))
+    }
+
+    /// As `text`, without a second copy of an answer that may be very large.
+    pub fn into_text(self) -> Result<String, Problem> {
+        self.succeeded()?;
+        Ok(match String::from_utf8(self.reply.stdout) {
+            Ok(text) if !text.contains('\0') => text,
+            Ok(text) => words::text(text.as_bytes()),
+            Err(error) => words::text(error.as_bytes()),
+        })
+    }
+
+    fn succeeded(&self) -> Result<(), Problem> {
+        self.ended()?;
         let next = match self.reply.exit_status {
-            Some(0) => return Ok(text),
+            Some(0) => return Ok(()),
             Some(127) => {
                 "If the command is outside the default PATH, add a `setup` line to the cluster's configuration."
             }

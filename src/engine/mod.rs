@@ -1,6 +1,7 @@
 //! Runs of runbooks. All of their state is in PostgreSQL, so any instance can take up any run.
 
 mod answer;
+mod batches;
 mod children;
 mod control;
 pub mod incidents;

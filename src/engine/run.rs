@@ -195,7 +195,7 @@ impl StepRecord {
     }
 
     pub(super) async fn show_reading(&self, db: &mut PgConnection, reading: i64) -> sqlx::Result<()> {
-        sqlx::query("UPDATE steps SET reading_id = $2 WHERE id = $1")
+        sqlx::query("UPDATE steps SET reading_id = $2, outcome = NULL WHERE id = $1")
             .bind(self.id)
             .bind(reading)
             .execute(db)

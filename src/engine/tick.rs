@@ -9,7 +9,7 @@ use crate::{
     auth::SERVICE,
     cluster::{Certainty, Outcome, Problem, hostlist, words},
     error::{Error, Result},
-    evidence::{Reading, take_reading},
+    evidence::Reading,
     fleet::Cluster,
     gate::{ChangeRecord, Passage, Verdict, approval},
     incident::timeline::{self, Kind, NewEntry},
@@ -107,7 +107,7 @@ impl Tick<'_> {
     async fn read(&self, name: &str) -> Result<Reading, Stop> {
         let probe = runbook::probe(self.cluster.scheduler, name)?;
         let args = expression::arguments(self.step, probe.params().iter().copied(), &self.scope)?;
-        Ok(take_reading(self.pool, self.cluster, self.run.incident_id, probe, &args).await?)
+        Ok(self.read_in_batches(probe, &args).await?)
     }
 
     async fn wait(&self, wait: &Wait) -> Result<(Next, Option<Reading>), Stop> {
@@ -179,7 +179,9 @@ impl Tick<'_> {
             self.record.show_reading(&mut db, reading).await?;
         }
         self.apply(&mut db, next).await?;
-        Ok(db.commit().await?)
+        db.commit().await?;
+        tracing::debug!(run = self.run.id, step = self.step.id, "stored a step");
+        Ok(())
     }
 
     pub(super) async fn apply(&self, db: &mut PgConnection, next: Next) -> sqlx::Result<()> {

@@ -15,12 +15,17 @@ use crate::{
     input,
 };
 
+const PURGED: &str = "The evidence for this was purged.";
+
 /// A probe's result that is not yet stored.
 pub struct Reading {
     pub outcome: Outcome,
     /// Set if the probe gave up as a whole.
     pub problem: Option<Problem>,
     probe: &'static str,
+    /// Evidence is as old as its oldest read.
+    at: Option<Time>,
+    /// Those that were not committed in a batch.
     entries: Vec<NewEntry>,
 }
 
@@ -33,19 +38,31 @@ pub async fn take_reading(
 ) -> sqlx::Result<Reading> {
     let recorder = Recorder::new(pool, cluster, Some(incident));
     let result = probe.run(recorder.context(), args).await;
-    let entries = recorder.finish()?;
-    let problem = result.as_ref().err().cloned();
-    let mut outcome = result.unwrap_or_else(Outcome::from);
-    outcome.evidence = entries.iter().filter_map(|entry| Some(entry.reserved?.0)).collect();
-    outcome.evidence.sort_unstable();
-    Ok(Reading { outcome, problem, probe: probe.name(), entries })
+    Reading::new(recorder, probe, result)
 }
 
 impl Reading {
+    pub fn new(recorder: Recorder<'_>, probe: &dyn Probe, result: Result<Outcome, Problem>) -> sqlx::Result<Self> {
+        let (mut reads, entries) = (recorder.taken(), recorder.finish()?);
+        reads.extend(entries.iter().filter_map(|entry| entry.reserved));
+        reads.sort_unstable();
+        let problem = result.as_ref().err().cloned();
+        let mut outcome = result.unwrap_or_else(Outcome::from);
+        outcome.evidence = reads.iter().map(|(id, _)| *id).collect();
+        Ok(Self { outcome, problem, probe: probe.name(), at: reads.iter().map(|(_, at)| *at).min(), entries })
+    }
+
     /// One transaction holds the bytes and the claim that they cover a subject. Returns the id.
-    pub async fn store(self, db: &mut PgConnection, incident: i64) -> sqlx::Result<i64> {
-        // Evidence is as old as its oldest read.
-        let at: Option<Time> = self.entries.iter().filter_map(|entry| Some(entry.reserved?.1)).min();
+    pub async fn store(mut self, db: &mut PgConnection, incident: i64) -> sqlx::Result<i64> {
+        // An entry of an early batch can be purged before there is a reading for the purge to reach.
+        if self.entries.len() < self.outcome.evidence.len() {
+            let purged = sqlx::query_scalar(
+                "SELECT EXISTS (SELECT FROM entries WHERE incident_id = $1 AND kind = 'purge' AND refers_to = ANY($2))",
+            );
+            if purged.bind(incident).bind(&self.outcome.evidence).fetch_one(&mut *db).await? {
+                self.outcome = Outcome { summary: PURGED.into(), blocks: Vec::new(), diagnosis: None, ..self.outcome };
+            }
+        }
         timeline::add_all(db, incident, self.entries).await?;
         let id = sqlx::query_scalar(
             "INSERT INTO readings (incident_id, probe, at, evidence, outcome)
@@ -53,7 +70,7 @@ impl Reading {
         )
         .bind(incident)
         .bind(self.probe)
-        .bind(at)
+        .bind(self.at)
         .bind(&self.outcome.evidence)
         .bind(Json(&self.outcome))
         .fetch_one(&mut *db)
@@ -94,7 +111,7 @@ pub async fn purge(db: &mut PgConnection, incident: &Incident, entry: i64, by: &
     sqlx::query(
         "WITH purged AS (
              UPDATE readings SET outcome = outcome - '{blocks,diagnosis}'::text[]
-                 || jsonb_build_object('summary', 'The evidence for this was purged.')
+                 || jsonb_build_object('summary', $3::text)
              WHERE incident_id = $1 AND $2 = ANY(evidence) RETURNING id),
          forgotten AS (
              UPDATE incidents SET diagnosis = NULL, suggested_cause = NULL WHERE id = $1 AND diagnosis IN (
@@ -103,6 +120,7 @@ pub async fn purge(db: &mut PgConnection, incident: &Incident, entry: i64, by: &
     )
     .bind(incident.id)
     .bind(entry.id)
+    .bind(PURGED)
     .execute(db)
     .await?;
     Ok(())

@@ -17,12 +17,28 @@ pub struct Recorder<'a> {
     incident: Option<i64>,
     entries: Mutex<Vec<NewEntry>>,
     interruption: Mutex<Option<sqlx::Error>>,
+    batches: Mutex<Batches>,
+}
+
+#[derive(Default)]
+struct Batches {
+    /// The probe's latest word, if no batch has carried it yet.
+    progress: Option<(usize, usize)>,
+    /// The id and time of each entry that has left in one.
+    taken: Vec<(i64, Time)>,
 }
 
 impl<'a> Recorder<'a> {
     /// Without an incident, a large answer is held only if it failed.
     pub fn new(pool: &'a PgPool, cluster: &'a Cluster, incident: Option<i64>) -> Self {
-        Self { pool, cluster, incident, entries: Mutex::default(), interruption: Mutex::default() }
+        Self {
+            pool,
+            cluster,
+            incident,
+            entries: Mutex::default(),
+            interruption: Mutex::default(),
+            batches: Mutex::default(),
+        }
     }
 
     pub fn context(&self) -> Context<'_> {
@@ -33,6 +49,20 @@ impl<'a> Recorder<'a> {
             head: self.cluster.head.as_str(),
             incident: self.incident,
         }
+    }
+
+    /// The entries so far, and how many nodes were asked of how many. `None` unless the probe has
+    /// told of new progress: other probes' entries stay until they are stored with the result.
+    pub fn take_batch(&self) -> Option<(Vec<NewEntry>, usize, usize)> {
+        let mut batches = self.batches.lock().expect("no holder panics");
+        let (done, total) = batches.progress.take()?;
+        let entries = std::mem::take(&mut *self.entries.lock().expect("no holder panics"));
+        batches.taken.extend(entries.iter().filter_map(|entry| entry.reserved));
+        Some((entries, done, total))
+    }
+
+    pub(super) fn taken(&self) -> Vec<(i64, Time)> {
+        self.batches.lock().expect("no holder panics").taken.clone()
     }
 
     /// Fails if the database was away for any read: the operation then saw a failure that says
@@ -93,6 +123,10 @@ impl Reader for Recorder<'_> {
             self.entries.lock().expect("no holder panics").push(entry);
         }
         Answer { evidence: reserved.0, host: name, command: read.command, reply }
+    }
+
+    fn progress(&self, done: usize, total: usize) {
+        self.batches.lock().expect("no holder panics").progress = Some((done, total));
     }
 }
 

@@ -191,6 +191,11 @@ pub async fn entries(db: &mut PgConnection, incident: i64) -> sqlx::Result<Vec<E
     sqlx::query_as("SELECT * FROM entries WHERE incident_id = $1 ORDER BY position").bind(incident).fetch_all(db).await
 }
 
+pub async fn entries_after(db: &mut PgConnection, incident: i64, position: i32) -> sqlx::Result<Vec<Entry>> {
+    let query = sqlx::query_as("SELECT * FROM entries WHERE incident_id = $1 AND position > $2 ORDER BY position");
+    query.bind(incident).bind(position).fetch_all(db).await
+}
+
 pub async fn entry(db: &mut PgConnection, incident: i64, id: i64) -> Result<Entry> {
     let query = sqlx::query_as("SELECT * FROM entries WHERE incident_id = $1 AND id = $2").bind(incident).bind(id);
     query.fetch_optional(db).await?.ok_or(Error::NotFound("evidence"))

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cluster::{Context, Place, Problem, Read, words};
 
+pub(super) const LIBRARY: &str = include_str!("boot.sh");
 /// File systems that hold data. The others are the kernel's own, or come and go with jobs and logins.
 const STORAGE: [&str; 14] =
     ["ext", "xfs", "btrfs", "zfs", "f2fs", "vfat", "nfs", "lustre", "gpfs", "ceph", "beegfs", "cifs", "panfs", "fuse."];
@@ -25,7 +26,7 @@ pub struct Boot {
 
 impl Boot {
     pub async fn read(cx: Context<'_>, place: Place) -> Result<Self, Problem> {
-        let text = cx.read(Read::at(place, "boot_facts").using(include_str!("boot.sh"))).await.text()?;
+        let text = cx.read(Read::at(place, "boot_facts").using(LIBRARY)).await.text()?;
         Self::parse(&text).ok_or(Problem::unreadable("boot_facts", "figures are missing"))
     }
 
@@ -33,7 +34,7 @@ impl Boot {
         Self::read(cx, Place::Node(node.into())).await
     }
 
-    fn parse(text: &str) -> Option<Self> {
+    pub(super) fn parse(text: &str) -> Option<Self> {
         let all = |label: &'static str| text.lines().filter_map(move |line| line.strip_prefix(label));
         let word = |label| all(label).next()?.split_whitespace().next();
         let mounts: Vec<Vec<_>> = all("Mount: ").map(|line| line.split(' ').collect()).collect();

@@ -45,7 +45,7 @@ impl Probe for FileSystems {
     }
 }
 
-fn parse(node: &str, text: &str) -> Vec<Row> {
+pub(super) fn parse(node: &str, text: &str) -> Vec<Row> {
     let lines: Vec<Vec<_>> = text.lines().map(|line| line.split(' ').collect()).collect();
     let row = |line: &Vec<&str>| {
         let ["mount", mount, kind] = line[..] else { return None };

@@ -1,6 +1,7 @@
 //! What can be read on any Linux node. Which job owns what comes in as data.
 
 pub mod boot;
+mod fan_out;
 mod file_systems;
 pub mod files;
 pub mod kill;
@@ -15,6 +16,7 @@ pub const OPERATIONS: &[Operation] = &[
     Operation::Probe(&vitals::Vitals),
     Operation::Probe(&previous_boot::PreviousBoot),
     Operation::Probe(&file_systems::FileSystems),
+    Operation::Probe(&fan_out::FanOut),
     Operation::Probe(&kill::Details),
     Operation::Probe(&kill::Survivors),
 ];

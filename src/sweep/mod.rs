@@ -97,15 +97,16 @@ async fn sweep_if_due(engine: &Engine, cluster: &Cluster) -> Result<()> {
 impl Sweep<'_> {
     async fn run(&self, epoch: i64) -> Result<()> {
         let recorder = Recorder::new(&self.engine.pool, self.cluster, None);
-        let survey = self.cluster.scheduler.survey(recorder.context()).await;
-        let attempts = recorder.finish()?;
+        let digests = inventory::Digests::of(&self.engine.pool, &self.cluster.name);
+        let (survey, digests) = tokio::join!(self.cluster.scheduler.survey(recorder.context()), digests);
+        let (attempts, digests) = (recorder.finish()?, digests?);
         let lapsed = if survey.is_ok() { self.lapsed_reservations().await? } else { Vec::new() };
 
         let mut db = self.engine.pool.begin().await?;
         locks::take_turn(&mut db, &self.cluster.name).await?;
         match &survey {
             Ok(survey) => {
-                inventory::replace(&mut db, &self.cluster.name, survey).await?;
+                inventory::replace(&mut db, &self.cluster.name, survey, digests).await?;
                 self.close_undone(&mut db, survey).await?;
                 let lapsed = Vec::from_iter(lapsed.iter().map(String::as_str));
                 register::close_undone(&mut db, &self.cluster.name, register::RESERVATION, &lapsed, self.began).await?;
@@ -133,6 +134,8 @@ impl Sweep<'_> {
         // Otherwise a newer sweep has begun, and this one's view is stale.
         if stored.rows_affected() == 1 {
             db.commit().await?;
+            let (nodes, jobs) = survey.as_ref().map_or((0, 0), |survey| (survey.nodes.len(), survey.jobs.len()));
+            tracing::debug!(cluster = self.cluster.name, nodes, jobs, "stored a sweep");
         }
         Ok(())
     }

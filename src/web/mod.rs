@@ -15,6 +15,7 @@ mod incident_list;
 mod login;
 mod mail;
 mod node;
+mod node_map;
 mod notices;
 mod overview;
 mod page;

@@ -43,7 +43,7 @@ pub async fn show(
     register.retain(|entry| entry.node == name);
     let sweep = LastSweep::of(db, &cluster.name).await?;
     let others = app.catalogue.runbooks(cluster.scheduler.name()).filter(|runbook| {
-        !["drain", "resume", "safe-reboot"].contains(&runbook.id.as_str())
+        !["drain", "resume", "safe-reboot", "fan-out"].contains(&runbook.id.as_str())
             && runbook.params.first().is_some_and(|param| param.kind.names_nodes())
     });
     Ok(NodePage {

@@ -5,11 +5,9 @@ use axum::{
     response::Redirect,
 };
 use sqlx::PgConnection;
-use strum::VariantArray;
 
-use super::{App, error::Result, format, page::Page};
+use super::{App, error::Result, format, node_map::NodeMap, page::Page};
 use crate::{
-    cluster::{Node, NodeState},
     engine::{Run, RunStatus},
     fleet::Cluster,
     incident::{Incident, Status},
@@ -17,9 +15,6 @@ use crate::{
     sweep::LastSweep,
 };
 
-/// Up to this many nodes are drawn with their names. Above it, only those out of service are.
-const NAMED_NODES: usize = 120;
-const MAX_DOTS: usize = 2000;
 const MAX_INCIDENTS: usize = 30;
 
 #[derive(Template, WebTemplate)]
@@ -40,9 +35,7 @@ struct ClusterView {
     read_only: bool,
     sweep: LastSweep,
     current: bool,
-    counts: Vec<(NodeState, usize)>,
-    named: Vec<Node>,
-    dots: Vec<Node>,
+    map: NodeMap,
 }
 
 pub async fn show(State(app): State<App>, page: Page) -> Result<Overview> {
@@ -62,21 +55,14 @@ pub async fn show(State(app): State<App>, page: Page) -> Result<Overview> {
 }
 
 async fn cluster_view(db: &mut PgConnection, cluster: &Cluster) -> sqlx::Result<ClusterView> {
-    let (sweep, nodes) = (LastSweep::of(db, &cluster.name).await?, inventory::nodes(db, &cluster.name).await?);
-    let counts =
-        NodeState::VARIANTS.iter().map(|&state| (state, nodes.iter().filter(|node| node.state == state).count()));
-    let few = nodes.len() <= NAMED_NODES;
-    let named =
-        nodes.iter().filter(|node| few || !matches!(node.state, NodeState::Idle | NodeState::Busy | NodeState::Off));
+    let sweep = LastSweep::of(db, &cluster.name).await?;
     Ok(ClusterView {
         name: cluster.name.clone(),
         scheduler: cluster.scheduler.title(),
         read_only: !cluster.settings.allow_changes,
         current: sweep.is_current(cluster),
         sweep,
-        counts: counts.filter(|(_, count)| *count > 0).collect(),
-        named: named.take(NAMED_NODES).cloned().collect(),
-        dots: if few || nodes.len() > MAX_DOTS { Vec::new() } else { nodes },
+        map: NodeMap::of(db, &cluster.name).await?,
     })
 }
 

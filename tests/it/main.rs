@@ -5,6 +5,7 @@ mod approval;
 mod browser;
 mod bundle;
 mod command_line;
+mod fan_out;
 mod faults;
 mod gridengine;
 mod history;

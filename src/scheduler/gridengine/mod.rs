@@ -178,10 +178,10 @@ fn record(text: &str) -> HashMap<String, String> {
 
 async fn ask(cx: Context<'_>, read: Read) -> Result<String, Problem> {
     let answer = cx.read(read.using(LIBRARY)).await;
-    answer.whole()?;
+    answer.ended()?;
     if answer.reply.exit_status != Some(0) && words::text(&answer.reply.stderr).contains("qmaster") {
         let what = format!("The qmaster does not answer ({}).", answer.reply.last_words());
         return Err(Problem::new(what, "Check that sge_qmaster runs, and read its messages file."));
     }
-    answer.text()
+    answer.into_text()
 }

@@ -3,36 +3,54 @@
 
 use std::collections::HashMap;
 
-use serde_json::{Map, Value, value::RawValue};
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 
 use crate::cluster::{Time, words};
 
+/// Names and unparsed values lie end to end in one text, because a pool has 100,000 of these.
 #[derive(Clone, Debug, Default)]
-pub struct Ad(Map<String, Value>);
+pub struct Ad {
+    text: Box<str>,
+    /// Where each attribute's name starts, where its value starts, and where that ends.
+    places: Box<[[u32; 3]]>,
+}
 
 impl Ad {
     /// No match prints nothing at all. Each value is parsed apart, so that one which is nested too
-    /// deeply costs only itself. Attribute names ignore letter case.
+    /// deeply costs only itself.
     pub fn list(text: &str) -> serde_json::Result<Vec<Self>> {
-        let ads: Vec<HashMap<String, &RawValue>> =
-            if text.trim().is_empty() { Vec::new() } else { serde_json::from_str(text)? };
-        let attribute =
-            |(name, value): (String, &RawValue)| Some((name.to_lowercase(), serde_json::from_str(value.get()).ok()?));
-        Ok(ads.into_iter().map(|ad| Self(ad.into_iter().filter_map(attribute).collect())).collect())
+        let ads: Vec<&RawValue> = if text.trim().is_empty() { Vec::new() } else { serde_json::from_str(text)? };
+        ads.into_iter().map(|ad| Self::parse(ad.get())).collect()
     }
 
-    fn get(&self, name: &str) -> Option<&Value> {
-        self.0.get(&name.to_lowercase())
+    fn parse(json: &str) -> serde_json::Result<Self> {
+        let attributes: HashMap<String, &RawValue> = serde_json::from_str(json)?;
+        let mut text =
+            String::with_capacity(attributes.iter().map(|(name, value)| name.len() + value.get().len()).sum());
+        let place = |(name, value): (&String, &&RawValue)| {
+            let start = text.len();
+            text.extend([name, value.get()]);
+            [start, start + name.len(), text.len()].map(|at| at as u32)
+        };
+        Ok(Self { places: attributes.iter().map(place).collect(), text: text.into() })
+    }
+
+    /// Attribute names ignore letter case.
+    fn get<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        let mut places = self.places.iter().map(|place| place.map(|at| at as usize));
+        let [_, start, end] = places.find(|&[start, end, _]| self.text[start..end].eq_ignore_ascii_case(name))?;
+        serde_json::from_str(&self.text[start..end]).ok()
     }
 
     /// An expression is not text.
     pub fn text(&self, name: &str) -> Option<String> {
-        let text = self.get(name)?.as_str().filter(|text| !text.is_empty() && !text.starts_with("/Expr("))?;
+        let text = self.get::<String>(name).filter(|text| !text.is_empty() && !text.starts_with("/Expr("))?;
         Some(words::text(text.as_bytes()))
     }
 
     pub fn real(&self, name: &str) -> Option<f64> {
-        self.get(name)?.as_f64()
+        self.get(name)
     }
 
     pub fn number(&self, name: &str) -> Option<u64> {
@@ -45,10 +63,10 @@ impl Ad {
     }
 
     pub fn is(&self, name: &str) -> bool {
-        self.get(name) == Some(&Value::Bool(true))
+        self.get(name) == Some(true)
     }
 
     pub fn is_not(&self, name: &str) -> bool {
-        self.get(name) == Some(&Value::Bool(false))
+        self.get(name) == Some(false)
     }
 }

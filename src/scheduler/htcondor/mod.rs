@@ -198,7 +198,7 @@ async fn on_nodes(cx: Context<'_>, nodes: &[String]) -> Result<Vec<queue::Queued
 
 async fn ask(cx: Context<'_>, read: Read) -> Result<String, Problem> {
     let answer = cx.read(read.using(LIBRARY)).await;
-    answer.whole()?;
+    answer.ended()?;
     let said = words::text(&answer.reply.stderr);
     if answer.reply.exit_status != Some(0)
         && (said.contains("Failed to connect") || said.contains("communication error"))
@@ -208,5 +208,5 @@ async fn ask(cx: Context<'_>, read: Read) -> Result<String, Problem> {
             "Check that condor_master runs on the central manager.",
         ));
     }
-    answer.text()
+    answer.into_text()
 }

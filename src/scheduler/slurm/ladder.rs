@@ -87,9 +87,8 @@ impl Probe for Ladder {
         let on_host = &shell::line("from_host", [setting(&config, "SLURM_CONF").unwrap_or_default()]);
         let (records, head) = (nodes::records(cx, tried).await?, facts(cx, Read::on_head(on_host)).await?);
         let climbs = records.iter().map(|record| {
-            let address = record.fields.get("NodeAddr").unwrap_or(&record.node.name).as_str();
-            let port =
-                record.fields.get("Port").map(String::as_str).or(setting(&config, "SlurmdPort")).unwrap_or("6818");
+            let address = record.fields.get("NodeAddr").unwrap_or(&record.node.name);
+            let port = record.fields.get("Port").or(setting(&config, "SlurmdPort")).unwrap_or("6818");
             let outside = facts(cx, Read::on_head(shell::line("from_head", [address, port])));
             async move { tokio::join!(outside, facts(cx, Read::on_node(&record.node.name, on_host))) }
         });

@@ -187,13 +187,13 @@ fn same_node(node: &Node) -> String {
 /// Asks one of Slurm's tools, and names the commonest failure for what it is.
 async fn ask(cx: Context<'_>, read: Read) -> Result<String, Problem> {
     let answer = cx.read(read.using(LIBRARY)).await;
-    answer.whole()?;
+    answer.ended()?;
     let said = answer.reply.last_words();
     if said.contains("Unable to contact slurm controller") || said.contains("Socket timed out") {
         let what = format!("The Slurm controller does not answer ({said}).");
         return Err(Problem::new(what, format!("Run `scontrol ping` on {}, and read slurmctld's log.", answer.host)));
     }
-    answer.text()
+    answer.into_text()
 }
 
 /// A value from the `Name = value` lines of `scontrol show config` and `scontrol show slurmd`.

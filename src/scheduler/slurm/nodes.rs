@@ -1,6 +1,6 @@
 //! `scontrol show node`.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashSet;
 
 use super::ask;
 use crate::cluster::{Context, Node, NodeState, Problem, Read, Reason, hostlist, shell};
@@ -19,7 +19,25 @@ const SUFFIXES: [(char, &str); 5] = [
 
 pub struct Record {
     pub node: Node,
-    pub fields: HashMap<String, String>,
+    pub fields: Fields,
+}
+
+/// The `Key=value` words of a record, up to its first free text. The first of a key counts.
+pub struct Fields(String);
+
+impl Fields {
+    pub fn get(&self, key: &str) -> Option<&str> {
+        pairs(&self.0).find_map(|(name, value)| (name == key).then_some(value))
+    }
+}
+
+fn pairs(text: &str) -> impl Iterator<Item = (&str, &str)> {
+    let mut from = 0;
+    memchr::memchr2_iter(b' ', b'\n', text.as_bytes()).chain([text.len()]).filter_map(move |end| {
+        let word = &text[std::mem::replace(&mut from, end + 1)..end];
+        let sign = word.bytes().position(|byte| byte == b'=')?;
+        Some((&word[..sign], &word[sign + 1..]))
+    })
 }
 
 pub async fn all(cx: Context<'_>) -> Result<Vec<Node>, Problem> {
@@ -31,7 +49,7 @@ pub async fn all_records(cx: Context<'_>) -> Result<Vec<Record>, Problem> {
     let (records, names) = tokio::join!(records, ask(cx, Read::on_head("sinfo -a -h -o %N").large()));
     let mut records = parse(&records?);
     let names = hostlist::expand(&names?).map_err(|why| Problem::unreadable("sinfo", why))?;
-    let names = BTreeSet::from_iter(names.iter().map(String::as_str));
+    let names = HashSet::from_iter(names.iter().map(String::as_str));
     // A node's comment is printed raw and can imitate a whole record. sinfo prints no free text.
     records.retain(|record| names.contains(record.node.name.as_str()));
     require(&records, names)?;
@@ -45,13 +63,13 @@ pub async fn named(cx: Context<'_>, names: &[String]) -> Result<Vec<Node>, Probl
 pub async fn records(cx: Context<'_>, names: &[String]) -> Result<Vec<Record>, Problem> {
     let read = Read::on_head(shell::line("scontrol -a show node", [hostlist::fold_in_order(names)])).large();
     let mut records = parse(&ask(cx, read).await?);
-    let names = BTreeSet::from_iter(names.iter().map(String::as_str));
+    let names = HashSet::from_iter(names.iter().map(String::as_str));
     records.retain(|record| names.contains(record.node.name.as_str()));
     require(&records, names)?;
     Ok(records)
 }
 
-fn require(records: &[Record], mut names: BTreeSet<&str>) -> Result<(), Problem> {
+fn require(records: &[Record], mut names: HashSet<&str>) -> Result<(), Problem> {
     if let Some(twice) = records.iter().find(|record| !names.remove(record.node.name.as_str())) {
         let why = format!("{} appears twice, so some node's comment imitates a record", twice.node.name);
         return Err(Problem::unreadable("scontrol", why));
@@ -64,15 +82,18 @@ fn require(records: &[Record], mut names: BTreeSet<&str>) -> Result<(), Problem>
 }
 
 fn parse(text: &str) -> Vec<Record> {
-    let text = format!("\n{text}");
-    let records = text.split("\nNodeName=").skip(1).map(record);
+    const START: &str = "NodeName=";
+    let starts = memchr::memmem::find_iter(text.as_bytes(), START).filter(|&at| at == 0 || text[..at].ends_with('\n'));
+    let starts: Vec<_> = starts.collect();
+    let ends = starts.iter().skip(1).map(|next| next - 1).chain([text.len()]);
+    let records = starts.iter().zip(ends).map(|(start, end)| record(&text[start + START.len()..end]));
     // An imitation may lack a state. A real node that is dropped here is missed by `require`.
     records.flatten().collect()
 }
 
 fn record(text: &str) -> Option<Record> {
     let (name, rest) = text.split_once(' ')?;
-    let mut fields = HashMap::new();
+    let mut length = 0;
     let mut reason = None;
     let mut lines = rest.split('\n').peekable();
     while let Some(line) = lines.next() {
@@ -86,11 +107,14 @@ fn record(text: &str) -> Option<Record> {
             }
             break;
         }
-        for (key, value) in line.split(' ').filter_map(|word| word.split_once('=')) {
-            fields.entry(key.to_owned()).or_insert_with(|| value.to_owned());
-        }
+        length += line.len() + 1;
     }
-    let field = |key: &str| fields.get(key).map(String::as_str).filter(|value| !["", "N/A", "(null)"].contains(value));
+    let fields = &rest[..length.min(rest.len())];
+    let mut all = Vec::with_capacity(64);
+    all.extend(pairs(fields));
+    let field = |key: &str| {
+        Some(all.iter().find(|(name, _)| *name == key)?.1).filter(|value| !["", "N/A", "(null)"].contains(value))
+    };
     let mut node = Node {
         name: name.into(),
         host: field("NodeHostName").filter(|host| *host != name).map(str::to_owned),
@@ -106,7 +130,7 @@ fn record(text: &str) -> Option<Record> {
     };
     node.closed = has_flag(&node, "DRAIN") || has_flag(&node, "FAIL");
     node.state = state(&node);
-    Some(Record { node, fields })
+    Some(Record { node, fields: Fields(fields.into()) })
 }
 
 /// Splits `text [user@time]`.

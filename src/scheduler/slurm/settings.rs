@@ -44,7 +44,7 @@ impl Probe for Settings {
             };
             for (order, (key, field)) in COMPARED.into_iter().enumerate() {
                 if let (Some(written), Some(seen)) = (definition.settings.get(&key.to_lowercase()), fields.get(field)) {
-                    folded.entry((order, key, written.clone(), seen.clone())).or_default().push(&node.name);
+                    folded.entry((order, key, written.clone(), seen.to_owned())).or_default().push(&node.name);
                 }
             }
         }

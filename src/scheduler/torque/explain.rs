@@ -25,8 +25,8 @@ pub async fn why_waiting(cx: Context<'_>, job: &Job) -> Result<Outcome, Problem>
     if answer.reply.last_words().contains("cannot locate job") {
         return Ok(Outcome::found("Maui has not seen it yet. It learns of new jobs when it next polls Torque."));
     }
-    let summary = waiting(&super::text(&answer)?);
-    Ok(Outcome::found(summary).show(Block::Excerpt { title: "checkjob".into(), evidence: answer.evidence }))
+    let (evidence, summary) = (answer.evidence, waiting(&super::text(answer)?));
+    Ok(Outcome::found(summary).show(Block::Excerpt { title: "checkjob".into(), evidence }))
 }
 
 fn waiting(text: &str) -> String {

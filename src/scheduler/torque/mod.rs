@@ -73,14 +73,15 @@ impl Scheduler for Torque {
     }
 
     async fn survey(&self, cx: Context<'_>) -> Result<Survey, Problem> {
-        let (entries, jobs) = (nodes::all(cx).await?, queue::all(cx).await?);
+        let (entries, mut jobs) = (nodes::all(cx).await?, queue::jobs(cx).await?);
         if let Some(busy) = entries.iter().find(|entry| !entry.jobs.is_empty() && jobs.is_empty()) {
             // Fails if the queue is hidden from this account, and not if that job has just ended.
             queue::on_nodes(cx, std::slice::from_ref(&busy.node.name)).await?;
         }
         let nodes: Vec<_> = entries.into_iter().map(|entry| entry.node).collect();
         let findings = nodes.iter().filter_map(|node| self.finding(node, &cx.settings.checks)).collect();
-        Ok(Survey { nodes, jobs: not_ended(jobs), findings, partial: false })
+        jobs.retain(|job| job.state != JobState::Ended);
+        Ok(Survey { nodes, jobs, findings, partial: false })
     }
 
     async fn nodes(&self, cx: Context<'_>, names: &[String]) -> Result<Vec<Node>, Problem> {
@@ -172,12 +173,12 @@ fn plain_note(node: &Node) -> String {
 }
 
 async fn ask(cx: Context<'_>, read: Read) -> Result<String, Problem> {
-    text(&cx.read(read.using(LIBRARY)).await)
+    text(cx.read(read.using(LIBRARY)).await)
 }
 
 /// Names a daemon that does not answer.
-fn text(answer: &Answer) -> Result<String, Problem> {
-    answer.whole()?;
+fn text(answer: Answer) -> Result<String, Problem> {
+    answer.ended()?;
     let said = words::text(&answer.reply.stderr);
     let signs = [("trqauthd", "trqauthd"), ("cannot connect to server", "pbs_server"), ("cannot send request", "Maui")];
     if let Some((_, daemon)) = signs.iter().find(|(sign, _)| answer.reply.exit_status != Some(0) && said.contains(sign))
@@ -185,7 +186,7 @@ fn text(answer: &Answer) -> Result<String, Problem> {
         let what = format!("{daemon} does not answer ({}).", answer.reply.last_words());
         return Err(Problem::new(what, format!("Check that it runs on {}, and read its log.", answer.host)));
     }
-    answer.text()
+    answer.into_text()
 }
 
 #[cfg(test)]

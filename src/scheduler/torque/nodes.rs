@@ -35,7 +35,7 @@ pub async fn find(cx: Context<'_>, name: &str) -> Result<Option<Entry>, Problem>
     if answer.whole()?.trim().is_empty() && answer.reply.last_words().contains("Unknown node") {
         return Ok(None);
     }
-    Ok(parse(&super::text(&answer)?).map_err(|why| Problem::unreadable("pbsnodes", why))?.pop())
+    Ok(parse(&super::text(answer)?).map_err(|why| Problem::unreadable("pbsnodes", why))?.pop())
 }
 
 async fn read(cx: Context<'_>, command: String) -> Result<Vec<Entry>, Problem> {
@@ -45,11 +45,9 @@ async fn read(cx: Context<'_>, command: String) -> Result<Vec<Entry>, Problem> {
 }
 
 pub fn parse(text: &str) -> Result<Vec<Entry>, String> {
-    let records = records::parse(text, "name")?;
-    if records.is_empty() {
-        return Err("it lists no node".into());
-    }
-    records.iter().map(|record| entry(record).ok_or(format!("{} is incomplete", record.get("name")))).collect()
+    let entries =
+        records::map(text, "name", |record| entry(&record).ok_or(format!("{} is incomplete", record.get("name"))))?;
+    if entries.is_empty() { Err("it lists no node".into()) } else { Ok(entries) }
 }
 
 fn entry(record: &records::Record) -> Option<Entry> {

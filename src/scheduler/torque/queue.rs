@@ -13,6 +13,9 @@ use crate::cluster::{Context, Job, JobId, JobRecord, JobState, Problem, Read, Ti
 
 /// Beyond this, one reading of the whole queue is cheaper.
 const MAX_IDS: usize = 50;
+const WHOLE_QUEUE: &str = "qstat -f -x -t";
+/// qstat cannot leave attributes out, and prints about 2 kB for each job.
+const MAX_BYTES: usize = 256 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Entry {
@@ -22,7 +25,14 @@ pub struct Entry {
 
 /// With the jobs that have just ended.
 pub async fn all(cx: Context<'_>) -> Result<Vec<Entry>, Problem> {
-    read(cx, "qstat -f -x -t".into()).await
+    read(cx, WHOLE_QUEUE.into()).await
+}
+
+/// As `all`, without the records.
+pub async fn jobs(cx: Context<'_>) -> Result<Vec<Job>, Problem> {
+    let text = ask(cx, Read { max_bytes: MAX_BYTES, ..Read::on_head(WHOLE_QUEUE) }).await?;
+    let jobs = records::map(&text, "Job_Id", |record| job(&record, cx.settings.timezone));
+    jobs.map_err(|why| Problem::unreadable("qstat", why))
 }
 
 /// With the jobs that have just ended. People often leave out the server's name, so each job
@@ -82,7 +92,7 @@ pub fn hidden(id: &str) -> Problem {
 }
 
 async fn read(cx: Context<'_>, command: String) -> Result<Vec<Entry>, Problem> {
-    let text = ask(cx, Read::on_head(command).large()).await?;
+    let text = ask(cx, Read { max_bytes: MAX_BYTES, ..Read::on_head(command) }).await?;
     parse(&text, cx.settings.timezone).map_err(|why| Problem::unreadable("qstat", why))
 }
 

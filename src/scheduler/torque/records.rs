@@ -21,13 +21,19 @@ impl Record {
 
 /// `heading` is the attribute that the text form gives in a record's first line.
 pub fn parse(text: &str, heading: &str) -> Result<Vec<Record>, String> {
+    map(text, heading, Ok)
+}
+
+/// Keeps only what `keep` makes of each record: whole, those of a large queue would fill the memory.
+pub fn map<T>(text: &str, heading: &str, keep: impl Fn(Record) -> Result<T, String>) -> Result<Vec<T>, String> {
     let text = text.trim_start_matches('\u{feff}').trim_start();
-    if text.starts_with('<') { from_xml(text) } else { Ok(from_text(text, heading)) }
+    if text.starts_with('<') { from_xml(text, keep) } else { from_text(text, heading).into_iter().map(keep).collect() }
 }
 
 /// Takes several documents in a row, as qstat prints one for each job that it is asked for.
-fn from_xml(text: &str) -> Result<Vec<Record>, String> {
-    let (mut reader, mut path, mut records) = (Reader::from_str(text), Vec::new(), Vec::<Record>::new());
+fn from_xml<T>(text: &str, keep: impl Fn(Record) -> Result<T, String>) -> Result<Vec<T>, String> {
+    let (mut reader, mut path, mut kept) = (Reader::from_str(text), Vec::new(), Vec::new());
+    let mut record = Record::default();
     // Where the innermost element's text begins, unless it has children.
     let mut leaf = None;
     loop {
@@ -36,17 +42,20 @@ fn from_xml(text: &str) -> Result<Vec<Record>, String> {
             Event::Start(_) => {
                 let after = reader.buffer_position() as usize;
                 path.push(text[before..after].trim_matches(['<', '>']));
-                records.extend((path.len() == 2).then(Record::default));
                 leaf = Some(after);
             }
             Event::End(_) => {
-                if let (Some(from), [_, _, name @ ..], Some(record)) = (leaf.take(), &path[..], records.last_mut()) {
+                if let (Some(from), [_, _, name @ ..]) = (leaf.take(), &path[..]) {
                     let raw = &text[from..before];
                     record.0.insert(name.join("."), unescape(raw).map_or(raw.into(), Into::into));
                 }
+                if path.len() == 2 {
+                    let next = Record(IndexMap::with_capacity(record.0.len()));
+                    kept.push(keep(std::mem::replace(&mut record, next))?);
+                }
                 path.pop();
             }
-            Event::Eof if path.is_empty() => return Ok(records),
+            Event::Eof if path.is_empty() => return Ok(kept),
             Event::Eof => return Err("it is cut off".into()),
             _ => {}
         }

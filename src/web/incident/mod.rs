@@ -103,7 +103,7 @@ pub async fn show(
     let runbooks: Vec<_> = app.catalogue.runbooks(&incident.scheduler).collect();
     Ok(IncidentPage {
         results: Results::of(db, id, &steps, page.can_operate()).await?,
-        timeline: timeline::Timeline::of(db, id, view.timeline.is_some()).await?,
+        timeline: timeline::Timeline::of(db, &incident, view.timeline.is_some()).await?,
         mails: Mail::all(db, id, &app.site).await?,
         history: history::History::of(db, &incident, &cards).await?,
         followers: incident.followers(db).await?,

@@ -1,20 +1,22 @@
 use sqlx::PgConnection;
 
-use crate::incident::timeline::{self, Entry, Kind};
+use crate::incident::{
+    Incident,
+    timeline::{self, Entry, Kind},
+};
 
-const USUAL_LENGTH: usize = 300;
+const USUAL_LENGTH: i32 = 300;
 
 /// Newest first. Commands that follow each other form one group.
 pub struct Timeline {
     pub groups: Vec<Vec<Entry>>,
-    pub left_out: usize,
+    pub left_out: i32,
 }
 
 impl Timeline {
-    pub async fn of(db: &mut PgConnection, incident: i64, whole: bool) -> sqlx::Result<Self> {
-        let mut entries = timeline::entries(db, incident).await?;
-        let left_out = if whole { 0 } else { entries.len().saturating_sub(USUAL_LENGTH) };
-        entries.drain(..left_out);
+    pub async fn of(db: &mut PgConnection, incident: &Incident, whole: bool) -> sqlx::Result<Self> {
+        let left_out = if whole { 0 } else { (incident.chain_length - USUAL_LENGTH).max(0) };
+        let entries = timeline::entries_after(db, incident.id, left_out).await?;
         let groups = entries.chunk_by(|a, b| a.kind == Kind::Evidence && b.kind == Kind::Evidence);
         Ok(Self { groups: groups.rev().map(<[Entry]>::to_vec).collect(), left_out })
     }

@@ -1,0 +1,140 @@
+//! One question to many nodes, with equal answers folded together.
+
+mod questions;
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use futures_util::{StreamExt, stream};
+use questions::Question;
+
+use crate::cluster::{
+    AT_ONCE, Answer, Args, Block, Certainty, Context, Outcome, Probe, Problem, Reply, Row, Table, hostlist, words,
+};
+
+pub struct FanOut;
+
+#[async_trait]
+impl Probe for FanOut {
+    fn name(&self) -> &'static str {
+        "node.fan_out"
+    }
+
+    fn params(&self) -> &'static [&'static str] {
+        &["nodes", "probe"]
+    }
+
+    async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
+        let (nodes, question) = (args.nodes()?, Question::named(args.text("probe")?)?);
+        let reads: Vec<_> = nodes.iter().map(|node| cx.read(question.on(node))).collect();
+        // In any order, so that a dead node holds up only its own turn.
+        let mut answers = stream::iter(reads).buffer_unordered(AT_ONCE);
+        let mut groups = Groups::default();
+        cx.reader.progress(0, nodes.len());
+        for done in 1..=nodes.len() {
+            let Some(answer) = answers.next().await else { break };
+            groups.add(question, answer);
+            cx.reader.progress(done, nodes.len());
+        }
+        Ok(groups.outcome(question))
+    }
+}
+
+#[derive(Default)]
+struct Groups {
+    answers: BTreeMap<String, Vec<String>>,
+    /// By what went wrong, and what to do about it.
+    failures: BTreeMap<(String, String), Vec<String>>,
+}
+
+impl Groups {
+    fn add(&mut self, question: &Question, answer: Answer) {
+        match gist(question, &answer) {
+            Ok(gist) => self.answers.entry(gist).or_default().push(answer.host),
+            Err(problem) => self.failures.entry((problem.what, problem.next)).or_default().push(answer.host),
+        }
+    }
+
+    fn outcome(self, question: &Question) -> Outcome {
+        let answered: usize = self.answers.values().map(Vec::len).sum();
+        let unanswered = Vec::from_iter(self.failures.values().flatten().cloned());
+        let asked = words::count(answered + unanswered.len(), "node");
+        let mut summary = match self.answers.len() {
+            0 => format!("0 of {asked} answered."),
+            1 => format!("{answered} of {asked} answered, all alike."),
+            kinds => format!("{answered} of {asked} answered, in {kinds} different ways."),
+        };
+        if !unanswered.is_empty() {
+            summary += &format!(" Nothing is known of {}.", words::shorten(&hostlist::fold(&unanswered), 200));
+        }
+        let alike = unanswered.is_empty() && self.answers.len() == 1;
+        let certainty = if unanswered.is_empty() { Certainty::Found } else { Certainty::Unknown };
+
+        let answers = rows(self.answers.into_iter().map(|(gist, nodes)| (nodes, vec![gist])));
+        let answers = Table::new(question.title, &["Nodes", "Count", "Answer"], answers);
+        let failures = rows(self.failures.into_iter().map(|((what, next), nodes)| (nodes, vec![what, next])));
+        let failures = failures.map(|row| row.marked(true));
+        Outcome { certainty, summary, ..Outcome::default() }
+            .with("alike", alike)
+            .with("unanswered", unanswered)
+            .show(Block::Table(Table { private: question.private, ..answers }))
+            .show(Block::Table(Table::new("Could not tell", &["Nodes", "Count", "Why", "What to do"], failures)))
+    }
+}
+
+/// A problem here names no node, so that equal failures fold too.
+fn gist(question: &Question, answer: &Answer) -> Result<String, Problem> {
+    let next = "Look at the raw output.";
+    if let Some(problem) = (Reply { trouble: answer.reply.trouble, ..Reply::default() }).problem("the node") {
+        let mut what = problem.what;
+        what.get_mut(..1).map(str::make_ascii_uppercase);
+        return Err(Problem { what, ..problem });
+    }
+    match answer.reply.exit_status {
+        Some(0) => (question.gist)(&words::text(&answer.reply.stdout))
+            .map(|gist| words::shorten(&gist, 1000))
+            .ok_or(Problem::new("The answer is not what the command should print.", next)),
+        Some(127) => Err(Problem::new("The command is not installed.", "Install it, or add its folder in `setup`.")),
+        status => Err(Problem::new(format!("The command failed with status {}.", status.unwrap_or_default()), next)),
+    }
+}
+
+/// The largest group comes first.
+fn rows(groups: impl Iterator<Item = (Vec<String>, Vec<String>)>) -> impl Iterator<Item = Row> {
+    let mut groups: Vec<_> = groups.collect();
+    groups.sort_by_key(|(nodes, _)| std::cmp::Reverse(nodes.len()));
+    let row = |(nodes, cells): (Vec<_>, _)| [hostlist::fold(&nodes), nodes.len().to_string()].into_iter().chain(cells);
+    groups.into_iter().map(row).map(Row::new)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::Trouble;
+
+    #[test]
+    fn equal_answers_and_equal_failures_fold_but_never_into_each_other() {
+        let printed = |text: &str, status| Reply { stdout: text.into(), exit_status: Some(status), ..Reply::default() };
+        let replies = [
+            printed("21.00 3 3 1/9 7\n", 0),
+            printed("0.10 0 0 1/9 7\n", 0),
+            printed("0.93 1 1 2/9 8\n", 0),
+            Reply::failed(Trouble::Unreachable, "ssh: connect to host n4"),
+            Reply::failed(Trouble::Unreachable, "ssh: connect to host n5"),
+            Reply { trouble: Some(Trouble::CutOff), ..printed("0.10 0 0 1/9 7\n", 0) },
+            printed("0.10 0 0 1/9 7\n", 1),
+            printed("", 0),
+        ];
+        let (mut groups, load) = (Groups::default(), Question::named("load").unwrap());
+        for (number, reply) in (1..).zip(replies) {
+            groups.add(load, Answer { evidence: number, host: format!("n{number}"), command: String::new(), reply });
+        }
+        let outcome = groups.outcome(load);
+        assert_eq!(outcome.certainty, Certainty::Unknown);
+        assert_eq!(outcome.summary, "3 of 8 nodes answered, in 2 different ways. Nothing is known of n[4-8].");
+        let [Block::Table(answers), Block::Table(failures)] = &outcome.blocks[..] else { panic!("{outcome:?}") };
+        let lines = |table: &Table| Vec::from_iter(table.rows.iter().map(|row| row.cells[..3].join(" ")));
+        assert_eq!(lines(answers), ["n[2-3] 2 below 1", "n1 1 16 to 32"]);
+        assert_eq!((lines(failures).len(), &*lines(failures)[0]), (4, "n[4-5] 2 The node cannot be reached over SSH."));
+    }
+}

@@ -1,0 +1,59 @@
+use nodetriage::for_tests::Role;
+
+use crate::support::*;
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn a_fan_out_folds_equal_answers_and_commits_them_as_they_come() {
+    let lab = Lab::slurm();
+    let service = Service::on(&lab, "sweep_every = '1h'\nread_timeout = '100s'").await;
+    let (browser, admin) = (service.signed_in(Role::Operator).await, service.signed_in(Role::Admin).await);
+    let ask = async |case: &Case, probe: &str| {
+        case.start("fan-out", json!({"probe": probe})).await;
+        case.ended().await;
+        (case.step_where("ask", |_| true).await, browser.get(&case.page()).await.text())
+    };
+
+    let stranger = json!({"runbook": "fan-out", "params": {"nodes": "node[01-04]", "probe": "load"}});
+    let refusal = service.api(Role::Operator).post("/api/v1/clusters/lab/runs", stranger).await.expect(422);
+    assert_has(refusal.text(), "no node named node04");
+
+    // While one node keeps it waiting, the others' answers are already in the record.
+    lab.hold("node02", "uname");
+    let case = service.task("fan-out", json!({"nodes": " NODE[01-03]\r\n", "probe": "Kernel"})).await;
+    case.step_where("ask", |step| step["summary"] == "Asked 2 of 3 nodes").await;
+    assert_has(browser.get(&case.page()).await.text(), r#"value="2" max="3""#);
+    let early = case.evidence().await;
+    assert_eq!(early.len(), 2);
+    let purge = format!("{}/evidence/{}/purge", case.page(), early[0]["id"]);
+    admin.form(&purge, &[("reason", "a test")]).await.expect(303);
+    lab.release("node02", "uname");
+    assert_eq!(case.step("ask", "done").await["summary"], "The evidence for this was purged.");
+    case.ended().await;
+    assert_eq!(case.evidence().await.len(), 3);
+    assert_eq!(service.count("SELECT cardinality(evidence)::bigint FROM readings").await, 3);
+
+    for probe in ["memory", "memory-modules", "file-systems", "mounts", "kernel", "uptime", "processes"] {
+        assert_eq!(ask(&case, probe).await.0["summary"], "3 of 3 nodes answered, all alike.", "{probe}");
+    }
+
+    lab.sh("node02", "lab-set-load 21 20 19");
+    let (_, page) = ask(&case, "load").await;
+    assert_has(page.replace(char::is_whitespace, ""), "<td>node[01,03]</td><td>2</td><td>below1</td>");
+    assert_has(page, "16 to 32");
+
+    lab.write("node03", "/usr/local/bin/ps", "#!/bin/sh\necho '1 Ss root init'; kill -KILL 0");
+    let (step, page) = ask(&case, "processes").await;
+    assert_eq!(step["summary"], "2 of 3 nodes answered, all alike. Nothing is known of node03.");
+    assert_eq!(step["certainty"], "unknown");
+    assert_has(page, "The answer from the node was cut off.");
+    assert!(service.command().arg("verify").output().unwrap().status.success());
+
+    // The sweep finds by itself which rows to write.
+    let version = "SELECT sum(xmin::text::bigint)::bigint FROM nodes WHERE name = 'node01'";
+    let before = service.count(version).await;
+    lab.drain("node03", "a test");
+    service.sweep().await;
+    assert_eq!(service.count(version).await, before);
+    assert_has(browser.get("/").await.text(), "1 drained");
+}
