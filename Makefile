@@ -1,4 +1,4 @@
-.PHONY: build lint test demo demo-down
+.PHONY: build lint test soak demo demo-down
 
 build:
 	cargo build --release --locked
@@ -10,7 +10,12 @@ lint:
 # Lab tests are marked `ignore`, so that plain `cargo test` needs no root.
 test: lint
 	tests/lab/lab build
-	cargo test --locked -- --include-ignored --test-threads=5
+	cargo test --locked -- --include-ignored --skip soak:: --test-threads=5
+
+soak:
+	scripts/install test
+	tests/lab/lab build
+	scripts/soak
 
 demo:
 	scripts/install demo

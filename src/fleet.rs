@@ -1,6 +1,7 @@
 //! The configured clusters, each with its scheduler and its connections.
 
 use anyhow::Context;
+use tokio::sync::Semaphore;
 
 use crate::{
     cluster::{Host, Place, Scheduler, Settings},
@@ -9,12 +10,16 @@ use crate::{
     ssh::Ssh,
 };
 
+const LOOK_UPS_AT_ONCE: usize = 8;
+
 pub struct Cluster {
     pub name: String,
     pub head: Host,
     pub settings: Settings,
     pub scheduler: &'static dyn Scheduler,
     pub ssh: Ssh,
+    /// Any viewer can ask, and must not crowd out the sweeps and the runs.
+    pub look_ups: Semaphore,
 }
 
 impl Cluster {
@@ -40,6 +45,7 @@ impl Fleet {
                 settings: cluster.settings.clone(),
                 scheduler: *scheduler.context("unknown scheduler")?,
                 ssh: Ssh::new(cluster).context("cannot make a folder for SSH connections in /tmp")?,
+                look_ups: Semaphore::new(LOOK_UPS_AT_ONCE),
             })
         });
         Ok(Self { clusters: clusters.collect::<anyhow::Result<_>>()? })

@@ -14,6 +14,7 @@ use crate::{
     db::Database,
     engine::{self, Engine, Wakeups},
     fleet::Fleet,
+    gate,
     outbox::Courier,
     register, report,
     runbook::Catalogue,
@@ -57,6 +58,7 @@ impl Serve {
         database: &Database,
         stop: CancellationToken,
     ) -> anyhow::Result<()> {
+        gate::void_restored_confirmations(&engine.pool).await.context("cannot write to the database")?;
         let url = format!("http://{}", listener.local_addr()?);
         let courier = Courier::new(site.clone()).context("cannot prepare for sending mail and notices")?;
         let service = web::router(engine.clone(), site)?.into_make_service_with_connect_info::<SocketAddr>();

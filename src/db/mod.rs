@@ -1,5 +1,6 @@
 //! Opens PostgreSQL and brings its schema up to date.
 
+pub mod lease;
 mod private;
 
 use std::{path::Path, time::Duration};

@@ -57,7 +57,8 @@ impl PrivateServer {
         }
         let log = self.folder.join("server.log").to_string_lossy().into_owned();
         let folder = crate::cluster::shell::quote(&self.folder.to_string_lossy());
-        let options = format!("-p 5432 -c listen_addresses='' -k {folder}");
+        // Nothing rotates that log, so a healthy server must leave it alone.
+        let options = format!("-p 5432 -c listen_addresses='' -c log_checkpoints=off -k {folder}");
         let started = self.run("pg_ctl", &["start", "--wait", "--log", &log, "-o", &options]).await;
         started.with_context(|| format!("the private PostgreSQL did not start; see {log}"))
     }

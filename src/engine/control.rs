@@ -68,7 +68,7 @@ impl Engine {
             (StepAction::Skip(reason), _) => skip(&mut db, cluster, &run, &record, by, reason).await?,
             (StepAction::Answer(_), _) => return Err(moved_on()),
         }
-        sqlx::query("UPDATE runs SET background = false WHERE id = $1").bind(run.id).execute(&mut *db).await?;
+        Run::bring_forward(&mut db, run.id).await?;
         incident.adopt(&mut db, by).await?;
         db.commit().await?;
         Ok(run.id)

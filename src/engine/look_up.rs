@@ -1,7 +1,5 @@
 //! Questions that need no incident. Nothing of them is stored.
 
-use tokio::sync::Semaphore;
-
 use super::{Engine, TypedParams, start::read_params};
 use crate::{
     cluster::Outcome,
@@ -10,9 +8,6 @@ use crate::{
     incident::timeline::NewEntry,
     runbook,
 };
-
-/// Any viewer can ask, and must not crowd out the sweeps and the runs.
-static AT_ONCE: Semaphore = Semaphore::const_new(8);
 
 impl Engine {
     /// Returns the answer, and the commands behind it with their output.
@@ -23,7 +18,7 @@ impl Engine {
         let probe = probe.ok_or(Error::NotFound("look-up"))?;
         let args = read_params(&mut *self.pool.acquire().await?, cluster, book.runbook(), typed).await?;
         let busy = |_| Error::TooFast("Too many look-ups are under way. Try again in a moment.".into());
-        let _turn = AT_ONCE.try_acquire().map_err(busy)?;
+        let _turn = cluster.look_ups.try_acquire().map_err(busy)?;
         let recorder = Recorder::new(&self.pool, cluster, None);
         let outcome = probe.run(recorder.context(), &args).await.unwrap_or_else(Outcome::from);
         Ok((outcome, recorder.finish()?))

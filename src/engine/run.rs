@@ -103,6 +103,17 @@ impl Run {
         Ok(self)
     }
 
+    /// A person now waits for this run, and so for those above it, which go on after it.
+    pub(super) async fn bring_forward(db: &mut PgConnection, id: i64) -> sqlx::Result<()> {
+        let query = sqlx::query(
+            "WITH RECURSIVE line (id) AS (
+                 SELECT $1::bigint
+                 UNION SELECT run_id FROM line JOIN runs USING (id) JOIN steps ON steps.id = parent_step_id)
+             UPDATE runs SET background = false WHERE background AND id IN (SELECT id FROM line)",
+        );
+        query.bind(id).execute(db).await.map(drop)
+    }
+
     pub fn runbook(&self) -> &Runbook {
         self.book.runbook()
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::json;
 use sqlx::{PgConnection, types::Json};
 
-use super::Engine;
+use super::{Engine, Run};
 use crate::{
     auth::{Actor, SERVICE},
     cluster::{Args, words},
@@ -101,6 +101,7 @@ pub(super) async fn start(
     if let Some(run) =
         query.bind(incident.id).bind(&book.runbook().id).bind(Json(params)).fetch_optional(&mut *db).await?
     {
+        Run::bring_forward(db, run).await?;
         return Ok(run);
     }
     incident.reopen(db, by).await?;

@@ -7,10 +7,12 @@ use tokio::{sync::watch, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
 use super::{Engine, Run, tick::tick};
-use crate::error::Error;
+use crate::{
+    db::lease::{self, LEASE},
+    error::Error,
+    ssh,
+};
 
-const LEASE: Duration = Duration::from_secs(12);
-const RENEW_EVERY: Duration = Duration::from_secs(3);
 const POLL_EVERY: Duration = Duration::from_secs(1);
 /// Runs that nobody watches have slots of their own, so an operator never queues behind them.
 const BACKGROUND_SLOTS: usize = 4;
@@ -94,16 +96,25 @@ async fn claim(pool: &PgPool, cluster: &str, background: bool, room: usize) -> s
 
 async fn attend(engine: Arc<Engine>, cluster: String, run: Run) {
     let Ok(cluster) = engine.fleet.get(&cluster) else { return };
-    let renew = async {
-        loop {
-            tokio::time::sleep(RENEW_EVERY).await;
-            let query = sqlx::query("UPDATE runs SET lease_until = now() + $3 WHERE id = $1 AND epoch = $2");
-            let _ = query.bind(run.id).bind(run.epoch).bind(LEASE).execute(&engine.pool).await;
-        }
+    let renewal = || {
+        sqlx::query("UPDATE runs SET lease_until = now() + $3 WHERE id = $1 AND epoch = $2")
+            .bind(run.id)
+            .bind(run.epoch)
     };
-    let result = tokio::select! {
-        result = tick(&engine.pool, cluster, &run) => result,
-        never = renew => never,
+    let mut work = Box::pin(tick(&engine.pool, cluster, &run));
+    let lost = lease::renew_until_lost(&engine.pool, renewal);
+    let result = if run.background {
+        // A probe of a storm takes minutes. Once a person has ended its run, it frees its slot.
+        tokio::select! {
+            result = ssh::in_background(work) => result,
+            () = lost => return tracing::info!(run = run.id, "dropped a probe whose run has passed to someone else"),
+        }
+    } else {
+        // It may be between the intent and the fire, so it goes on until the fence stops it.
+        tokio::select! {
+            result = &mut work => result,
+            () = lost => work.await,
+        }
     };
     match result {
         Ok(()) => {}

@@ -22,6 +22,7 @@
 //! - A second person: where one is wanted, `awaiting-approval` lies between `proposed` and `confirmed`.
 //!   The approval names the plan's hash and lapses with the confirmation. The intent checks it again,
 //!   so a change that was confirmed before the cluster wanted one is not sent either.
+//! - A restore from a dump: it may hold a confirmation that was used later, so all of them lapse.
 //! - Two incidents on one node: locks and limits are weighed under the cluster's turn, and a node
 //!   cannot be taken over while a change to it is under way.
 
@@ -33,6 +34,7 @@ mod limits;
 pub mod people;
 mod propose;
 mod record;
+mod restore;
 pub mod script;
 mod send;
 
@@ -40,6 +42,7 @@ use std::time::Duration;
 
 pub use advance::Advance;
 pub use record::{ChangeRecord, State};
+pub use restore::void_restored_confirmations;
 use sqlx::{PgPool, Postgres, Transaction};
 
 use crate::{

@@ -1,12 +1,14 @@
 //! The one door to the clusters.
 
 mod attempt;
+mod background;
 mod frame;
 mod pool;
 
 use std::time::Duration;
 
 pub use attempt::{AttemptId, Progress, TICKET_LIFE};
+pub use background::in_background;
 use frame::{Capture, Frame};
 use openssh::Stdio;
 use pool::{Connection, Pool};
@@ -23,15 +25,17 @@ const LOCAL_GRACE: Duration = Duration::from_secs(2);
 pub struct Ssh {
     cluster: ClusterConfig,
     pool: Pool,
+    background: background::Share,
 }
 
 impl Ssh {
     pub fn new(cluster: &ClusterConfig) -> std::io::Result<Self> {
-        Ok(Self { cluster: cluster.clone(), pool: Pool::new(cluster)? })
+        Ok(Self { cluster: cluster.clone(), pool: Pool::new(cluster)?, background: background::Share::new() })
     }
 
     /// Runs a script that changes nothing. It may be run twice.
     pub async fn read(&self, host: &Host, script: &str, max_bytes: usize) -> Reply {
+        let _share = self.background.wait(*host == self.cluster.head || self.cluster.ssh.route == Route::ViaHead).await;
         match self.run(host, script, max_bytes).await {
             // A kept connection dies unnoticed when its host reboots.
             (_, Link::Stale) => self.run(host, script, max_bytes).await.0,

@@ -4,13 +4,14 @@ mod failure;
 mod findings;
 mod opening;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use sqlx::{PgConnection, types::Json};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     cluster::{JobState, Problem, Survey, Time},
+    db::lease::{self, LEASE},
     engine::{Engine, Wakeups},
     error::Result,
     evidence::Recorder,
@@ -18,9 +19,6 @@ use crate::{
     incident::locks,
     inventory, register,
 };
-
-const LEASE: Duration = Duration::from_secs(12);
-const RENEW_EVERY: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Default, sqlx::FromRow)]
 pub struct LastSweep {
@@ -78,19 +76,16 @@ async fn sweep_if_due(engine: &Engine, cluster: &Cluster) -> Result<()> {
     );
     let claim = claim.bind(&cluster.name).bind(LEASE).bind(cluster.settings.sweep_every);
     let Some((epoch, began)): Option<(i64, Time)> = claim.fetch_optional(&engine.pool).await? else { return Ok(()) };
-    let renew = async {
-        loop {
-            tokio::time::sleep(RENEW_EVERY).await;
-            let query = sqlx::query(
-                "UPDATE sweeps SET lease_until = now() + $3 WHERE cluster = $1 AND epoch = $2 AND lease_until IS NOT NULL",
-            );
-            let _ = query.bind(&cluster.name).bind(epoch).bind(LEASE).execute(&engine.pool).await;
-        }
+    let renewal = || {
+        let query = sqlx::query(
+            "UPDATE sweeps SET lease_until = now() + $3 WHERE cluster = $1 AND epoch = $2 AND lease_until IS NOT NULL",
+        );
+        query.bind(&cluster.name).bind(epoch)
     };
     let sweep = Sweep { engine, cluster, began };
     tokio::select! {
         result = sweep.run(epoch) => result,
-        never = renew => never,
+        () = lease::renew_until_lost(&engine.pool, renewal) => Ok(()),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Opens incidents for new findings: one for each cause, and only so many at once.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use sqlx::PgConnection;
 
@@ -16,6 +16,8 @@ use crate::{
 
 /// When reasons differ from node to node, the rest of a storm shares one incident.
 const MAX_NEW_OF_A_KIND: usize = 10;
+/// A storm spreads over many sweeps, so an incident counts as new for this long.
+const NEW_FOR: Duration = Duration::from_hours(1);
 const VARIOUS: &str = "(various)";
 
 impl Sweep<'_> {
@@ -31,6 +33,9 @@ impl Sweep<'_> {
             open.iter().find(|incident| incident.kind == kind && incident.signature.as_deref() == Some(signature))
         };
         let (mut groups, mut new_of_kind) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, usize>::new());
+        for incident in open.iter().filter(|it| it.signature.is_some() && it.opened_at + NEW_FOR > self.began) {
+            *new_of_kind.entry(incident.kind.as_str()).or_default() += 1;
+        }
         for finding in findings {
             let mut group = (finding.kind, finding.signature.as_str());
             if !groups.contains_key(&group) && existing(group.0, group.1).is_none() {

@@ -8,6 +8,8 @@ use axum::{
 
 use crate::error::Error;
 
+const DISK_FULL: &str = "53100";
+
 pub type Result<T> = std::result::Result<T, Failure>;
 
 #[derive(Clone, Debug)]
@@ -36,6 +38,11 @@ impl<E: Into<Error>> From<E> for Failure {
                 if refusal.code().is_some_and(|code| code.starts_with("22")) =>
             {
                 return Self::new(StatusCode::UNPROCESSABLE_ENTITY, "The request holds a value that cannot be stored.");
+            }
+            Error::Database(sqlx::Error::Database(refusal)) if refusal.code().as_deref() == Some(DISK_FULL) => {
+                tracing::error!(%refusal, "the database's disk is full");
+                let message = "The database's disk is full, so this was not stored. No change is sent without its record. Free some space, and try again.";
+                return Self::new(StatusCode::SERVICE_UNAVAILABLE, message);
             }
             Error::Database(error) => {
                 tracing::error!(%error, "a request failed in the database");

@@ -54,6 +54,7 @@ impl Client {
 
 impl Reply {
     pub async fn to(request: RequestBuilder) -> Self {
+        let _calm = super::crasher::calm().await;
         let response = request.send().await.unwrap();
         Self {
             status: response.status().as_u16(),

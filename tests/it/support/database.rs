@@ -9,6 +9,10 @@ use std::{
     process::{Command, Stdio},
 };
 
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
 use nodetriage::for_tests::{Database, Role, add_account, issue_token};
 use strum::VariantArray;
 use tokio::sync::OnceCell;
@@ -49,4 +53,17 @@ async fn prepare() -> Template {
     let tar = Command::new("tar").args(["-cf", "-", "postgres"]).current_dir(&folder).output().unwrap();
     assert!(tar.status.success(), "{}", String::from_utf8_lossy(&tar.stderr));
     Template { archive: tar.stdout, tokens }
+}
+
+/// Stops PostgreSQL dead, so that its next start must recover from the log.
+pub async fn crash(data_dir: &Path) {
+    let (file, pid) = (data_dir.join("postgres/postmaster.pid"), postmaster(data_dir).unwrap());
+    kill(pid, Signal::SIGQUIT).unwrap();
+    let gone = async || if postmaster(data_dir) == Some(pid) { Err(file.display().to_string()) } else { Ok(()) };
+    super::eventually("PostgreSQL has ended", gone).await;
+}
+
+pub fn postmaster(data_dir: &Path) -> Option<Pid> {
+    let text = fs::read_to_string(data_dir.join("postgres/postmaster.pid")).ok()?;
+    text.lines().next()?.parse().ok().map(Pid::from_raw)
 }

@@ -1,18 +1,26 @@
+mod boundaries;
 mod browser;
 mod case;
 mod client;
+mod crasher;
 mod database;
 mod lab;
 mod mail;
+mod process;
 mod service;
+mod witness;
 
 use std::time::{Duration, Instant};
 
+pub use boundaries::{Boundary, Waiter};
 pub use browser::Browser;
 pub use case::Case;
 pub use client::{Client, Reply};
+pub use crasher::{CRASH_LOG, Victim};
+pub use database::crash as crash_database;
 pub use lab::Lab;
 pub use mail::{MailServer, parse_mail};
+pub use process::Process;
 pub use serde_json::{Value, json};
 pub use service::{PASSWORD, Service, nodetriage};
 
@@ -21,11 +29,11 @@ const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Tries until `attempt` succeeds. Its last error explains a failure.
 pub async fn eventually<T>(what: &str, mut attempt: impl AsyncFnMut() -> Result<T, String>) -> T {
-    let start = Instant::now();
+    let (start, patience) = (Instant::now(), PATIENCE * if crasher::is_attached() { 8 } else { 1 });
     loop {
         match attempt().await {
             Ok(value) => return value,
-            Err(seen) => assert!(start.elapsed() < PATIENCE, "waited in vain until {what}; last seen: {seen}"),
+            Err(seen) => assert!(start.elapsed() < patience, "waited in vain until {what}; last seen: {seen}"),
         }
         tokio::time::sleep((start.elapsed() / 3).clamp(Duration::from_millis(50), Duration::from_millis(500))).await;
     }

@@ -2,17 +2,18 @@ use std::{
     fs,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
-    process::{Child, Command},
+    process::Command,
 };
 
-use nix::{
-    sys::signal::{Signal, kill},
-    unistd::Pid,
-};
+use nix::sys::signal::{Signal, kill};
 use nodetriage::for_tests::{Actor, Catalogue, Config, Database, Engine, Fleet, Role, SCHEDULERS, scheduler_names};
 use sqlx::PgPool;
 
-use super::{Case, Client, Lab, Value, database, eventually, items, json};
+use super::{
+    Case, Client, Lab, Process, Value, Victim,
+    crasher::{self, Crasher},
+    database, eventually, items, json,
+};
 
 pub const PASSWORD: &str = "correct horse battery";
 
@@ -20,7 +21,8 @@ pub const PASSWORD: &str = "correct horse battery";
 pub struct Service {
     pub folder: tempfile::TempDir,
     pub url: String,
-    process: Option<Child>,
+    process: Process,
+    crasher: Option<Crasher>,
     database: Option<Database>,
     tokens: Vec<String>,
 }
@@ -35,8 +37,11 @@ pub fn nodetriage(folder: &Path) -> Command {
 
 impl Service {
     pub async fn on(lab: &Lab, settings: &str) -> Self {
-        let service = Self::with_config(&lab.config(settings)).await;
+        let mut service = Self::with_config(&lab.config(settings)).await;
         service.sweep().await;
+        if let Some(victim) = Crasher::wanted() {
+            service.attach_crasher(lab, victim).await;
+        }
         service
     }
 
@@ -54,44 +59,43 @@ impl Service {
         fs::write(folder.path().join("no_ssh"), "ProxyCommand false\n").unwrap();
         fs::write(folder.path().join("nodetriage.toml"), config).unwrap();
         let tokens = database::copy_into(folder.path()).await;
-        let mut service = Self { folder, url: String::new(), process: None, database: None, tokens };
+        let process = Process::new(folder.path().into());
+        let mut service = Self { folder, url: String::new(), process, crasher: None, database: None, tokens };
         service.start_database().await;
         service.start().await;
         service
     }
 
     pub fn command(&self) -> Command {
-        let mut command = nodetriage(self.folder.path());
-        command.env(
-            "DATABASE_URL",
-            format!("postgres:///postgres?user=nodetriage&host={}", self.file("postgres").display()),
-        );
-        command
+        self.process.command()
+    }
+
+    pub fn process(&self) -> Process {
+        self.process.clone()
     }
 
     /// After a stop, it listens where it did before.
     pub async fn start(&mut self) {
-        let (address, log) =
-            (self.file("address"), fs::File::options().append(true).create(true).open(self.file("log")).unwrap());
-        let _ = fs::remove_file(&address);
-        let listen = self.url.strip_prefix("http://").unwrap_or("127.0.0.1:0");
-        let process =
-            self.command().args(["serve", "--listen", listen, "--address-file", "address"]).stderr(log).spawn();
-        let process = self.process.insert(process.unwrap());
-        let written = async || {
-            assert!(process.try_wait().unwrap().is_none(), "the service has ended");
-            super::containing(fs::read_to_string(&address).unwrap_or_default(), "\n")
-        };
-        self.url = eventually("the service answers", written).await.trim().into();
+        self.url = self.process.start().await;
     }
 
     pub fn signal(&self, signal: Signal) {
-        kill(Pid::from_raw(self.process.as_ref().unwrap().id() as i32), signal).unwrap();
+        self.process.signal(signal);
     }
 
     pub fn stop(&mut self, signal: Signal) {
+        crasher::wait_for_calm();
         self.signal(signal);
-        self.process.take().unwrap().wait().unwrap();
+        self.process.wait();
+    }
+
+    pub async fn attach_crasher(&mut self, lab: &Lab, victim: Victim) {
+        self.crasher = Some(Crasher::attach(self, lab, victim).await);
+    }
+
+    /// Checks the record against the hosts, and returns the strikes.
+    pub fn finish_crasher(&mut self) -> Vec<String> {
+        self.crasher.take().unwrap().finish().expect("the crasher has found a fault")
     }
 
     pub async fn start_database(&mut self) {
@@ -107,10 +111,12 @@ impl Service {
     }
 
     pub async fn sql(&self, statements: &'static str) {
+        let _calm = crasher::calm().await;
         sqlx::raw_sql(statements).execute(self.db()).await.unwrap();
     }
 
     pub async fn count(&self, query: &'static str) -> i64 {
+        let _calm = crasher::calm().await;
         sqlx::query_scalar(query).fetch_one(self.db()).await.unwrap()
     }
 
@@ -189,17 +195,14 @@ impl Service {
 
 impl Drop for Service {
     fn drop(&mut self) {
-        if let Some(mut process) = self.process.take() {
-            // Not SIGKILL: the service closes its SSH connections on the way out.
-            let _ = [Signal::SIGTERM, Signal::SIGCONT].map(|signal| kill(Pid::from_raw(process.id() as i32), signal));
-            let _ = process.wait();
-        }
-        if std::thread::panicking() {
+        let faulted = self.crasher.take().is_some_and(|crasher| crasher.finish().is_err());
+        self.process.end();
+        if std::thread::panicking() || faulted {
             eprintln!("the service's log:\n{}", self.log());
         }
-        let postmaster = fs::read_to_string(self.file("postgres/postmaster.pid")).unwrap_or_default();
-        if let Some(Ok(pid)) = postmaster.lines().next().map(str::parse) {
-            let _ = kill(Pid::from_raw(pid), Signal::SIGQUIT);
+        if let Some(pid) = database::postmaster(self.folder.path()) {
+            let _ = kill(pid, Signal::SIGQUIT);
         }
+        assert!(!faulted || std::thread::panicking(), "the crasher has found a fault");
     }
 }

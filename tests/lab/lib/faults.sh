@@ -10,7 +10,7 @@ apply_fault() {
     declare -F "$action" >/dev/null || die "no fault '$2'; the faults are $(fault_names)"
     check_host "$3"
     case $2 in
-    high-load | host-down | hung-mount | access-node-hog | full-conf-disk) ;;
+    high-load | host-down | hung-mount | full-run-disk | access-node-hog | full-conf-disk) ;;
     *) need_node "$3" ;;
     esac
     "$action" "$3"
@@ -59,6 +59,15 @@ mend_hung_mount() {
     on "$1" lab-stop hung-mount
     in_host "$1" umount --lazy --no-canonicalize /mnt/hung
 }
+
+# Puts the service's folder for attempts on a tiny file system, and fills that.
+stage_full_run_disk() {
+    in_host "$1" sh -ec '
+        mkdir -p /run/nodetriage
+        mount -t tmpfs -o size=128k,mode=700 tmpfs /run/nodetriage
+        ! cat /dev/zero >/run/nodetriage/filler 2>/dev/null'
+}
+mend_full_run_disk() { on "$1" rm /run/nodetriage/filler; }
 
 mark_first_job() {
     on "$1" sh -c 'mkdir -p -m 777 /var/tmp/first-job && cat /proc/sys/kernel/random/boot_id >/var/tmp/first-job/staged-in-boot'

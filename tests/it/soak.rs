@@ -1,0 +1,117 @@
+//! Only `make soak` runs these: the changing steps that no other scenario takes, and the roll call.
+
+use std::{collections::BTreeSet, fs};
+
+use nodetriage::for_tests::Catalogue;
+use strum::VariantArray;
+
+use crate::{
+    reboot::{ADMIN, BOOT_ID},
+    support::*,
+};
+
+async fn carry_out(service: &Service, runbook: &str, step: &str, params: Value) {
+    let case = service.task(runbook, params).await;
+    case.carry_out(step).await;
+    case.ended().await;
+    case.post("/resolve", json!({})).await.expect(204);
+}
+
+#[tokio::test]
+#[ignore = "part of make soak"]
+async fn the_runbooks_of_one_step_on_slurm() {
+    let lab = Lab::slurm();
+    let job = lab.run(&["submit", "node01", "cms001"]);
+    let service = Service::on(&lab, ADMIN).await;
+    for (runbook, step, params) in [
+        ("drain", "drain", json!({"nodes": "node02", "reason": "fan"})),
+        ("resume", "resume", json!({"nodes": "node02"})),
+        ("fence", "fence", json!({"node": "node03"})),
+        ("adjust-jobs", "adjust_jobs", json!({"jobs": job, "how": "suspend"})),
+        ("end-jobs", "end_jobs", json!({"jobs": job, "how": "cancel"})),
+    ] {
+        carry_out(&service, runbook, step, params).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "part of make soak"]
+async fn the_tasks_that_only_torque_has() {
+    let lab = Lab::with("torque");
+    lab.sh("head", "pbsnodes -o -N fan node01");
+    let service = Service::on(&lab, "").await;
+    let case = service.found("offline").await;
+    case.answer("decide", json!({"choice": "resume", "cause": "mended"})).await;
+    case.carry_out("resume").await;
+    let access = json!({"queue": "batch", "users": "cms001", "membership": "any-group", "needed": "either-list", "lasts": "for-good"});
+    for (runbook, step, params) in [
+        ("set-queue-access", "set_access", access),
+        ("drain", "drain", json!({"nodes": "node03", "reason": "retired"})),
+        ("delete-node", "delete", json!({"nodes": "node03", "reason": "retired"})),
+        ("add-node", "add", json!({"name": "node03", "cores": "4"})),
+    ] {
+        carry_out(&service, runbook, step, params).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "part of make soak"]
+async fn plain_returns_to_service_on_slurm() {
+    let lab = Lab::slurm();
+    lab.drain("node01", "fan");
+    lab.run(&["stage", "low-memory", "node02"]);
+    let service = Service::on(&lab, "").await;
+    let cases = [service.found("drained").await, service.found("low-memory").await];
+    cases[1].step("decide", "waiting").await;
+    lab.sh("node02", "lab-stop slurmd; lab-set-memory 16000; lab-start slurmd");
+    for case in cases {
+        case.answer("decide", json!({"choice": "resume", "cause": "mended"})).await;
+        case.carry_out("resume").await;
+    }
+    assert_eq!(lab.sh("head", "sinfo -h -t drain -o %N"), "");
+}
+
+#[tokio::test]
+#[ignore = "part of make soak"]
+async fn a_power_cycle_in_place_of_the_reboot() {
+    let lab = Lab::slurm();
+    let boot = lab.sh("node02", BOOT_ID);
+    let service = Service::on(&lab, &format!("{ADMIN}\nreboot.power_cycle = 'ssh \"$1\" reboot; true'")).await;
+    let case = service.task("safe-reboot", json!({"nodes": "node02", "reason": "hangs", "pause": "yes"})).await;
+    case.answer("consent", json!({"choice": "advance"})).await;
+    case.answer("work", json!({"choice": "power"})).await;
+    case.carry_out("power").await;
+    assert_ne!(lab.sh("node02", BOOT_ID), boot);
+    case.step("online", "done").await;
+}
+
+#[tokio::test]
+#[ignore = "part of make soak"]
+async fn held_jobs_are_removed_on_htcondor() {
+    let lab = Lab::with("htcondor");
+    lab.run(&["stage", "held-jobs"]);
+    let service = Service::on(&lab, "").await;
+    let case = service.found("held-jobs").await;
+    case.answer("decide", json!({"choice": "cancel", "cause": "no output"})).await;
+    case.carry_out("remove").await;
+    assert_eq!(lab.sh("head", "condor_q -allusers -af ClusterId"), "");
+}
+
+/// `docs/reliability.md` names the steps that no scenario reaches, so that list cannot go stale.
+#[test]
+#[ignore = "part of make soak"]
+fn roll_call() {
+    let log = fs::read_to_string(std::env::var_os(CRASH_LOG).expect("run it with `make soak`")).unwrap();
+    let struck = |step: &str| Boundary::VARIANTS.iter().all(|at| log.contains(&format!(" {step} {at}\n")));
+    let mut changing = BTreeSet::new();
+    for (_, book) in Catalogue::with([]).unwrap().books() {
+        let steps = book.runbook().steps.iter().filter(|step| step.act.is_some() || step.undo.is_some());
+        changing.extend(steps.map(|step| format!("{} {}", book.runbook().id, step.id)));
+    }
+    let missed: Vec<_> = changing.iter().filter(|step| !struck(step)).collect();
+    println!("{} of {} changing steps were struck at every boundary", changing.len() - missed.len(), changing.len());
+    let manual = include_str!("../../docs/reliability.md");
+    let admitted: Vec<_> =
+        changing.iter().filter(|step| manual.contains(&format!("`{}`", step.replace(' ', "/")))).collect();
+    assert_eq!(missed, admitted, "the steps that were not struck, and those that the manual names");
+}
