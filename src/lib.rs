@@ -16,6 +16,7 @@ mod inventory;
 mod node;
 mod notice;
 mod outbox;
+mod paste;
 mod register;
 mod report;
 mod runbook;

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod check;
+mod read;
 mod serve;
 mod set_memory;
 mod user;
@@ -42,6 +43,8 @@ enum Command {
     Serve(serve::Serve),
     /// Try the configuration, and each cluster's SSH, sudo and scheduler
     Check,
+    /// Recognise saved command output and say what is wrong in it; needs no set-up
+    Read(read::Read),
     /// Print a slurm.conf with another RealMemory for one node; changes no file
     SetMemory(set_memory::SetMemory),
     /// Manage accounts and API tokens
@@ -56,6 +59,7 @@ pub async fn run() -> anyhow::Result<ExitCode> {
     match command {
         Command::Serve(serve) => serve.run(&places).await?,
         Command::Check => return check::run(&places.config()?).await,
+        Command::Read(command) => command.run()?,
         Command::SetMemory(command) => command.run().await?,
         Command::User(command) => command.run(&places).await?,
         Command::Verify(command) => return command.run(&places).await,

@@ -21,6 +21,10 @@ pub mod kind {
     pub const ACCESS_NODE: &str = "access-node";
     pub const LOAD_ALARM: &str = "load-alarm";
     pub const QUEUE_ERROR: &str = "queue-error";
+    /// These three are found only in pasted output.
+    pub const BLOCKED_PROCESS: &str = "blocked-process";
+    pub const LONG_JOB: &str = "long-job";
+    pub const DEFINED_TWICE: &str = "defined-twice";
     /// Opened by a runbook, for the repair that another incident calls for.
     pub const FOLLOW_UP: &str = "follow-up";
     /// The cluster itself could not be read.

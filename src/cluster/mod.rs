@@ -1,5 +1,7 @@
 //! The words that all other modules share. Nothing here opens a connection.
 
+#[cfg(test)]
+pub mod damage;
 mod finding;
 mod host;
 pub mod hostlist;
@@ -7,6 +9,7 @@ mod job;
 mod node;
 mod operation;
 mod outcome;
+pub mod pasted;
 mod plan;
 mod process;
 mod reading;

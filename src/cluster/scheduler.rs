@@ -57,6 +57,11 @@ pub trait Scheduler: Sync {
     fn library(&self) -> &'static str;
     fn rebooting(&self) -> &dyn super::Rebooting;
 
+    /// The output of its commands that `nodetriage read` knows.
+    fn formats(&self) -> &'static [super::pasted::Format] {
+        &[]
+    }
+
     fn tasks(&self) -> Option<&'static dyn Tasks> {
         None
     }

@@ -7,6 +7,7 @@ mod control;
 pub mod incidents;
 mod look_up;
 mod paperwork;
+mod pasted;
 mod run;
 mod start;
 mod tick;
@@ -14,6 +15,7 @@ mod worker;
 
 pub use answer::{Answer, offered};
 pub use control::StepAction;
+pub use pasted::PasteOpening;
 pub use run::{Run, RunStatus, StepRecord, StepStatus};
 use sqlx::PgPool;
 pub use start::{TypedParams, start_leading_steps};

@@ -72,6 +72,7 @@ impl Boot {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::cluster::damage;
 
     const BEFORE: &str = "Host: n1\nKernel: 6.1\nBoot: a\nUptime: 9.5 1\nMemTotal: 16384000 kB\nMount: /dev/sda1 / xfs rw 0 0\n\
         Mount: s:/x /scratch lustre rw 0 0\nMount: auto /home autofs rw 0 0\nMount: s:/a /home/alice nfs4 rw 0 0\n\
@@ -86,5 +87,13 @@ mod tests {
         assert_eq!(after("16384000", "12288000"), ["it has 12000 MB of memory, and had 16000 MB"]);
         assert_eq!(after("/scratch lustre", "/x proc"), ["/scratch is not mounted"]);
         assert_eq!(Boot::parse(&BEFORE.replace("Boot: a", "Boot: ")), None);
+    }
+
+    #[test]
+    fn damaged_output_never_panics() {
+        let before = Boot::parse(BEFORE).unwrap();
+        damage::never_panics(&[BEFORE], |text| {
+            Boot::parse(text).map(|boot| (boot.lacks(&before), before.lacks(&boot)))
+        });
     }
 }

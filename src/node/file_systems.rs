@@ -69,11 +69,20 @@ pub(super) fn parse(node: &str, text: &str) -> Vec<Row> {
 
 #[cfg(test)]
 mod tests {
+    use crate::cluster::damage;
+
     #[test]
     fn a_mount_without_an_answer_hangs() {
         let text = "mount / xfs\nmount /a nfs\nmount /b xfs\nmount /c xfs\nmount /d nfs\n\
                     figures / 100 60 0 0\nfigures /b 100 1 9 9\nfigures /c 100 50 9 0\nrefused /d\n";
         let states: Vec<_> = super::parse("n", text).into_iter().map(|row| row.cells[3].clone()).collect();
         assert_eq!(states, ["40% used", "hangs", "is full", "has no inodes left", "answers with an error"]);
+    }
+
+    #[test]
+    fn damaged_output_never_panics() {
+        damage::never_panics(&["mount / xfs\nmount /d nfs\nfigures / 100 60 9 1\nrefused /d\n"], |text| {
+            super::parse("n", text)
+        });
     }
 }

@@ -49,7 +49,7 @@ pub fn modules(dmidecode: &str) -> BTreeMap<String, u64> {
     modules
 }
 
-fn megabytes(size: &str) -> Option<u64> {
+pub(super) fn megabytes(size: &str) -> Option<u64> {
     let (number, unit) = size.split_once(' ')?;
     let shift = ["MB", "GB", "TB"].iter().position(|known| *known == unit.replace('i', ""))?;
     number.parse::<u64>().ok()?.checked_mul(1 << (10 * shift))
@@ -80,6 +80,7 @@ fn tally(items: impl Iterator<Item = String>) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::cluster::damage;
 
     #[test]
     fn only_filled_memory_slots_count() {
@@ -94,5 +95,11 @@ mod tests {
         ];
         let text = format!("Handle 0x0\nMemory Device Mapped Address\n\tSize: 9 GB\n{}", devices.concat());
         assert_eq!(describe(&modules(&text)), "1 x 16 GB + 2 x 32 GB");
+    }
+
+    #[test]
+    fn damaged_output_never_panics() {
+        let text = "Handle 0x1\nMemory Device\n\tSize: 32 GB\n\tLocator: A1\n/0/1 memory 32GiB DIMM\n";
+        damage::never_panics(&[text.repeat(2)], |text| (describe(&modules(text)), describe_banks(text)));
     }
 }

@@ -6,9 +6,12 @@ mod file_systems;
 pub mod files;
 pub mod kill;
 pub mod memory;
+mod pasted;
 mod previous_boot;
 pub mod processes;
 mod vitals;
+
+pub use pasted::FORMATS;
 
 use crate::cluster::{Block, Operation, Outcome, hostlist};
 

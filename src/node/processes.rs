@@ -146,6 +146,7 @@ pub fn state(process: &Process) -> String {
 
 #[cfg(test)]
 mod tests {
+    use crate::cluster::damage;
     use std::process::Command;
 
     use super::*;
@@ -169,5 +170,17 @@ mod tests {
     fn an_empty_table_is_not_an_idle_node() {
         assert!(parse("here", "").is_err());
         assert!(parse("here", "host id 100 4096 5.0 1.0\n").is_err());
+    }
+
+    #[test]
+    fn damaged_output_never_panics() {
+        let text = "host id 100 4096 5.0 1.0\n1/stat:1 (init) S 0 1 1 0 -1 4 1 1 0 0 5 5 0 0 20 0 1 0 7 900 300 9\n\
+                    1/status:Uid: 0 0 0 0\n1/status:Groups: 7\n1/cgroup:0::/a\n1 root Ss /sbin/init\n";
+        assert!(parse("n", text).is_ok());
+        damage::never_panics(&[text], |text| {
+            let mut snapshot = parse("n", text).ok()?;
+            add_commands(&mut snapshot, text);
+            Some(tree_table(String::new(), &snapshot.trees([1])))
+        });
     }
 }

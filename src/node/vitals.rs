@@ -47,3 +47,16 @@ fn row(node: &str, text: &str) -> Option<Row> {
         words::megabytes(figure("MemAvailable:")? as u64 / 1024),
     ]))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::damage;
+
+    #[test]
+    fn damaged_output_never_panics() {
+        damage::never_panics(&["Uptime: 9.5 1\nLoad: 0.5\nMemTotal: 4096 kB\nMemAvailable: 2048 kB\n"], |text| {
+            row("n", text)
+        });
+    }
+}

@@ -19,6 +19,7 @@ mod node_map;
 mod notices;
 mod overview;
 mod page;
+mod paste;
 mod register;
 mod rejected;
 mod review;

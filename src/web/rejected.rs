@@ -28,6 +28,10 @@ pub struct Rejected {
     pub fields: Vec<(String, String)>,
 }
 
+/// The fields of a refused multipart form, which only its handler can read.
+#[derive(Clone)]
+pub struct Typed(pub Vec<(String, String)>);
+
 impl Rejected {
     /// Shown apart as well, because the form itself may be gone by now.
     pub fn prose(&self) -> Vec<&(String, String)> {
@@ -55,7 +59,8 @@ pub async fn explain(request: Request, next: Next) -> Response {
             url::form_urlencoded::parse(&bytes).into_owned().filter(|(name, _)| !name.contains("password")).collect();
         body = bytes.into();
     }
-    let response = next.clone().run(Request::from_parts(parts.clone(), body)).await;
+    let mut response = next.clone().run(Request::from_parts(parts.clone(), body)).await;
+    fields.extend(response.extensions_mut().remove().into_iter().flat_map(|Typed(typed)| typed));
     let status = response.status();
     let failure = match response.extensions().get::<Failure>() {
         Some(failure) => failure.clone(),

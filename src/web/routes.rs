@@ -9,7 +9,7 @@ use axum::{
 use super::{
     App, accounts, api, assets, bundle, evidence, export, incident, incident_list, login,
     mail::{digest, draft, report},
-    node, notices, overview, register, review, runbooks, tasks, trends,
+    node, notices, overview, paste, register, review, runbooks, tasks, trends,
 };
 use crate::auth::Role;
 
@@ -76,6 +76,9 @@ pub fn routes() -> Vec<Route> {
         get(VIEWER, "/incidents", incident_list::show),
         get(VIEWER, "/incidents.csv", export::csv),
         get(VIEWER, "/incidents.json", export::json),
+        get(VIEWER, "/paste", paste::show),
+        post(OPERATOR, "/paste", paste::read.layer(DefaultBodyLimit::max(paste::MAX_FORM))),
+        post(OPERATOR, "/paste/incident", paste::open.layer(DefaultBodyLimit::max(paste::MAX_FORM))),
         get(VIEWER, "/trends", trends::show),
         post(OPERATOR, "/incidents/resolve", incident_list::resolve),
         get(OPERATOR, "/incidents/new", incident_list::form),

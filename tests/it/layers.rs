@@ -11,6 +11,7 @@ const LAYERS: &[&str] = &[
     "engine",
     "gate",
     "runbook",
+    "paste",
     "scheduler",
     "node",
     "register",

@@ -14,6 +14,7 @@ mod incidents;
 mod lab;
 mod layers;
 mod mail;
+mod paste;
 mod promises;
 mod reboot;
 mod reboot_failures;

@@ -1,6 +1,7 @@
 //! Grid Engine, read as XML through `qstat` and `qhost` on the head.
 
 mod claims;
+mod pasted;
 mod qstat;
 mod queues;
 mod reboot;
@@ -36,6 +37,10 @@ impl Scheduler for GridEngine {
             Operation::Probe(&queues::CleanUp),
             Operation::Change(&queues::ClearError),
         ]
+    }
+
+    fn formats(&self) -> &'static [crate::cluster::pasted::Format] {
+        pasted::FORMATS
     }
 
     fn library(&self) -> &'static str {

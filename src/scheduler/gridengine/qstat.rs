@@ -33,6 +33,8 @@ struct JobInfo {
 #[serde(default)]
 pub struct Queue {
     pub name: String,
+    pub qtype: String,
+    pub arch: String,
     pub slots_used: u32,
     pub slots_total: u32,
     pub load_avg: Option<f64>,
@@ -40,24 +42,26 @@ pub struct Queue {
     #[serde(rename = "load-alarm-reason")]
     pub alarms: Vec<String>,
     pub message: Vec<String>,
-    job_list: Vec<Listed>,
+    pub job_list: Vec<Listed>,
 }
 
 #[derive(Debug, Deserialize)]
-struct Listed {
+pub struct Listed {
     #[serde(rename = "JB_job_number")]
-    number: u64,
+    pub number: u64,
     #[serde(rename = "JB_name")]
-    name: String,
+    pub name: String,
     #[serde(rename = "JB_owner")]
-    owner: String,
-    state: String,
+    pub owner: String,
+    pub state: String,
     #[serde(rename = "JAT_start_time")]
-    started: Option<String>,
+    pub started: Option<String>,
     #[serde(rename = "JB_submission_time")]
-    submitted: Option<String>,
-    slots: u32,
-    tasks: Option<String>,
+    pub submitted: Option<String>,
+    /// Only where the job is not listed under its queue.
+    pub queue_name: Option<String>,
+    pub slots: u32,
+    pub tasks: Option<String>,
 }
 
 impl Queue {
@@ -94,17 +98,21 @@ impl Status {
         for (listed, host) in placed.chain(self.job_info.job_list.iter().map(|listed| (listed, None))) {
             let Some(job) = listed.job() else { continue };
             let job = jobs.entry(job.id.to_string()).or_insert(job);
-            job.cores += listed.slots;
+            job.cores = job.cores.saturating_add(listed.slots);
             job.nodes.extend(host.map(str::to_owned).filter(|host| !job.nodes.contains(host)));
         }
         jobs.into_values().collect()
     }
 
     pub fn nodes(&self, hosts: &Hosts) -> Vec<Node> {
-        let mut by_host = IndexMap::<_, Vec<_>>::new();
-        self.queues().iter().for_each(|queue| by_host.entry(queue.host()).or_default().push(queue));
-        by_host.into_iter().map(|(host, queues)| node(host, &queues, hosts.0.get(host))).collect()
+        nodes(self.queues(), hosts)
     }
+}
+
+pub fn nodes<'a>(queues: impl IntoIterator<Item = &'a Queue>, hosts: &Hosts) -> Vec<Node> {
+    let mut by_host = IndexMap::<_, Vec<_>>::new();
+    queues.into_iter().for_each(|queue| by_host.entry(queue.host()).or_default().push(queue));
+    by_host.into_iter().map(|(host, queues)| node(host, &queues, hosts.0.get(host))).collect()
 }
 
 impl Listed {
@@ -141,6 +149,7 @@ impl Listed {
 }
 
 /// Each host's values by name. Unknown ones are `-`.
+#[derive(Default)]
 pub struct Hosts(HashMap<String, HashMap<String, String>>);
 
 impl Hosts {
@@ -172,7 +181,7 @@ impl Hosts {
 
 fn node(name: &str, queues: &[&Queue], values: Option<&HashMap<String, String>>) -> Node {
     let any = |letters: &str| queues.iter().any(|queue| queue.state.contains(|letter| letters.contains(letter)));
-    let cores_used = queues.iter().map(|queue| queue.slots_used).sum();
+    let cores_used = queues.iter().map(|queue| queue.slots_used).fold(0, u32::saturating_add);
     let closed = queues.iter().all(|queue| queue.state.contains('d'));
     // An unreachable host is in alarm too, and its jobs still show as running.
     let state = match (closed, cores_used > 0) {
@@ -212,6 +221,7 @@ fn megabytes(size: &str) -> Option<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::cluster::damage;
 
     const ALARM: &str = include_str!("../../../tests/fixtures/gridengine/load-alarm.xml");
 
@@ -240,5 +250,13 @@ mod tests {
         for length in (0..ALARM.trim_end().len()).step_by(97) {
             assert!(Status::parse(&ALARM[..length]).is_err());
         }
+    }
+
+    #[test]
+    fn damaged_output_never_panics() {
+        damage::never_panics(&[ALARM], |text| {
+            Status::parse(text).map(|status| (status.jobs(), status.nodes(&Hosts::default())))
+        });
+        damage::never_panics(&["31.3G"], megabytes);
     }
 }

@@ -116,3 +116,16 @@ pub async fn files(cx: Context<'_>, job: &Job) -> Result<JobFiles, Problem> {
         "It may be starting or ending. Check again.",
     ))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::damage;
+
+    #[test]
+    fn damaged_output_never_panics() {
+        damage::never_panics(&[damage::fixture("gridengine/reused-gid-spool.txt")], parse);
+        damage::never_panics(&["gid_range 20000-20100,7\n"], |text| Configuration::parse(text).is_job_gid(7));
+        damage::never_panics(&["job_number: 6\nowner: rick\n"], super::super::record);
+    }
+}

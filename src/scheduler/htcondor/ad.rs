@@ -36,6 +36,18 @@ impl Ad {
         Ok(Self { places: attributes.iter().map(place).collect(), text: text.into() })
     }
 
+    /// Of two attributes with one name, the later counts.
+    pub fn set<'a>(&mut self, attributes: impl IntoIterator<Item = (&'a str, serde_json::Value)>) {
+        let (mut text, mut places) = (String::from(std::mem::take(&mut self.text)), Vec::new());
+        for (name, value) in attributes {
+            let start = text.len();
+            text.extend([name, &value.to_string()]);
+            places.push([start, start + name.len(), text.len()].map(|at| at as u32));
+        }
+        let places = places.into_iter().rev().chain(self.places.iter().copied()).collect();
+        *self = Self { places, text: text.into() };
+    }
+
     /// Attribute names ignore letter case.
     fn get<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
         let mut places = self.places.iter().map(|place| place.map(|at| at as usize));

@@ -3,6 +3,7 @@
 mod ad;
 mod evict;
 mod holds;
+mod pasted;
 mod queue;
 mod reboot;
 mod slots;
@@ -45,6 +46,10 @@ impl Scheduler for HtCondor {
 
     fn operations(&self) -> &'static [Operation] {
         &[Operation::Probe(&support::Explain), Operation::Change(&evict::Evict)]
+    }
+
+    fn formats(&self) -> &'static [crate::cluster::pasted::Format] {
+        pasted::FORMATS
     }
 
     fn library(&self) -> &'static str {

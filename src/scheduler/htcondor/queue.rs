@@ -158,6 +158,7 @@ pub fn job(schedd: &str, ad: &Ad) -> Option<Job> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::cluster::damage;
 
     const RUNNING: &str = include_str!("../../../tests/fixtures/htcondor/running-jobs.json");
 
@@ -188,5 +189,13 @@ mod tests {
         assert!(parse(r#"{"schedd": "local", "answered": false}"#).unwrap().whole().is_err());
         assert!(parse(r#"{"host": "head"}"#).is_err());
         assert!(parse(&format!(r#"{{"schedd": "local", "answered": true}} {}"#, &RUNNING[..900])).is_err());
+    }
+
+    #[test]
+    fn damaged_output_never_panics() {
+        let text = |jobs: &str| format!(r#"{{"schedd": "local", "answered": true}} {jobs}"#);
+        damage::never_panics(&[text(RUNNING), text(&damage::fixture("htcondor/held-jobs.json"))], |text| {
+            parse(text).map(|queues| Vec::from_iter(queues.jobs.iter().map(super::super::holds::finding)))
+        });
     }
 }

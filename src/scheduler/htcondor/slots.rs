@@ -100,6 +100,7 @@ pub fn finding(node: &Node, checks: &Checks) -> Option<Finding> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::cluster::damage;
 
     #[test]
     fn load_is_weighed_against_the_whole_machine() {
@@ -113,5 +114,12 @@ mod tests {
         };
         assert_eq!(states(1.0), ["node8.grid busy 3/16", "node80.grid overloaded 4/4"]);
         assert_eq!(states(4.0)[1], "node80.grid busy 4/4");
+    }
+
+    #[test]
+    fn damaged_output_never_panics() {
+        damage::never_panics(&[damage::fixture("htcondor/slots.json")], |text| {
+            Ad::list(text).map(|slots| nodes(&slots, &Checks::default()))
+        });
     }
 }

@@ -7,6 +7,7 @@ mod findings;
 mod ladder;
 mod memory;
 mod nodes;
+mod pasted;
 mod prolog;
 mod queue;
 mod reboot;
@@ -56,6 +57,10 @@ impl Scheduler for Slurm {
 
     fn tasks(&self) -> Option<&'static dyn Tasks> {
         Some(&Self)
+    }
+
+    fn formats(&self) -> &'static [crate::cluster::pasted::Format] {
+        pasted::FORMATS
     }
 
     fn library(&self) -> &'static str {

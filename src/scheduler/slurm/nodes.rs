@@ -112,16 +112,23 @@ fn record(text: &str) -> Option<Record> {
     let fields = &rest[..length.min(rest.len())];
     let mut all = Vec::with_capacity(64);
     all.extend(pairs(fields));
-    let field = |key: &str| {
-        Some(all.iter().find(|(name, _)| *name == key)?.1).filter(|value| !["", "N/A", "(null)"].contains(value))
-    };
+    let get = |key: &str| Some(all.iter().find(|(name, _)| *name == key)?.1);
+    let is_number = |key: &str| get(key).is_some_and(|value| value.parse::<u32>().is_ok());
+    let node = described(name, get, reason);
+    let whole = !node.flags.is_empty() && is_number("CPUTot") && is_number("CPUAlloc");
+    whole.then(|| Record { node, fields: Fields(fields.into()) })
+}
+
+/// What is missing is left empty.
+pub fn described<'a>(name: &str, get: impl Fn(&str) -> Option<&'a str>, reason: Option<Reason>) -> Node {
+    let field = |key: &str| get(key).filter(|value| !["", "N/A", "(null)"].contains(value));
     let mut node = Node {
         name: name.into(),
         host: field("NodeHostName").filter(|host| *host != name).map(str::to_owned),
-        flags: field("State")?.into(),
+        flags: field("State").unwrap_or_default().into(),
         reason,
-        cores: field("CPUTot")?.parse().ok()?,
-        cores_used: field("CPUAlloc")?.parse().ok()?,
+        cores: field("CPUTot").and_then(|cores| cores.parse().ok()).unwrap_or_default(),
+        cores_used: field("CPUAlloc").and_then(|cores| cores.parse().ok()).unwrap_or_default(),
         load: field("CPULoad").and_then(|load| load.parse().ok()),
         memory_mb: field("RealMemory").and_then(|memory| memory.parse().ok()),
         booted: field("BootTime").and_then(super::time),
@@ -130,16 +137,18 @@ fn record(text: &str) -> Option<Record> {
     };
     node.closed = has_flag(&node, "DRAIN") || has_flag(&node, "FAIL");
     node.state = state(&node);
-    Some(Record { node, fields: Fields(fields.into()) })
+    node
+}
+
+fn stamped(line: &str) -> Reason {
+    let (text, stamp) = split_stamp(line);
+    Reason { text: text.into(), by: stamp.map(|(by, _)| by.into()), at: stamp.and_then(|(_, at)| super::time(at)) }
 }
 
 /// Splits `text [user@time]`.
-fn stamped(line: &str) -> Reason {
+pub fn split_stamp(line: &str) -> (&str, Option<(&str, &str)>) {
     let stamp = line.strip_suffix(']').and_then(|line| line.rsplit_once(" ["));
-    match stamp.and_then(|(text, stamp)| Some((text, stamp.rsplit_once('@')?))) {
-        Some((text, (by, at))) => Reason { text: text.into(), by: Some(by.into()), at: super::time(at) },
-        None => Reason { text: line.into(), ..Reason::default() },
-    }
+    stamp.and_then(|(text, stamp)| Some((text, Some(stamp.rsplit_once('@')?)))).unwrap_or((line, None))
 }
 
 pub fn has_flag(node: &Node, flag: &str) -> bool {
@@ -173,6 +182,7 @@ fn state(node: &Node) -> NodeState {
 #[cfg(test)]
 pub(super) mod tests {
     use super::*;
+    use crate::cluster::damage;
 
     const DRAINED: &str = include_str!("../../../tests/fixtures/slurm/undrain.txt");
 
@@ -223,5 +233,10 @@ pub(super) mod tests {
         assert!(check(DRAINED, &["node01", "node02"]).is_err());
         assert!(check(&DRAINED[..200], &["node01"]).is_err());
         assert!(check(&DRAINED.repeat(2), &["node01"]).is_err());
+    }
+
+    #[test]
+    fn damaged_output_never_panics() {
+        damage::never_panics(&[DRAINED], parse);
     }
 }

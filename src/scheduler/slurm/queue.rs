@@ -216,6 +216,7 @@ impl PathNames<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::cluster::damage;
 
     const ROW: &str = "3_1@4@cms001@RUNNING@node[01-02]@8@1798209395@1798209396@NONE@None@a|b\n9|root@\n";
 
@@ -243,5 +244,14 @@ mod tests {
         let job = the_job();
         let names = PathNames { job: &job, array: "3", task: "1", host: "node01" };
         assert_eq!(names.fill("%u/%A_%3a-%N-%4j-%%-%q"), "cms001/3_001-node01-0004-%-%q");
+    }
+
+    #[test]
+    fn damaged_output_never_panics() {
+        damage::never_panics(&[ROW], |text| split(text, "@").map(|rows| Vec::from_iter(rows.into_iter().map(job))));
+        let job = the_job();
+        damage::never_panics(&["out/%4j-%A_%a.%N%%"], |text| {
+            PathNames { job: &job, array: "3", task: "1", host: "n" }.fill(text)
+        });
     }
 }

@@ -43,6 +43,7 @@ fn reservation(line: &str) -> Result<Reservation, String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::cluster::damage;
 
     const LINE: &str = "ReservationName=boot 7 StartTime=1798199988 EndTime=1829735988 Duration=365-00:00:00 \
         Nodes=node[01-02] NodeCnt=2 Flags=MAINT,IGNORE_JOBS,SPEC_NODES TRES=cpu=2 Users=triage Groups=(null) \
@@ -56,5 +57,10 @@ mod tests {
         assert_eq!((found.end.unwrap() - found.start.unwrap()).num_days(), 365);
         assert_eq!(parse("No reservations in the system\n"), Ok(Vec::new()));
         assert!(parse("").is_err() && parse(&LINE[..120]).is_err());
+    }
+
+    #[test]
+    fn damaged_output_never_panics() {
+        damage::never_panics(&[LINE], parse);
     }
 }

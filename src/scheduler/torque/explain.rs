@@ -119,6 +119,7 @@ fn ending(trace: &str, mom_log: Option<&str>) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::{super::recorded, *};
+    use crate::cluster::damage;
 
     #[test]
     fn each_recorded_wait_is_explained() {
@@ -149,5 +150,13 @@ mod tests {
         );
         assert!(said("power-cut/08-tracejob", None).contains("looks the same"));
         assert_eq!(said("power-cut/08-tracejob", Some("")), "ended normally (exit status 0)");
+    }
+
+    #[test]
+    fn damaged_output_never_panics() {
+        damage::never_panics(&["inspect/17-checkjob-idle", "offline/09-checkjob-deferred"].map(recorded), waiting);
+        damage::never_panics(&["inspect/24-tracejob-walltime", "power-cut/08-tracejob"].map(recorded), |text| {
+            ending(text, Some(text))
+        });
     }
 }

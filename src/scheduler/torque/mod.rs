@@ -6,6 +6,7 @@ mod claims;
 mod explain;
 mod membership;
 mod nodes;
+mod pasted;
 mod queue;
 mod reboot;
 mod records;
@@ -55,6 +56,10 @@ impl Scheduler for Torque {
 
     async fn rights(&self, cx: Context<'_>) -> Result<Option<String>, Problem> {
         server::rights(cx).await.map(Some)
+    }
+
+    fn formats(&self) -> &'static [crate::cluster::pasted::Format] {
+        pasted::FORMATS
     }
 
     fn library(&self) -> &'static str {

@@ -50,7 +50,7 @@ pub fn parse(text: &str) -> Result<Vec<Entry>, String> {
     if entries.is_empty() { Err("it lists no node".into()) } else { Ok(entries) }
 }
 
-fn entry(record: &records::Record) -> Option<Entry> {
+pub fn entry(record: &records::Record) -> Option<Entry> {
     let flags = record.list("state");
     let has = |flag: &str| flags.iter().any(|own| own == flag);
     let (cores_used, jobs) = slots(record.get("jobs"));
@@ -98,7 +98,7 @@ fn slots(text: &str) -> (u32, Vec<String>) {
     let (mut cores, mut jobs) = (0, indexmap::IndexSet::new());
     for part in text.split(',').map(str::trim).filter(|part| !part.is_empty()) {
         let (range, job) = part.split_once('/').map_or((part, None), |(range, job)| (range, Some(job)));
-        cores += width(range);
+        cores = width(range).saturating_add(cores);
         jobs.extend(job.map(str::to_owned));
     }
     (cores, jobs.into_iter().collect())
@@ -116,7 +116,7 @@ fn status(text: &str) -> HashMap<&str, String> {
     for part in text.split(',') {
         match (part.split_once('=').filter(|(name, _)| !name.contains(' ')), pairs.last_mut()) {
             (Some((name, value)), _) => pairs.push((name, value.into())),
-            (None, Some((_, value))) => *value = format!("{value},{part}"),
+            (None, Some((_, value))) => value.extend([",", part]),
             (None, None) => {}
         }
     }
@@ -163,6 +163,7 @@ pub fn finding(node: &Node, checks: &Checks) -> Option<Finding> {
 #[cfg(test)]
 mod tests {
     use super::{super::recorded, *};
+    use crate::cluster::damage;
 
     fn symptom(entry: &Entry) -> Option<(&'static str, String)> {
         finding(&entry.node, &Checks::default()).map(|finding| (finding.kind, finding.symptom))
@@ -212,5 +213,10 @@ mod tests {
         let noted = text.replace("Begruendung", "Lüfter &lt;2&gt; &amp; &quot;PSU&quot;");
         assert_eq!(parse(&noted).unwrap()[0].node.reason_text(), "Lüfter <2> & \"PSU\"");
         assert!((0..text.trim_end().len()).all(|length| parse(&text[..length]).is_err()));
+    }
+
+    #[test]
+    fn damaged_output_never_panics() {
+        damage::never_panics(&["inspect/06-pbsnodes", "inspect/07-pbsnodes-x"].map(recorded), parse);
     }
 }

@@ -102,7 +102,7 @@ pub fn parse(text: &str, zone: Tz) -> Result<Vec<Entry>, String> {
     records::parse(text, "Job_Id")?.into_iter().map(entry).collect()
 }
 
-fn job(record: &Record, zone: Tz) -> Result<Job, String> {
+pub fn job(record: &Record, zone: Tz) -> Result<Job, String> {
     let full_id = record.get("Job_Id");
     let (state, flags) = match record.get("job_state") {
         "" => return Err(format!("job {} has no state", words::shorten(full_id, 80))),
@@ -117,7 +117,7 @@ fn job(record: &Record, zone: Tz) -> Result<Job, String> {
     let (mut hosts, mut cores) = (indexmap::IndexSet::new(), 0);
     for (host, ranges) in record.get("exec_host").split('+').filter_map(|part| part.split_once('/')) {
         hosts.insert(host.to_owned());
-        cores += ranges.split(',').map(nodes::width).sum::<u32>();
+        cores = ranges.split(',').map(nodes::width).fold(cores, u32::saturating_add);
     }
     // A requeued job keeps the start and the nodes of its last run.
     let has_run = state.has_processes() || state == JobState::Ended;

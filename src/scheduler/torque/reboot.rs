@@ -90,6 +90,7 @@ fn for_want_of_nodes(checked: &str) -> Vec<Deferred> {
 #[cfg(test)]
 mod tests {
     use super::{super::recorded, *};
+    use crate::cluster::damage;
 
     #[test]
     fn only_a_job_that_lacked_its_node_is_offered() {
@@ -111,5 +112,10 @@ mod tests {
         let script = format!("{}{stand_ins}", include_str!("reboot.sh"));
         let printed = std::process::Command::new("sh").args(["-c", &script]).output().unwrap().stdout;
         assert_eq!(String::from_utf8(printed).unwrap(), "physics.0|node002,node003|GROUP==physics\n");
+    }
+
+    #[test]
+    fn damaged_output_never_panics() {
+        damage::never_panics(&[recorded("offline/09-checkjob-deferred")], for_want_of_nodes);
     }
 }

@@ -13,9 +13,23 @@ impl Record {
         self.0.get(name).map_or("", |value| value.trim())
     }
 
+    pub fn set(&mut self, name: &str, value: &str) {
+        self.0.insert(name.into(), value.into());
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.0.iter()
+    }
+
     pub fn list(&self, name: &str) -> Vec<String> {
         let items = self.get(name).split(',').map(str::trim).filter(|item| !item.is_empty());
         indexmap::IndexSet::<_>::from_iter(items).into_iter().map(str::to_owned).collect()
+    }
+}
+
+impl FromIterator<(String, String)> for Record {
+    fn from_iter<I: IntoIterator<Item = (String, String)>>(attributes: I) -> Self {
+        Self(attributes.into_iter().collect())
     }
 }
 
@@ -62,7 +76,7 @@ fn from_xml<T>(text: &str, keep: impl Fn(Record) -> Result<T, String>) -> Result
     }
 }
 
-fn from_text(text: &str, heading: &str) -> Vec<Record> {
+pub fn from_text(text: &str, heading: &str) -> Vec<Record> {
     let mut records = Vec::<Record>::new();
     for line in text.lines().filter(|line| !line.trim().is_empty()) {
         if !line.starts_with([' ', '\t']) {

@@ -100,6 +100,7 @@ fn start(now: Time, from_now: Option<TimeDelta>, date: &str, zone: Tz) -> Option
 #[cfg(test)]
 mod tests {
     use super::{super::recorded, *};
+    use crate::cluster::damage;
 
     fn answer(now: i64) -> String {
         format!("{now}\n{}{}", recorded("reservations/05-showres-n"), recorded("reservations/06-diagnose-r"))
@@ -131,5 +132,10 @@ mod tests {
             [true, true, false, false, false]
         );
         assert!(pattern(&[]).is_err() && pattern(&[String::new()]).is_err());
+    }
+
+    #[test]
+    fn damaged_output_never_panics() {
+        damage::never_panics(&[answer(1798200547)], |text| parse(text, Tz::CET));
     }
 }

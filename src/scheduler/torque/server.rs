@@ -112,6 +112,7 @@ fn judge_rights(identity: &str, settings: &[Setting]) -> Result<String, Problem>
 #[cfg(test)]
 mod tests {
     use super::{super::recorded, *};
+    use crate::cluster::damage;
 
     #[test]
     fn rights_need_both_lists() {
@@ -121,5 +122,12 @@ mod tests {
         assert_eq!(said("root\nother\n1\nroot\n"), "root is a Torque manager and a Maui admin");
         assert_eq!(said("root\nlogin\n0\nroot\n"), "root@login is not a Torque manager.");
         assert_eq!(said("root\nmaster\n1\nmaui\n"), "root is not a Maui admin.");
+    }
+
+    #[test]
+    fn damaged_output_never_panics() {
+        damage::never_panics(&[recorded("inspect/02-qmgr-print-server")], |text| {
+            judge_rights("root\nmaster\n0\nroot\n", &parse(text))
+        });
     }
 }

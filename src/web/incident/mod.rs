@@ -48,6 +48,8 @@ pub struct IncidentPage {
     timeline: timeline::Timeline,
     history: history::History,
     cleared: bool,
+    /// Its cluster is in the configuration.
+    configured: bool,
     mails: Vec<Mail>,
     followers: Vec<i64>,
     holders: Vec<Holder>,
@@ -107,6 +109,7 @@ pub async fn show(
         mails: Mail::all(db, id, &app.site).await?,
         history: history::History::of(db, &incident, &cards).await?,
         followers: incident.followers(db).await?,
+        configured: app.fleet.get(&incident.cluster).is_ok(),
         cleared: incident.has_cleared(db).await?,
         holders: locks::holders(db, &incident.cluster, &incident.nodes).await?,
         register: register::left_by(db, id).await?,

@@ -2,6 +2,7 @@
 
 pub mod changes;
 mod edit;
+pub mod pasted;
 mod reverts;
 
 use std::{collections::BTreeMap, ops::Range, path::Path};

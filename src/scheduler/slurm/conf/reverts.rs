@@ -80,6 +80,8 @@ fn minutes(time: &str) -> Option<u64> {
 
 #[cfg(test)]
 mod tests {
+    use crate::cluster::damage;
+
     #[test]
     fn every_spelling_of_a_time_limit_agrees() {
         assert_eq!(
@@ -87,5 +89,14 @@ mod tests {
             [Some(2880); 6]
         );
         assert_eq!(["INFINITE", "UNLIMITED"].map(super::minutes), [None; 2]);
+    }
+
+    #[test]
+    fn damaged_output_never_panics() {
+        let file = b"PartitionName=p MaxTime=2-00:00:00";
+        let conf = super::Conf { files: Vec::new(), statements: super::super::statements(file, 0) };
+        damage::never_panics(&["PartitionName=p State=DOWN MaxTime=1-12:00:00\n"], |live| {
+            super::partitions(&conf, live)
+        });
     }
 }

@@ -1,0 +1,64 @@
+//! `condor_q` as people paste it.
+
+mod long;
+mod table;
+
+use super::{Ad, holds, queue};
+use crate::cluster::{
+    Finding, kind,
+    pasted::{Format, pattern},
+    words,
+};
+
+pub const FORMATS: &[Format] = &[table::FORMAT, long::FORMAT];
+
+/// Most tables show a hold's reason without its code. These are the words that go with each.
+const CODES: [(&str, u64, u64); 10] = [
+    ("via condor_hold", 1, 0),
+    ("submitted on hold", 15, 0),
+    ("spooling input", 16, 0),
+    ("globus error 155", 2, 155),
+    ("transfer output files failure", 12, 0),
+    ("transfer input files failure", 13, 0),
+    ("failed to execute", 6, 0),
+    ("initial working directory", 14, 0),
+    ("memory usage exceeded", 34, 0),
+    ("memory limit", 34, 0),
+];
+
+/// The schedd that a banner names.
+fn banner(text: &str) -> Option<&str> {
+    let name = pattern!(r"^-- (?:Schedd|Submitter|Quill): *([^ ]*)").captures(text)?.get(1)?.as_str();
+    Some(name.trim_end_matches(':'))
+}
+
+/// The sweep's finding for a held job, as far as the paste tells its cause.
+fn held(id: Option<&str>, mut ad: Ad) -> Option<(Finding, String)> {
+    let reason = ad.text("HoldReason").unwrap_or_default();
+    let is_explained = |ad: &Ad| !holds::explain(ad).cause.starts_with("code ");
+    let lower = reason.to_lowercase();
+    if let Some(&(_, code, subcode)) = CODES.iter().find(|(words, ..)| !is_explained(&ad) && lower.contains(words)) {
+        ad.set("HoldReasonCode", code);
+        ad.set("HoldReasonSubCode", if code == 12 && lower.contains("(errno 2)") { 2 } else { subcode });
+    }
+    let (hold, coded) = (holds::explain(&ad), ad.number("HoldReasonCode").is_some());
+    let owner = ad.text("Owner").unwrap_or("an unknown owner".into());
+    // The paste may lack what makes an ad a held job.
+    [("JobStatus", 5), ("ClusterId", 0), ("ProcId", 0)].into_iter().for_each(|(name, value)| ad.set(name, value));
+    ad.set("Owner", owner.as_str());
+    let finding = holds::finding(&queue::Queued { job: queue::job(queue::LOCAL, &ad)?, ad })?;
+    let (mut finding, next) = match coded {
+        true => (finding, format!("{} {}", hold.fix, hold.explanation)),
+        false => {
+            let symptom = words::shorten(format!("of {owner} held: {reason}").trim_end_matches(": "), 160);
+            let next =
+                "`condor_q -l JOB` shows HoldReason and its code. Mend the cause, then use `condor_release JOB`.";
+            (Finding::new(kind::HELD_JOBS, &symptom, &symptom), next.into())
+        }
+    };
+    finding.job = id.map(str::to_owned);
+    if id.is_none() {
+        finding.symptom.insert_str(0, "A job ");
+    }
+    Some((finding, next))
+}
