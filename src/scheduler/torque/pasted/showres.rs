@@ -37,7 +37,9 @@ fn read(lines: &[Line], sheet: &mut Sheet) {
         } else if let Some((name, node, record)) = row(line) {
             rows += 1;
             let (known, nodes) = found.entry(name).or_insert_with(|| (record.clone(), Vec::new()));
-            record.values.into_iter().for_each(|(key, value)| drop(known.values.entry(key).or_insert(value)));
+            for (key, value) in record.values {
+                known.values.entry(key).or_insert(value);
+            }
             nodes.extend(node);
         } else {
             sheet.skip([line], "It is not a row of showres.");
