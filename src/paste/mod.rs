@@ -100,9 +100,10 @@ pub fn read(bytes: &[u8]) -> Result<Paste> {
         (format.read)(&lines, &mut sheet);
         if let Some(last) = lines.last().filter(|last| Some(last.number) == last_line && last.number != sheet.sealed_at)
         {
+            let is_one_line = sheet.records.last().is_some_and(|record| record.line == last.number);
             if !cleaned.ends_in_break {
                 sheet.may_lack(last, "No line break follows, so this line may be cut short.");
-            } else if format.in_blocks && !cleaned.ends_in_gap {
+            } else if format.in_blocks && !cleaned.ends_in_gap && !is_one_line {
                 sheet.may_lack(last, "No blank line follows, so the last record may be cut short.");
             }
         }
@@ -131,20 +132,20 @@ fn owners(lines: &[Line], formats: &[(&Format, Option<&str>)]) -> Vec<Option<usi
         owners.push(current);
         // The line that tells a format need not be its first.
         let Some(owner) = current else { continue };
+        let (mut first, mut parted) = (at, false);
         for before in (0..at).rev() {
-            let parted = owners[before].is_some() && lines[before + 1].after_gap && !is_banner(&lines[before]);
-            if owners[before] == current || parted || !fits(owner, &lines[before]) {
+            if owners[before] == current || !fits(owner, &lines[before]) {
                 break;
             }
-            owners[before] = current;
+            // Across a gap, another output gives up only whole paragraphs.
+            parted |= lines[before + 1].after_gap;
+            if !parted || owners[before].is_none() || lines[before].after_gap {
+                first = before;
+            }
         }
+        owners[first..].fill(current);
     }
     owners
-}
-
-/// HTCondor puts blank lines between its banner and the output.
-fn is_banner(line: &Line) -> bool {
-    line.text().starts_with("-- ")
 }
 
 fn troubles(findings: &[(Finding, String)], scheduler: Option<&'static str>) -> Vec<Trouble> {

@@ -12,7 +12,8 @@ pub const FORMAT: Format = Format {
     kind: "ps",
     command: "ps aux",
     begins: |lines| heading(lines[0].text()).is_some() || row(AUX, lines[0].text()).is_some(),
-    fits: is_warning,
+    // A command line may look like anything.
+    fits: |text| is_warning(text) || row(AUX, text).is_some(),
     in_blocks: false,
     read,
 };

@@ -34,7 +34,7 @@ const USUAL: [&[&str]; 7] = [
 type Row<'a> = Vec<(String, &'a str)>;
 
 fn heading(text: &str) -> Option<Vec<&str>> {
-    let known = pattern!(r"^(ID\s+OWNER|OWNER\s+BATCH_NAME)[^a-z]*$").is_match(text);
+    let known = pattern!(r"^(ID\s+OWNER|OWNER\s+BATCH_NAME)[ \t/]").is_match(text);
     known.then(|| text.split_whitespace().take(40).collect())
 }
 

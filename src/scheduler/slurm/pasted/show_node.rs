@@ -48,8 +48,8 @@ fn read(lines: &[Line], sheet: &mut Sheet) {
         let mut node = nodes::described(&name, &fields, reason);
         if !fields.keys().any(|key| key.ends_with("Watts")) || node.flags.is_empty() {
             sheet.incomplete(block, &name, if node.flags.is_empty() { "its State" } else { "its last fields" });
-        } else if node.closed && node.reason.is_none() {
-            sheet.incomplete(block, &name, "the Reason for its drain");
+        } else if (node.closed || nodes::has_flag(&node, "DOWN")) && node.reason.is_none() {
+            sheet.incomplete(block, &name, "its Reason");
         }
         // With the state left out, the reason is all there is to go by.
         if node.flags.is_empty() && node.reason.is_some() {

@@ -9,7 +9,8 @@ use crate::cluster::{
 pub const TEXT: Format = Format {
     kind: "pbsnodes",
     command: "pbsnodes",
-    begins: |lines| is_heading(lines) || short_row(&lines[0]).is_some(),
+    // Within another table, such as one of sinfo, a row may look like that of the short list.
+    begins: |lines| is_heading(lines) || (lines[0].number == 1 || lines[0].after_gap) && short_row(&lines[0]).is_some(),
     fits: |_| false,
     in_blocks: true,
     read,
@@ -49,7 +50,7 @@ fn short_row(line: &Line) -> Option<records::Record> {
 
 fn read(lines: &[Line], sheet: &mut Sheet) {
     sheet.noun = "node";
-    let starts = (0..lines.len()).filter(|&at| at == 0 || (TEXT.begins)(&lines[at..]));
+    let starts = (0..lines.len()).filter(|&at| at == 0 || is_heading(&lines[at..]) || short_row(&lines[at]).is_some());
     for span in Vec::from_iter(starts.chain([lines.len()])).windows(2) {
         let block = &lines[span[0]..span[1]];
         let record = if is_heading(block) {
