@@ -98,8 +98,8 @@ pub fn read(bytes: &[u8]) -> Result<Paste> {
     for (owner, lines) in by_format {
         let ((format, scheduler), mut sheet) = (formats[owner], Sheet::default());
         (format.read)(&lines, &mut sheet);
-        if let Some(last) = lines.last().filter(|last| Some(last.number) == last_line && last.number != sheet.sealed_at)
-        {
+        let is_settled = |number: usize| number == sheet.sealed_at || sheet.unread.iter().any(|of| of.line == number);
+        if let Some(last) = lines.last().filter(|last| Some(last.number) == last_line && !is_settled(last.number)) {
             let is_one_line = sheet.records.last().is_some_and(|record| record.line == last.number);
             if !cleaned.ends_in_break {
                 sheet.may_lack(last, "No line break follows, so this line may be cut short.");

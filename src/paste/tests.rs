@@ -74,7 +74,7 @@ fn what_mail_and_terminals_add_does_no_harm() {
             format!("[root@head ~]# some command\n{text}root@head:~$ "),
             format!("```\n$ sudo qstat -f | less\n{text}```\n"),
             each(|line| format!("> > {line}")),
-            each(|line| format!("    {line}")),
+            each(|line| format!("    {line}  ")),
             each(|line| format!("\x1b[1m{line}\x1b[0m\n")),
             each(|line| line.replace('\t', "        ").replace(' ', "\u{a0}")),
             each(|line| line.trim_start().into()),
@@ -197,6 +197,7 @@ fn a_line_that_fits_nothing_is_named_and_costs_no_record() {
     }
     let read = json("NodeName=a[2-1]\nNodeName=b\nNodeName=b\n");
     assert_eq!(json!([column(&read, "unread", "line"), column(&read, "findings", "nodes")]), json!([[1], [["b"]]]));
+    assert_eq!(column(&json("NodeName=b CPUs=2\nRealMemory=9\n"), "unread", "line"), json!([2]));
     let short = json(fixture("htcondor/q-nobatch.txt").replacen("   2.0 ", "#", 1));
     assert_eq!(column(&short, "gaps", "certain"), json!([true]));
 }

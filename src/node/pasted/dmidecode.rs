@@ -44,7 +44,8 @@ fn read(lines: &[Line], sheet: &mut Sheet) {
                 sheet.skip(block, "This memory device lacks its title.")
             }
             None => {
-                let loose = |line: &&Line| line.indent() <= block[0].indent() && !line.text().contains(':');
+                let loose =
+                    |line: &&Line| line.after_gap && line.indent() <= block[0].indent() && !line.text().contains(':');
                 sheet.skip(block.iter().skip(2).filter(loose), "It is not part of a DMI entry.");
             }
         }

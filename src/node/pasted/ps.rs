@@ -90,7 +90,8 @@ fn row<'a>(names: &[&str], text: &'a str) -> Option<Vec<(String, &'a str)>> {
             "PID" | "PPID" => is_number(cell),
             "%CPU" | "%MEM" => cell.replace(',', ".").parse::<f64>().is_ok(),
             "STAT" | "S" => cell.starts_with(|c: char| c.is_ascii_alphabetic() || c == '?'),
-            "TIME" => is_time(cell),
+            // `-o times` prints seconds.
+            "TIME" => is_time(cell) || is_number(cell) && names != AUX,
             _ => !cell.is_empty(),
         };
         if !sound {

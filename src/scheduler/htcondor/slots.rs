@@ -49,7 +49,7 @@ fn node(name: String, slots: &[&Ad], checks: &Checks) -> Node {
     let first = |attribute| slots.iter().find_map(|slot| slot.text(attribute));
     let most = |attribute| slots.iter().filter_map(|slot| slot.real(attribute)).reduce(f64::max);
     let busy = slots.iter().filter(|slot| slot.text("GlobalJobId").is_some());
-    let cores_used = busy.map(|slot| slot.number("Cpus").unwrap_or(1) as u32).sum();
+    let cores_used = busy.map(|slot| slot.number("Cpus").unwrap_or(1) as u32).fold(0, u32::saturating_add);
     let (refusing, draining) = (first("NodetriageDrain"), slots.iter().any(|slot| slot.is("Draining")));
     let mut flags = vec![if cores_used > 0 { "Claimed" } else { "Unclaimed" }.to_owned()];
     flags.extend(refusing.as_ref().map(|_| REFUSING.into()));

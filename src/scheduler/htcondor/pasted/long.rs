@@ -59,7 +59,7 @@ fn ads(lines: &[Line]) -> Vec<&[Line]> {
 }
 
 fn add(lines: &[Line], sheet: &mut Sheet) {
-    let (mut ad, mut printed) = (Ad::default(), IndexMap::new());
+    let (mut ad, mut values, mut printed) = (Ad::default(), Vec::new(), IndexMap::new());
     for line in lines {
         let Some((name, text)) = attribute(line.text()) else { continue };
         let quoted =
@@ -68,9 +68,10 @@ fn add(lines: &[Line], sheet: &mut Sheet) {
             sheet.lacks(line, format!("The value of {name} is cut short."));
         }
         let literal = serde_json::from_str::<Value>(&text.to_lowercase()).ok();
-        ad.set(name, quoted.clone().map(Value::from).or(literal).unwrap_or_default());
+        values.push((name, quoted.clone().map(Value::from).or(literal).unwrap_or_default()));
         printed.insert(name, quoted.unwrap_or(text.into()));
     }
+    ad.set(values);
     let own = ad.number("ClusterId").zip(ad.number("ProcId")).map(|(cluster, process)| format!("{cluster}.{process}"));
     let asked = lines[0].command.as_ref().and_then(|command| pattern!(r" [0-9]+\.[0-9]+\b").find(command));
     let status = ad.number("JobStatus");

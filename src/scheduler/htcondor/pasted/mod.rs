@@ -38,14 +38,13 @@ fn held(id: Option<&str>, mut ad: Ad) -> Option<(Finding, String)> {
     let is_explained = |ad: &Ad| !holds::explain(ad).cause.starts_with("code ");
     let lower = reason.to_lowercase();
     if let Some(&(_, code, subcode)) = CODES.iter().find(|(words, ..)| !is_explained(&ad) && lower.contains(words)) {
-        ad.set("HoldReasonCode", code);
-        ad.set("HoldReasonSubCode", if code == 12 && lower.contains("(errno 2)") { 2 } else { subcode });
+        let subcode = if code == 12 && lower.contains("(errno 2)") { 2 } else { subcode };
+        ad.set([("HoldReasonCode", code.into()), ("HoldReasonSubCode", subcode.into())]);
     }
     let (hold, coded) = (holds::explain(&ad), ad.number("HoldReasonCode").is_some());
     let owner = ad.text("Owner").unwrap_or("an unknown owner".into());
     // The paste may lack what makes an ad a held job.
-    [("JobStatus", 5), ("ClusterId", 0), ("ProcId", 0)].into_iter().for_each(|(name, value)| ad.set(name, value));
-    ad.set("Owner", owner.as_str());
+    ad.set([("JobStatus", 5.into()), ("ClusterId", 0.into()), ("ProcId", 0.into()), ("Owner", owner.as_str().into())]);
     let finding = holds::finding(&queue::Queued { job: queue::job(queue::LOCAL, &ad)?, ad })?;
     let (mut finding, next) = match coded {
         true => (finding, format!("{} {}", hold.fix, hold.explanation)),

@@ -172,11 +172,9 @@ fn add(line: &Line, row: &Row<'_>, schedd: &str, sheet: &mut Sheet) {
         Some((Finding::new(kind::HELD_JOBS, &symptom, &symptom), "`condor_q -hold` shows the reasons.".into()))
     } else if ["H", "HELD"].contains(&cell("state")) || has("held_since").is_some() {
         let mut ad = Ad::default();
-        ad.set("Owner", owner);
-        ad.set("HoldReason", cell("reason"));
-        for (name, code) in ["HoldReasonCode", "HoldReasonSubCode"].into_iter().zip(cell("code").split('/')) {
-            ad.set(name, code.trim().parse::<u64>().ok());
-        }
+        ad.set([("Owner", owner.into()), ("HoldReason", cell("reason").into())]);
+        let codes = cell("code").split('/').map(|code| serde_json::json!(code.trim().parse::<u64>().ok()));
+        ad.set(["HoldReasonCode", "HoldReasonSubCode"].into_iter().zip(codes));
         held(Some(id), ad)
     } else if cell("state") == "X" {
         let next = "If it stays in X, its worker is out of reach. Look at the worker before you use `condor_rm -forcex`: \

@@ -36,6 +36,12 @@ fn read(lines: &[Line], sheet: &mut Sheet) {
         match (first.key.as_str(), stray) {
             ("include", _) => sheet.may_lack(line, "The included file is not read. It may define more nodes."),
             _ if is_bare(first) => sheet.skip([line], "It is not a setting of slurm.conf."),
+            (
+                "cpus" | "realmemory" | "sockets" | "corespersocket" | "threadspercore" | "state" | "feature" | "gres",
+                _,
+            ) => {
+                sheet.skip([line], "It lacks its NodeName. Mail may have wrapped the line above.");
+            }
             ("nodename", _) => match check(&statement, &mut inherited, sheet) {
                 Ok(()) => {
                     sheet.skip(stray.map(|word| line_at(word.span.start)), "A word of this line is not Key=value.");

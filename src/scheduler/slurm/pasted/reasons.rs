@@ -1,7 +1,5 @@
 //! `sinfo -R`, with or without `-l`, and any other layout of `sinfo` that has nodes and reasons.
 
-use std::collections::HashMap;
-
 use super::super::nodes;
 use crate::cluster::{
     Host, Reason,
@@ -97,9 +95,10 @@ fn add(line: &Line, row: &Row<'_>, sheet: &mut Sheet) -> Result<(), String> {
     names.iter().try_for_each(|name| name.parse::<Host>().map(drop))?;
     let whole = if reason.len() >= 20 && REBOOTED.starts_with(reason) { REBOOTED } else { reason };
     let whole = Reason { text: words::shorten(whole, 300), ..Reason::default() };
-    let fields = HashMap::from([("State".into(), flags(state, reason))]);
+    let flags = flags(state, reason);
     let findings = names.iter().filter_map(|name| {
-        let (mut finding, next) = super::diagnose(&nodes::described(name, &fields, Some(whole.clone())))?;
+        let node = nodes::described(name, |key| (key == "State").then_some(flags.as_str()), Some(whole.clone()));
+        let (mut finding, next) = super::diagnose(&node)?;
         if let (Some(why), "") = (finding.symptom.strip_prefix("drained:"), state) {
             finding.symptom = format!("drained or down:{why}");
         }

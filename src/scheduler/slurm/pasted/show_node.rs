@@ -45,7 +45,7 @@ fn read(lines: &[Line], sheet: &mut Sheet) {
         let (first, later) = written.split_at(written.find('\n').unwrap_or(written.len()));
         let (first, stamp) = nodes::split_stamp(first);
         let reason = (!written.is_empty()).then(|| Reason { text: format!("{first}{later}"), ..Reason::default() });
-        let mut node = nodes::described(&name, &fields, reason);
+        let mut node = nodes::described(&name, |key| fields.get(key).map(String::as_str), reason);
         if !fields.keys().any(|key| key.ends_with("Watts")) || node.flags.is_empty() {
             sheet.incomplete(block, &name, if node.flags.is_empty() { "its State" } else { "its last fields" });
         } else if (node.closed || nodes::has_flag(&node, "DOWN")) && node.reason.is_none() {

@@ -28,11 +28,13 @@ fn text_record(block: &[Line], heading: &str, sheet: &mut Sheet) -> Record {
                 line.indent() > indent || full && !line.after_gap
             }
         });
+        // Editors add spaces at the end of a line far more often than Torque wraps after one.
+        let raw = line.raw.trim_end();
         if let (Some((_, indent)), true) = (previous, wraps) {
-            text.extend(["\n\t", line.raw.split_once('\t').map_or(line.raw.trim_start(), |(_, rest)| rest)]);
+            text.extend(["\n\t", raw.split_once('\t').map_or(line.text(), |(_, rest)| rest)]);
             previous = Some((line, indent));
         } else if is_attribute(line) {
-            text.extend(["\n    ", line.raw.trim_start()]);
+            text.extend(["\n    ", line.text()]);
             previous = Some((line, line.indent()));
         } else {
             sheet.skip([line], "It is not an attribute.");
