@@ -11,6 +11,9 @@ pub const FORMATS: &[Format] = &[show_node::FORMAT, super::conf::pasted::FORMAT,
 fn diagnose(node: &Node) -> Option<(Finding, String)> {
     let finding = Slurm.finding(node, &Checks::default())?;
     let next = match finding.kind {
+        kind::NOT_RESPONDING if finding.signature == "rebooted" => {
+            "Read the end of `journalctl -b -1` on the node for the cause. Check its memory and mounts before you resume it."
+        }
         kind::NOT_RESPONDING => {
             "Check whether the node answers ping and SSH, then read its slurmd log. Save the processes of its jobs \
              before you start slurmd again, as that ends them."
