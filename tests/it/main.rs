@@ -29,3 +29,4 @@ mod ssh;
 mod support;
 mod sweep;
 mod tasks;
+mod torque;

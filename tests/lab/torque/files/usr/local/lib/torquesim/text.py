@@ -60,7 +60,8 @@ def wrapped(name, value):
     text = f"    {name} = "
     column = len(text)
     for index, part in enumerate(str(value).split(",")):
-        text += "," if index else ""
+        if index:
+            text, column = text + ",", column + 1
         if column + len(part) < 78:
             text, column = text + part, column + len(part)
             continue
@@ -68,7 +69,7 @@ def wrapped(name, value):
             text, column = text + "\n\t", 9
         for character in part:
             text, column = text + character, column + 1
-            if column > 78:
+            if column >= 78:
                 text, column = text + "\n\t", 8
     return text
 
