@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use sqlx::{PgConnection, PgPool};
+use sqlx::{PgConnection, PgPool, PgTransaction};
 
 use super::{
     Actor,
@@ -18,28 +18,44 @@ const MAX_FAILURES_FROM_ADDRESS: i64 = 50;
 /// Returns the new session's secret.
 pub async fn sign_in(pool: &PgPool, name: &str, password: &str, address: &str) -> Result<String> {
     let name = normal_name(name);
-    let attempt = try_password(pool, &name, password, address).await?;
-    let attempt = attempt.ok_or_else(|| Error::invalid("The name or the password is wrong."))?;
-    Ok(open(&mut *pool.acquire().await?, &name, attempt).await?)
+    let tried = try_password(pool, &name, password, address).await?;
+    let (mut db, attempt) = tried.ok_or_else(|| Error::invalid("The name or the password is wrong."))?;
+    let secret = open(&mut db, &name, attempt).await?;
+    db.commit().await?;
+    Ok(secret)
 }
 
 /// Ends the account's sessions, and returns the secret of a new one. A wrong `old` counts as a failed sign-in.
 pub async fn change_password(pool: &PgPool, name: &str, old: &str, new: &str, address: &str) -> Result<String> {
     password::check_length(new)?;
-    let attempt = try_password(pool, name, old, address).await?;
-    let attempt = attempt.ok_or_else(|| Error::invalid("The present password is wrong."))?;
-    let mut db = pool.begin().await?;
+    let tried = try_password(pool, name, old, address).await?;
+    let (mut db, attempt) = tried.ok_or_else(|| Error::invalid("The present password is wrong."))?;
     accounts::edit(&mut db, name, Edit::Password(new), name).await?;
     let secret = open(&mut db, name, attempt).await?;
     db.commit().await?;
     Ok(secret)
 }
 
-/// The attempt's id, if the password is right.
-async fn try_password(pool: &PgPool, name: &str, password: &str, address: &str) -> Result<Option<i64>> {
+/// If the password is right: a transaction in which it stays so, and the attempt's id.
+async fn try_password(
+    pool: &PgPool,
+    name: &str,
+    password: &str,
+    address: &str,
+) -> Result<Option<(PgTransaction<'static>, i64)>> {
     let attempt = count_attempt(pool, name, address).await?;
     let query = sqlx::query_scalar("SELECT password_hash FROM users WHERE name = $1 AND NOT disabled");
-    Ok(password::matches(password, query.bind(name).fetch_optional(pool).await?).await.then_some(attempt))
+    let hash: Option<String> = query.bind(name).fetch_optional(pool).await?;
+    if !password::matches(password, hash.clone()).await {
+        return Ok(None);
+    }
+    // An admin may have reset it while it was being checked.
+    let mut db = pool.begin().await?;
+    // The table before the row, as `edit_as` takes them.
+    sqlx::query("LOCK TABLE users IN ROW EXCLUSIVE MODE").execute(&mut *db).await?;
+    let query =
+        sqlx::query("SELECT FROM users WHERE name = $1 AND password_hash = $2 AND NOT disabled FOR NO KEY UPDATE");
+    Ok(query.bind(name).bind(hash).fetch_optional(&mut *db).await?.map(|_| (db, attempt)))
 }
 
 async fn open(db: &mut PgConnection, name: &str, attempt: i64) -> sqlx::Result<String> {

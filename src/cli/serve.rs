@@ -95,8 +95,9 @@ async fn keep_posting(engine: Arc<Engine>, courier: Courier, stop: CancellationT
         let mut db = engine.pool.begin().await?;
         register::tell_overdue(&mut db).await?;
         db.commit().await?;
-        report::notices::dispatch(&engine.pool, &courier.site).await?;
-        anyhow::Ok(courier.deliver_due(&engine.pool).await?)
+        let dispatched = report::notices::dispatch(&engine.pool, &courier.site).await;
+        courier.deliver_due(&engine.pool).await?;
+        anyhow::Ok(dispatched?)
     };
     while !stop.is_cancelled() {
         if let Err(error) = round().await {

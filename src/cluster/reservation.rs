@@ -17,3 +17,16 @@ pub struct Reservation {
     /// `None` if the scheduler shows no end.
     pub end: Option<Time>,
 }
+
+impl Reservation {
+    /// Without their domain, which Maui may drop.
+    pub fn hosts(&self) -> std::collections::BTreeSet<&str> {
+        self.nodes.iter().filter_map(|node| node.split('.').next()).collect()
+    }
+
+    /// Whether it holds the nodes that `undo` says it `held`. Maui gives a free name to the next reservation.
+    pub fn is_the_one(&self, undo: &super::Args) -> bool {
+        let ours = Self { nodes: undo.names("held"), ..Self::default() };
+        ours.nodes.is_empty() || ours.hosts() == self.hosts()
+    }
+}

@@ -62,7 +62,7 @@ impl Courier {
         let deliveries = rows.iter().map(async |row| {
             let delivery = Delivery::from_row(row)?;
             let fate = tokio::time::timeout(DEADLINE, self.carry(&delivery, row.try_get("payload")?)).await;
-            store(pool, &delivery, fate.unwrap_or(Fate::Later("no answer within a minute".into()))).await
+            store(pool, &delivery, fate.unwrap_or_else(|_| unanswered(&delivery))).await
         });
         futures_util::future::join_all(deliveries).await.into_iter().collect()
     }
@@ -103,6 +103,15 @@ impl Courier {
     }
 }
 
+/// A slow server may have accepted every try, so there is only one more.
+fn unanswered(delivery: &Delivery) -> Fate {
+    const SILENCE: &str = "no answer within a minute";
+    match delivery.last_words.as_deref() {
+        Some(SILENCE) => Fate::Refused(format!("{SILENCE}, twice. It may have arrived all the same")),
+        _ => Fate::Later(SILENCE.into()),
+    }
+}
+
 fn transport(smtp: &Smtp) -> Result<AsyncSmtpTransport<Tokio1Executor>, lettre::transport::smtp::Error> {
     let tls = || {
         smtp.authority
@@ -111,8 +120,10 @@ fn transport(smtp: &Smtp) -> Result<AsyncSmtpTransport<Tokio1Executor>, lettre::
             .fold(TlsParameters::builder(smtp.host.clone()), |tls, own| tls.add_root_certificate(own))
             .build()
     };
-    let builder =
-        AsyncSmtpTransport::<Tokio1Executor>::builder_dangerous(&smtp.host).port(smtp.port).tls(match smtp.security {
+    let builder = AsyncSmtpTransport::<Tokio1Executor>::builder_dangerous(&smtp.host)
+        .port(smtp.port)
+        .timeout(Some(DEADLINE / 3))
+        .tls(match smtp.security {
             Security::Starttls => Tls::Required(tls()?),
             Security::Tls => Tls::Wrapper(tls()?),
             Security::None => Tls::None,

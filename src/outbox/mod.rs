@@ -68,6 +68,15 @@ pub async fn add(db: &mut PgConnection, parcel: &Parcel, by: &str) -> sqlx::Resu
     Ok(query.execute(db).await?.rows_affected() == 1)
 }
 
+/// Stops the incident's queued mail. One that is being handed over just now may still arrive.
+pub async fn withdraw(db: &mut PgConnection, incident: i64) -> sqlx::Result<()> {
+    let query = sqlx::query(
+        "UPDATE outbox SET state = 'refused', last_words = 'withdrawn by a purge', payload = NULL, settled_at = now()
+         WHERE incident_id = $1 AND state = 'queued'",
+    );
+    query.bind(incident).execute(db).await.map(drop)
+}
+
 pub async fn latest(db: &mut PgConnection, key: &str) -> sqlx::Result<Option<Delivery>> {
     sqlx::query_as("SELECT * FROM outbox WHERE key = $1 ORDER BY id DESC LIMIT 1").bind(key).fetch_optional(db).await
 }

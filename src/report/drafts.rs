@@ -65,6 +65,31 @@ impl Mail {
             .ok_or(Error::NotFound("draft"))
     }
 
+    /// The drafts that quote no raw evidence, redacted.
+    pub async fn for_viewers(db: &mut PgConnection, incident: i64) -> Result<Vec<Draft>> {
+        let mut drafts = drafts::of(db, incident).await?;
+        drafts.retain(|draft| !draft.private);
+        if !drafts.is_empty() {
+            let redactor = Redactor::for_incidents(db, &[incident]).await?;
+            for draft in &mut drafts {
+                (draft.subject, draft.body) = (redactor.clean(&draft.subject), redactor.clean(&draft.body));
+            }
+        }
+        Ok(drafts)
+    }
+
+    /// Comes before a purge, while the redactor still knows what the entry holds. Queued mail is withdrawn, and
+    /// whatever may quote the entry is emptied.
+    pub async fn prepare_purge(db: &mut PgConnection, incident: i64, entry: i64, site: &Site) -> Result<()> {
+        let is_mail = timeline::entry(db, incident, entry).await?.kind == Kind::Mail;
+        for mail in Self::all(db, incident, site).await? {
+            let quotes = mail.draft.private || (is_mail && mail.delivery.is_some());
+            let body = if quotes { "(Emptied by a purge.)" } else { &mail.letter.text };
+            drafts::rewrite(db, mail.draft.id, &mail.draft.list_names(), &mail.letter.subject, body).await?;
+        }
+        Ok(outbox::withdraw(db, incident).await?)
+    }
+
     /// Returns the draft's id. An update goes to the readers of the last mail, as a reply to the first.
     pub async fn begin(
         db: &mut PgConnection,

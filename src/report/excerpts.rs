@@ -29,6 +29,9 @@ pub async fn offered(
     entries: &[Entry],
     redactor: &Redactor,
 ) -> sqlx::Result<Vec<Excerpt>> {
+    if redactor.incomplete {
+        return Ok(Vec::new());
+    }
     let (mut quoted, mut tables) = (indexmap::IndexMap::new(), indexmap::IndexMap::new());
     for outcome in outcomes {
         for (place, block) in outcome.blocks.iter().enumerate() {
@@ -70,7 +73,8 @@ fn cut(lines: &[impl AsRef<str>]) -> String {
 }
 
 fn aligned(table: &Table, redactor: &Redactor) -> String {
-    let cells = |row: &[String]| row.iter().map(|cell| words::shorten(&redactor.clean(cell), 120)).collect::<Vec<_>>();
+    let cells =
+        |row: &[String]| row.iter().map(|cell| words::shorten(&redactor.clean_excerpt(cell), 120)).collect::<Vec<_>>();
     let shown = table.rows.iter().take(LINES).map(|row| cells(&row.cells));
     let rows: Vec<_> = [cells(&table.columns)].into_iter().chain(shown).collect();
     let width = |column: usize| {

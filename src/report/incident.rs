@@ -36,6 +36,8 @@ pub struct Report {
     pub document: Document,
     pub letter: Letter,
     pub offered: Vec<Excerpt>,
+    /// Excerpts cannot be redacted reliably, so none is offered.
+    pub withheld: bool,
 }
 
 impl Report {
@@ -125,6 +127,7 @@ impl Report {
             letter: Letter::new(Vec::from_iter(site.mail_to.clone()), &subject, &text, &redactor),
             document,
             offered,
+            withheld: redactor.incomplete,
         })
     }
 }

@@ -4,8 +4,8 @@ use lettre::{
     Message,
     address::Envelope,
     message::{
-        Mailbox, MessageBuilder,
-        header::{ContentType, HeaderName, HeaderValue},
+        Body, Mailbox, MessageBuilder,
+        header::{ContentTransferEncoding, ContentType, HeaderName, HeaderValue},
     },
 };
 use sqlx::PgConnection;
@@ -64,6 +64,10 @@ impl Letter {
         self.message(site, |message| message.raw_header(header("X-Unsent", "1")))
     }
 
+    pub fn is_too_large(&self, site: &Site) -> bool {
+        self.eml(site).len() >= MAX_MESSAGE
+    }
+
     pub fn parcel(&self, site: &Site, key: String, incident: Option<i64>, automatic: bool) -> Result<Parcel> {
         if site.smtp.is_none() {
             return Err(Error::conflict(
@@ -101,7 +105,11 @@ impl Letter {
             message = message.in_reply_to(last.clone()).references(references);
         }
         let message = finish(message).header(lettre::message::header::MIME_VERSION_1_0).header(ContentType::TEXT_PLAIN);
-        message.body(self.text.clone()).expect("it has one sender and an envelope").formatted()
+        // Quoted-printable, which the builder prefers, can be far larger than the base64 that the limit allows for.
+        let base64 = Body::new_with_encoding(self.text.clone(), ContentTransferEncoding::Base64).ok();
+        let body =
+            [Body::new(self.text.clone())].into_iter().chain(base64).min_by_key(Body::len).expect("there is one");
+        message.body(body).expect("it has one sender and an envelope").formatted()
     }
 }
 

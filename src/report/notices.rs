@@ -27,7 +27,7 @@ pub async fn dispatch(pool: &PgPool, site: &Site) -> Result<()> {
                 .await?;
         let line = |notice: &Notice| {
             let place = link(site, notice.incident_id).unwrap_or(format!("(incident {})", notice.incident_id));
-            format!("- {}: {} {place}\n", notice.cluster, notice.text)
+            format!("- {}: {} {place}\n", notice.cluster, words::shorten(&redactor.clean(&notice.text), 300))
         };
         let mut text: String = listed.iter().map(line).collect();
         text.extend((due.len() > listed.len()).then(|| format!("- and {} more\n", due.len() - listed.len())));

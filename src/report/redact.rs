@@ -35,9 +35,13 @@ static ANYWHERE: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         r"(\b(?:Bearer|Basic) +)[\w.~+/=-]*[0-9=][\w.~+/=-]*",
         r"(://)[^\s/@]*:[^\s/]*@",
         r"(://[^\s?]+\?)\S+",
-        r#"(NAME\\?["']?[ \t]*[=:][ \t]*)VALUE"#,
+        r#"(?i)((?:authorization|cookie)"?[ \t]*:[ \t]*)\S.*"#,
+        r#"(NAME\\?["']?[ \t]*(?:=>|[=:])[ \t]*)VALUE"#,
+        // A shell's trace, as in a failed prolog's last words.
+        r"(\+ (?:export )?[A-Za-z_]\w*=)VALUE",
         r"((?:^|\s)--?NAME[ \t]+)VALUE",
-        r#"(\b(?:Environment|Env|Variable_List|env_list)"?[ \t]*[=:][ \t]*)\S.*"#,
+        r#"(\b(?:Environment|Env|Variable_List|env_list)"?[ \t]*[=:][ \t]*)\S.*(?:\n\t.*)*"#,
+        r#"(?i)(\b(?:environment|env)[ \t]*=[ \t]*)\S.*"#,
     ])
 });
 
@@ -52,8 +56,9 @@ static IN_EXCERPTS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
 });
 
 static RANDOM_LOOKING: LazyLock<Regex> = LazyLock::new(|| patterns(&[r"[\w+/=-]{24,}"]).remove(0));
-static ATTRIBUTE: LazyLock<Regex> =
-    LazyLock::new(|| patterns(&[r#"^\s*(?:\d+ [\d.]+ |")?\+?([A-Za-z_]\w*)(?:": | = | ")"#]).remove(0));
+static ATTRIBUTE: LazyLock<Regex> = LazyLock::new(|| {
+    patterns(&[r#"(?:^\s*(?:\d+ [\d.]+ )?|[\[{;,]\s*)(?:"([\w.]+)"\s*:|\+?([A-Za-z_][\w.]*)(?: ?= ?| "))"#]).remove(0)
+});
 /// A job's environment or arguments, as HTCondor, Torque and Grid Engine print them.
 static LISTS: LazyLock<Regex> = LazyLock::new(|| {
     patterns(&[r#"\b(Environment|Env|Variable_List|env_list|Arguments|Args|job_args)(?:"?[ \t]*[=:][ \t]*"((?:[^"\\]|\\.)*)|>([^<]*)|[ \t]*[=:][ \t]*(.*))"#]).remove(0)
@@ -65,6 +70,8 @@ static ASSIGNMENT: LazyLock<Regex> =
 #[derive(Default)]
 pub struct Redactor {
     values: BTreeSet<String>,
+    /// A record was purged, or there were too many values. Raw output may then hold one that is not known.
+    pub incomplete: bool,
 }
 
 impl Redactor {
@@ -77,11 +84,22 @@ impl Redactor {
             redactor.learn(&words::text(&bytes));
             Ok(redactor)
         };
-        query.bind(incidents).fetch(db).try_fold(Self::default(), learn).await
+        let mut redactor = query.bind(incidents).fetch(&mut *db).try_fold(Self::default(), learn).await?;
+        let query = sqlx::query_as(
+            "SELECT EXISTS (SELECT FROM entries purge JOIN entries purged ON purged.id = purge.refers_to
+                            WHERE purge.incident_id = ANY($1) AND purge.kind = 'purge' AND purged.kind <> 'mail'),
+                    ARRAY(SELECT name FROM subjects WHERE incident_id = ANY($1))",
+        );
+        let (purged, subjects): (bool, Vec<String>) = query.bind(incidents).fetch_one(db).await?;
+        redactor.incomplete |= purged;
+        // `HOST=node01` must not take the node out of the report.
+        redactor.values.retain(|value| !subjects.contains(value));
+        Ok(redactor)
     }
 
     fn learn(&mut self, record: &str) {
-        for list in LISTS.captures_iter(record) {
+        // Torque's text form continues a value on a line that begins with a tab.
+        for list in LISTS.captures_iter(&record.replace("\n\t", "")) {
             let written = list.iter().skip(2).flatten().next().map_or("", |found| found.as_str());
             let from_xml = list.get(3).and_then(|_| quick_xml::escape::unescape(written).ok()).map(String::from);
             let text = from_xml.or(serde_json::from_str(&format!("\"{written}\"")).ok()).unwrap_or(written.into());
@@ -99,8 +117,9 @@ impl Redactor {
                     && !word.starts_with('-')
             });
             let room = MAX_VALUES.saturating_sub(self.values.len());
-            self.values
-                .extend(assigned.chain(opaque).filter(|value| value.len() >= MIN_VALUE).take(room).map(str::to_owned));
+            let mut values = assigned.chain(opaque).filter(|value| value.len() >= MIN_VALUE);
+            self.values.extend(values.by_ref().take(room).map(str::to_owned));
+            self.incomplete |= values.next().is_some();
         }
     }
 
@@ -120,9 +139,12 @@ impl Redactor {
         let is_ad = ["ClusterId", "GlobalJobId", "MyType", "ClaimId"].iter().any(|sign| text.contains(sign));
         let is_public =
             |name: &str| PUBLIC_ATTRIBUTES.split_whitespace().any(|public| public.eq_ignore_ascii_case(name));
-        let kept = text
-            .lines()
-            .filter(|line| !is_ad || ATTRIBUTE.captures(line).is_none_or(|attribute| is_public(&attribute[1])));
+        let kept = text.lines().filter(|line| {
+            !is_ad
+                || ATTRIBUTE
+                    .captures_iter(line)
+                    .all(|found| found.iter().skip(1).flatten().all(|name| is_public(name.as_str())))
+        });
         let text = remove(&IN_EXCERPTS, &self.clean(&kept.collect::<Vec<_>>().join("\n")));
         RANDOM_LOOKING
             .replace_all(
@@ -163,6 +185,14 @@ mod tests {
             "PLANTED\n-----END RSA PRIVATE KEY-----",
             "curl -H 'Authorization: Bearer PLANTED1' https://me:PLANTED@host/x?sig=PLANTED",
             "db_password: PLANTED",
+            "Authorization: Token PLANTED",
+            "Cookie: a=1; session=PLANTED",
+            "password => 'PLANTED'",
+            r#"[ ClusterId = 5; SiteSpecial = "PLANTED" ]"#,
+            r#"[{"ClusterId":5,"Odd":"PLANTED"}]"#,
+            "ClusterId = 5\nMY.Odd = \"PLANTED\"",
+            r#"environment = "region=PLANTED""#,
+            "    Variable_List = A=b,DSN=x\n\tPLANTED,C=d",
             r#"{"access_token": "PLANTED and more"}"#,
             "run --api-key PLANTED --password=PLANTED",
             "+ export colour=PLANTED and more",
@@ -185,6 +215,7 @@ mod tests {
             words::sha256(b"")
         );
         assert_eq!(Redactor::default().clean(&own), own);
+        assert!(!Redactor::default().clean("The prolog failed on n1: + DSN=PLANTED").contains("PLANTED"));
         let once = Redactor::default().clean("token=abc https://a:b@c/d?e --secret f");
         assert_eq!((Redactor::default().clean(&once).as_str(), once.matches(REMOVED).count()), (once.as_str(), 4));
     }

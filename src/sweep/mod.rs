@@ -142,8 +142,8 @@ impl Sweep<'_> {
         let Some(tasks) = self.cluster.scheduler.tasks().filter(|_| !ours.is_empty()) else { return Ok(Vec::new()) };
         let recorder = Recorder::new(&self.engine.pool, self.cluster, None);
         let Ok(listed) = tasks.reservations(recorder.context()).await else { return Ok(Vec::new()) };
-        let names = ours.into_iter().map(|entry| entry.subject);
-        Ok(names.filter(|name| !listed.iter().any(|reservation| reservation.name == *name)).collect())
+        ours.retain(|entry| !listed.iter().any(|one| one.name == entry.subject && one.is_the_one(&entry.undo_args)));
+        Ok(ours.into_iter().map(|entry| entry.subject).collect())
     }
 
     async fn close_undone(&self, db: &mut PgConnection, survey: &Survey) -> sqlx::Result<()> {

@@ -110,6 +110,7 @@ pub async fn purge(
 ) -> Result<Redirect> {
     let mut db = app.pool.begin().await?;
     let incident = Incident::lock(&mut db, id).await?;
+    crate::report::Mail::prepare_purge(&mut db, id, entry, &app.site).await?;
     evidence::purge(&mut db, &incident, entry, &by, &typed.reason).await?;
     db.commit().await?;
     Ok(back_to(id))

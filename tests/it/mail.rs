@@ -84,6 +84,11 @@ async fn a_fault_that_is_not_ours_reaches_the_list_without_its_secrets() {
     viewer.get(&format!("/api/v1{}/drafts/2", case.page())).await.expect(403);
     viewer.get(&format!("/api/v1{}/report.txt?excerpt=1", case.page())).await.expect(403);
 
+    let (operator, admin) = (service.signed_in(Role::Operator).await, service.signed_in(Role::Admin).await);
+    let edit = [("subject", "s"), ("body", "PLANTED-in-the-environment"), ("list", "uscms")];
+    operator.form(&format!("{}/mail/1/save", case.page()), &edit).await.expect(303);
+    assert!(!viewer.get(&format!("/api/v1{}", case.page())).await.text().contains("PLANTED-in-the"));
+
     case.post("/resolve", json!({"resolution": "A fila está limpa."})).await.expect(204);
     browser.go(&case.page()).await;
     browser.press("Write the closing mail…").await;
@@ -102,6 +107,15 @@ async fn a_fault_that_is_not_ours_reaches_the_list_without_its_secrets() {
     browser.shows("main", "Nothing is flagged").await;
     browser.go("/digest?from=2000-01-01").await;
     browser.shows("article", "presented").await;
+
+    // Without the job's records, the redactor no longer knows the value.
+    let records = sqlx::query_scalar("SELECT entry_id FROM entry_bytes WHERE position('Environment' IN stdout) > 0");
+    let records: Vec<i64> = records.fetch_all(service.db()).await.unwrap();
+    for entry in records {
+        admin.form(&format!("{}/evidence/{entry}/purge", case.page()), &[("reason", "a secret")]).await.expect(303);
+    }
+    assert_has(operator.get(&format!("{}/report", case.page())).await.text(), "None is offered");
+    assert_eq!(service.count("SELECT count(*) FROM drafts WHERE body ~ 'PLANTED-in-the|entrada.root'").await, 0);
 }
 
 #[tokio::test]

@@ -42,7 +42,8 @@ async fn the_sweep_finds_each_kind_and_takes_no_silence_for_health() {
     let job = number(&lab.run(&["stage", "offline", "node01"]));
     lab.run(&["stage", "high-load", "node02"]);
     lab.run(&["stage", "health-error", "node03"]);
-    let service = Service::on(&lab, "checks.settle_for = '1s'\nchecks.sample_gap = '1s'").await;
+    let service =
+        Service::on(&lab, "checks.settle_for = '1s'\nchecks.sample_gap = '1s'\nread_back_timeout = '4s'").await;
     assert_eq!(service.found("high-load").await.read().await["nodes"], json!(["node02"]));
     assert_has(&service.found("not-responding").await.read().await["title"], "scratch is full");
     let case = service.found("offline").await;
@@ -113,13 +114,23 @@ async fn look_ups_time_limits_and_reservations() {
     let day = (chrono::Utc::now() + chrono::TimeDelta::days(20)).date_naive();
     let (start, end) = (format!("{day} 9:00"), format!("{day} 18:00"));
     let params = json!({"nodes": "node01", "group": "physics", "reason": "a course", "start": start, "end": end});
-    service.task("reserve", params).await.carry_out("reserve").await;
+    let case = service.task("reserve", params).await;
+    case.carry_out("reserve").await;
     let reserved = "showres -n | awk '$2 == \"User\" { print $1, $7, $11 }'";
     assert_eq!(lab.sh("head", reserved), "node01 9:00:00 00:00:00");
     assert_has(operator.look_up("reservations").await, "physics");
-    let name = lab.sh("head", "showres | awk '$2 == \"User\" { print $1 }'");
-    service.task("release-reservation", json!({"name": name})).await.carry_out("release").await;
-    assert_eq!(lab.sh("head", reserved), "");
+
+    // Maui gives a name that has become free to the next reservation, which is not ours to undo.
+    lab.sh(
+        "head",
+        "releaseres physics.0; setres -g physics '^node02$'; setres -n nodetriage_node03 -u triage '^node03$'",
+    );
+    service.sweep().await;
+    assert_has(case.timeline().await, "The reservation of physics.0 is no longer in force");
+    let fence = service.task("release-reservation", json!({"name": "nodetriage_node03"})).await;
+    assert_has(fence.step("release", "failed").await, "is kept for the fence");
+    service.task("release-reservation", json!({"name": "physics"})).await.carry_out("release").await;
+    assert!(lab.sh("head", reserved).starts_with("node03 "));
     assert_eq!(service.count("SELECT count(*) FROM register WHERE closed_at IS NULL").await, 0);
 }
 
@@ -137,7 +148,7 @@ async fn queue_access_is_previewed_and_only_an_empty_offline_node_is_deleted() {
     let plan = case.step("set_access", "waiting").await["change"].to_string();
     let losing = plan.split("Losing access").nth(1).unwrap().split("Gaining").next().unwrap();
     assert!(losing.contains("atlas002") && !losing.contains("cms001") && !losing.contains("bio003"), "{losing}");
-    assert!(plan.find("acl_groups = biology").unwrap() < plan.find("acl_group_enable = ").unwrap(), "{plan}");
+    assert!(plan.find("acl_groups += biology").unwrap() < plan.find("acl_group_enable = ").unwrap(), "{plan}");
     let failed = overtaken(&lab, &case, "set_access", "qmgr -c 'set queue batch acl_users = triage'").await;
     assert_eq!(admitted(), [true; 3]);
     case.act(&failed, "retry", json!({})).await.expect(204);

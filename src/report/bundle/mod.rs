@@ -9,7 +9,7 @@ use std::{
 
 use flate2::{Compression, write::GzEncoder};
 pub use read::read;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::json;
 use sqlx::PgPool;
 use tokio::sync::Semaphore;
@@ -33,7 +33,7 @@ const MAX_ENTRIES: usize = 100_000;
 /// Each bundle in the making takes a core and room in the temporary folder.
 static TURNS: Semaphore = Semaphore::const_new(2);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize)]
 struct Manifest {
     format: u32,
     /// For the reader's bearings. No hash covers it.

@@ -9,7 +9,7 @@ use anyhow::{Context, bail, ensure};
 use flate2::read::MultiGzDecoder;
 use sha2::{Digest, Sha256};
 
-use super::{FORMAT, MANIFEST, MAX_ENTRIES, MAX_MANIFEST, MAX_RAW, Manifest};
+use super::{FORMAT, MANIFEST, MAX_ENTRIES, MAX_MANIFEST, MAX_RAW};
 use crate::{
     cluster::words,
     incident::chain::{Chain, Digests, PARTS},
@@ -28,7 +28,9 @@ pub fn read(source: impl Read) -> anyhow::Result<(Chain, Digests)> {
     }
     let Version { format } = serde_json::from_slice(&text).map_err(unreadable)?;
     ensure!(format == FORMAT, "the bundle has format {format}, and this release reads format {FORMAT}");
-    let Manifest { chain, .. } = serde_json::from_slice(&text).map_err(unreadable)?;
+    // Not as a `Manifest`, whose unchecked part could take any amount of memory.
+    let chain: Chain = serde_json::from_slice(&text).map_err(unreadable)?;
+    ensure!(!folder.starts_with('/') && !folder.contains(".."), "the archive would unpack outside its folder");
     let mut digests = Digests::new();
     for (id, part) in chain.entries.iter().flat_map(|entry| PARTS.map(|part| (entry.id, part))) {
         digests.extend(files.remove(&format!("{folder}raw/{id}.{part}")).map(|sum| ((id, part), sum)));

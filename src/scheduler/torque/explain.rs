@@ -67,10 +67,17 @@ pub async fn why_ended(cx: Context<'_>, id: &JobId) -> Result<Outcome, Problem> 
     let number = queue::number(id);
     let read = |read: Read| cx.read(read.using(LIBRARY));
     let (trace, maui) = tokio::join!(
-        read(Read::on_head(shell::line("tracejob -q -n", [&TRACE_DAYS.to_string(), &number]))),
+        read(Read::on_head(shell::line("trace", [&TRACE_DAYS.to_string(), &number]))),
         read(Read::on_head(shell::line("maui_log", [&number])))
     );
     let text = trace.text()?;
+    // tracejob matches the beginning of an id.
+    if !number.contains('[') && text.lines().any(|line| line.starts_with("Job: ") && line.contains('[')) {
+        return Err(Problem::new(
+            format!("{id} is a job array."),
+            format!("Name one of its tasks, such as {number}-1."),
+        ));
+    }
     let mut logs = vec![("tracejob".to_owned(), trace), ("Maui's log".into(), maui)];
     let mut mom_log = None;
     if let Some(node) = last_value(&text, "exec_host=").and_then(|hosts| hosts.split('/').next()) {
@@ -97,14 +104,25 @@ fn last_value<'a>(trace: &'a str, name: &str) -> Option<&'a str> {
 fn ending(trace: &str, mom_log: Option<&str>) -> Option<String> {
     let deleted = trace.lines().find_map(|line| Some(line.split_once("Job deleted at request of ")?.1));
     if let Some(by) = deleted {
-        return Some(format!("was deleted by {}", words::shorten(by, 80)));
+        // Maui enforces a walltime by deleting the job.
+        let time = |name| last_value(trace, name).and_then(words::parse_clock);
+        let overran = time("resources_used.walltime=")
+            .zip(time("Resource_List.walltime="))
+            .is_some_and(|(used, limit)| used >= limit);
+        let why = if overran { ", having reached its walltime" } else { "" };
+        return Some(format!("was deleted by {}{why}", words::shorten(by, 80)));
+    }
+    if trace.contains("without checking MOM") {
+        return Some("was purged from the server, and its processes may live on".into());
     }
     let status: i32 = last_value(trace, "Exit_status=")?.parse().ok()?;
     let how = match status {
         0 if mom_log.is_some_and(|log| log.contains("found exited session")) => {
             "was probably lost when its node or pbs_mom went down: pbs_mom later found its processes gone".into()
         }
-        0 if mom_log.is_none() => "ended, but without its node's log a power cut looks the same as success".into(),
+        0 if mom_log.is_none_or(|log| log.trim().is_empty()) => {
+            "ended, but without its node's log a power cut looks the same as success".into()
+        }
         0 => "ended normally".into(),
         -10 => "was killed for using more memory than it asked for".into(),
         -11 => "was killed at its walltime".into(),
@@ -149,7 +167,11 @@ mod tests {
             said("power-cut/08-tracejob", Some(&recorded("power-cut/09-mom-log"))).starts_with("was probably lost")
         );
         assert!(said("power-cut/08-tracejob", None).contains("looks the same"));
-        assert_eq!(said("power-cut/08-tracejob", Some("")), "ended normally (exit status 0)");
+        assert!(said("power-cut/08-tracejob", Some("")).contains("looks the same"));
+        assert_eq!(said("power-cut/08-tracejob", Some("job was terminated")), "ended normally (exit status 0)");
+        assert!(said("nodes/15-job-after-delete", None).starts_with("was purged"));
+        let by_maui = recorded("inspect/24-tracejob-walltime") + "Job deleted at request of root@master";
+        assert_eq!(ending(&by_maui, None).unwrap(), "was deleted by root@master, having reached its walltime");
     }
 
     #[test]

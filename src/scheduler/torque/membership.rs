@@ -84,8 +84,10 @@ impl Change for Add {
             let what = format!("{} cannot resolve the name {name}, so Torque would refuse it.", cx.head);
             return Err(Problem::new(what, "Add it to DNS or /etc/hosts, then try again."));
         }
-        let mut directives = vec![format!("create node {name}"), format!("set node {name} np = {cores}")];
-        directives.extend(properties.iter().map(|property| format!("set node {name} properties += {property}")));
+        // One directive, so that no half-defined node takes jobs.
+        let with =
+            if properties.is_empty() { String::new() } else { format!(",properties=\"{}\"", properties.join(",")) };
+        let directives = [format!("create node {name} np={cores}{with}")];
         let target = Target {
             nodes: vec![name.clone()],
             warnings: vec![format!("{name} takes users' jobs as soon as its pbs_mom reports.")],

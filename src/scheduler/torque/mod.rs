@@ -79,7 +79,8 @@ impl Scheduler for Torque {
 
     async fn survey(&self, cx: Context<'_>) -> Result<Survey, Problem> {
         let (entries, mut jobs) = (nodes::all(cx).await?, queue::jobs(cx).await?);
-        if let Some(busy) = entries.iter().find(|entry| !entry.jobs.is_empty() && jobs.is_empty()) {
+        let shown: std::collections::HashSet<_> = jobs.iter().map(full_id).collect();
+        if let Some(busy) = entries.iter().find(|entry| entry.jobs.iter().any(|id| !shown.contains(id.as_str()))) {
             // Fails if the queue is hidden from this account, and not if that job has just ended.
             queue::on_nodes(cx, std::slice::from_ref(&busy.node.name)).await?;
         }

@@ -32,7 +32,9 @@ pub async fn named(cx: Context<'_>, names: &[String]) -> Result<Vec<Entry>, Prob
 /// `None` only if the server says that it has no such node.
 pub async fn find(cx: Context<'_>, name: &str) -> Result<Option<Entry>, Problem> {
     let answer = cx.read(Read::on_head(shell::line("pbsnodes -x", [name]))).await;
-    if answer.whole()?.trim().is_empty() && answer.reply.last_words().contains("Unknown node") {
+    if answer.whole()?.trim().is_empty()
+        && ["Unknown node", "node list is empty"].iter().any(|sign| answer.reply.last_words().contains(sign))
+    {
         return Ok(None);
     }
     Ok(parse(&super::text(answer)?).map_err(|why| Problem::unreadable("pbsnodes", why))?.pop())

@@ -53,7 +53,7 @@ output_files() {
 # Each of these fails when the server or Maui is down, so that silence never passes for absence.
 no_node() {
     said=$(pbsnodes -x "$1" 2>&1) && return 1
-    case $said in *"Unknown node"*) ;; *) return 1 ;; esac
+    case $said in *"Unknown node"* | *"node list is empty"*) ;; *) return 1 ;; esac
 }
 
 # offline_and_empty NODE NOTE
@@ -65,7 +65,7 @@ offline_and_empty() {
 
 # no_reservation NAME: a second setres would quietly make NAME.1.
 no_reservation() {
-    rows=$(showres -n) && ! printf '%s\n' "$rows" | grep -qF " $1."
+    rows=$(showres -n) && printf '%s\n' "$rows" | awk -v name="$1." '$2 == "User" && index($3, name) == 1 { exit 1 }'
 }
 
 # reservation_holds NAME NODE...
@@ -91,6 +91,11 @@ maui_home() {
     done
     echo "maui.cfg was not found; export MAUIHOMEDIR in the cluster's setup line" >&2
     return 1
+}
+
+# trace DAYS JOB: with -q, tracejob is silent about logs that it cannot read.
+trace() {
+    ls "${PBS_HOME:-/var/spool/torque}/server_logs" >/dev/null && tracejob -q ${PBS_HOME:+-p "$PBS_HOME"} -n "$@"
 }
 
 # maui_log JOB

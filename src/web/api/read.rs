@@ -62,8 +62,7 @@ pub async fn incident(State(app): State<App>, Path(id): Path<i64>) -> Result<Jso
         .iter()
         .map(|entry| json!({"id": entry.id, "kind": entry.kind, "node": entry.node, "subject": entry.subject, "owner": entry.owner, "review_at": entry.review_at}))
         .collect();
-    incident["drafts"] =
-        json!(Vec::from_iter(incident::drafts::of(db, id).await?.into_iter().filter(|draft| !draft.private)));
+    incident["drafts"] = json!(crate::report::Mail::for_viewers(db, id).await?);
     incident["timeline"] = timeline::entries(db, id).await?.iter().map(|entry| json!(entry)).collect();
     Ok(Json(incident))
 }

@@ -41,9 +41,11 @@ fn account(cx: Context<'_>) -> Result<&str, Problem> {
     })
 }
 
+pub const FENCE_PREFIX: &str = "nodetriage_";
+
 /// One name for each node, so that a second reboot finds the first one's fence and makes no twin.
 fn fence_name(node: &str) -> String {
-    format!("nodetriage_{}", node.replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
+    format!("{FENCE_PREFIX}{}", node.replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
 }
 
 fn fence_for<'a>(cx: Context<'a>, node: &'a str) -> Result<Fence<'a>, Problem> {

@@ -82,7 +82,10 @@ fn shown(limit: Option<TimeDelta>) -> String {
 /// A lower limit would end a running job with no evidence stored, and no loss shown.
 fn refusal(job: &Job, present: Option<TimeDelta>, wanted: TimeDelta) -> Option<Problem> {
     let (used, id) = (Utc::now() - job.started?, &job.id);
-    let what = if wanted <= used {
+    // `used` includes any time that it was suspended, so it must not stand in the way of an extension.
+    let what = if present.is_some_and(|present| wanted > present) {
+        return None;
+    } else if wanted <= used {
         format!(
             "Job {id} has already run for {}, so a limit of {} would kill it.",
             words::span(used),

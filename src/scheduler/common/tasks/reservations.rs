@@ -1,7 +1,5 @@
 //! Setting nodes aside for a group, and giving them back.
 
-use std::collections::BTreeSet;
-
 use async_trait::async_trait;
 use chrono::Utc;
 
@@ -12,6 +10,7 @@ use crate::{
         Temporary, Time, hostlist, words,
     },
     register::RESERVATION,
+    scheduler::common::reboot::FENCE_PREFIX,
 };
 
 fn admitted(reservation: &Reservation) -> String {
@@ -27,9 +26,13 @@ fn describe(cx: Context<'_>, reservation: &Reservation) -> String {
     format!("{} for {}, from {start} {end}", hostlist::fold(&reservation.nodes), admitted(reservation))
 }
 
-/// Maui may drop the domain.
-fn hosts(reservation: &Reservation) -> BTreeSet<&str> {
-    reservation.nodes.iter().filter_map(|node| node.split('.').next()).collect()
+/// A fence is lifted by its own undo, which knows whether a dummy job has vouched for the node.
+fn refuse_fence(name: &str) -> Result<(), Problem> {
+    if name.to_lowercase().starts_with(FENCE_PREFIX) {
+        let what = format!("The name {} is kept for the fence of a safe reboot.", words::shorten(name, 80));
+        return Err(Problem::new(what, "A fence is lifted by its reboot, or by its undo in the register."));
+    }
+    Ok(())
 }
 
 /// Maui adds a number to the name that it is given.
@@ -83,13 +86,13 @@ fn wanted(args: &Args) -> Result<Reservation, Problem> {
 fn is_as_wanted(found: &Reservation, wanted: &Reservation) -> bool {
     let near = |a: Time, b: Time| (a - b).num_seconds().abs() <= 60;
     let starts = wanted.start.map_or(found.active, |start| found.start.is_some_and(|own| near(own, start)));
-    // Maui shows no end after 100 days, and Slurm shows one of a year where there is none.
-    let is_long = |end: Time| found.start.is_some_and(|start| (end - start).num_days() >= 100);
+    // Maui shows no end after 99 days, and Slurm shows one of a year where there is none.
+    let is_long = |end: Time| found.start.is_some_and(|start| (end - start).num_days() >= 99);
     let ends = match (found.end, wanted.end) {
         (Some(own), Some(end)) => near(own, end),
         (own, end) => own.or(end).is_none_or(is_long),
     };
-    hosts(found) == hosts(wanted) && found.groups == wanted.groups && starts && ends
+    found.hosts() == wanted.hosts() && found.groups == wanted.groups && starts && ends
 }
 
 #[async_trait]
@@ -108,6 +111,7 @@ impl Change for Reserve {
 
     async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
         let (tasks, wanted, most) = (tasks(cx)?, wanted(args)?, cx.settings.max_nodes_per_step);
+        refuse_fence(&wanted.name)?;
         if wanted.end.is_some_and(|end| end <= wanted.start.unwrap_or(Utc::now())) {
             return Err(Problem::new("This reservation would end before it starts.", "Start again, with a later end."));
         }
@@ -125,9 +129,12 @@ impl Change for Reserve {
         }
         let ends_first = |a: &Reservation, b: &Reservation| a.end.zip(b.start).is_some_and(|(end, start)| end <= start);
         let overlapping = existing.iter().filter(|one| {
-            !hosts(one).is_disjoint(&hosts(&wanted)) && !ends_first(one, &wanted) && !ends_first(&wanted, one)
+            !one.hosts().is_disjoint(&wanted.hosts()) && !ends_first(one, &wanted) && !ends_first(&wanted, one)
         });
         let mut warnings = vec![format!("This reserves {}. {}", describe(cx, &wanted), tasks.group_rule())];
+        if let (Some(typed), None) = (args.time("start")?, wanted.start) {
+            warnings.push(format!("Its start, {}, has passed, so it begins at once.", cx.settings.time(Some(typed))));
+        }
         warnings.extend(overlapping.map(|one| format!("It overlaps with {}: {}.", one.name, describe(cx, one))));
         let (name, commands) = tasks.reserve(&wanted)?;
         let reason = words::shorten(args.text("reason")?, 300);
@@ -136,7 +143,7 @@ impl Change for Reserve {
             why: format!("{reason} ({})", describe(cx, &wanted)),
             earlier: "not reserved".into(),
             undo: Release.name().into(),
-            undo_args: Args::default().with("name", &name),
+            undo_args: Args::default().with("name", &name).with("held", &wanted.nodes),
         };
         let title = format!("Reserve {} for {}", hostlist::fold(&wanted.nodes), wanted.groups[0]);
         let target =
@@ -159,7 +166,7 @@ impl Change for Release {
     }
 
     fn params(&self) -> &'static [&'static str] {
-        &["name"]
+        &["name", "held"]
     }
 
     fn effect(&self) -> Effect {
@@ -178,6 +185,11 @@ impl Change for Release {
                 return Err(Problem::new(what, format!("The cluster has: {known}.")));
             }
         };
+        refuse_fence(&found.name)?;
+        if !found.is_the_one(args) {
+            let what = format!("{} is no longer ours: it now holds {}.", found.name, describe(cx, found));
+            return Err(Problem::new(what, "Abandon this run. The next sweep closes the entry."));
+        }
         let target = Target {
             nodes: found.nodes.clone(),
             lifts: Some(RESERVATION.into()),

@@ -42,9 +42,10 @@ impl List {
         self.names.iter().filter_map(|entry| entry.split('@').next())
     }
 
-    /// `None` if it is switched off.
+    /// `None` if it is switched off. A bare `+` admits everyone who is not listed as `-name`.
     fn admits<'a>(&self, mut names: impl Iterator<Item = &'a String>) -> Option<bool> {
-        self.enabled.then(|| names.any(|name| self.bare_names().any(|own| own == name)))
+        let has = |entry: &str| self.bare_names().any(|own| own == entry);
+        self.enabled.then(|| names.any(|name| has(name) || (has("+") && !has(&format!("-{name}")))))
     }
 
     fn shown(&self) -> String {
@@ -161,6 +162,8 @@ mod tests {
                 "{submissions}"
             );
         }
+        let all_but_bob = only(List::of(&["+".into(), "-bob".into()]));
+        assert!(all_but_bob.admits(&accounts[0]) && !all_but_bob.admits(&accounts[1]));
         assert!(!Rules { sloppy: false, ..groups }.admits(&accounts[1]));
     }
 

@@ -29,7 +29,7 @@ def wants(spec, hosts):
 def slot_ranges(slots):
     starts = [slot for slot in slots if slot - 1 not in slots]
     ends = [slot for slot in slots if slot + 1 not in slots]
-    return ",".join(str(start) if start == end else f"{start}-{end}" for start, end in zip(starts, ends))
+    return ",".join(str(start) if start == end else f"{start}-{end}" for start, end in zip(starts, ends, strict=True))
 
 
 def state_count(jobs):

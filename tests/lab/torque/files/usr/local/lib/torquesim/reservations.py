@@ -29,7 +29,8 @@ def moment(text, now):
         raise ValueError(text)
     today = time.localtime(now)
     defaults = 0, 0, 0, today.tm_mon, today.tm_mday, today.tm_year - 2000
-    hour, minute, second, month, day, year = (int(part or usual) for part, usual in zip(match.groups(), defaults))
+    parts = zip(match.groups(), defaults, strict=True)
+    hour, minute, second, month, day, year = (int(part or usual) for part, usual in parts)
     return int(time.mktime((2000 + year, month, day, hour, minute, second, 0, 0, -1)))
 
 

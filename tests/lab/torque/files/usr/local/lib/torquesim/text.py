@@ -16,7 +16,7 @@ def seconds_of(text):
     parts = text.split(":")
     if len(parts) > 4 or not all(part.isdecimal() for part in parts):
         raise ValueError(text)
-    return sum(int(part) * unit for part, unit in zip(reversed(parts), (1, 60, 3600, DAY)))
+    return sum(int(part) * unit for part, unit in zip(reversed(parts), (1, 60, 3600, DAY), strict=False))
 
 
 def span(seconds):
