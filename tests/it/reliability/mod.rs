@@ -3,6 +3,7 @@
 mod backup;
 mod crashes;
 mod full_disk;
+mod limits;
 mod storm;
 mod two_instances;
 
