@@ -109,8 +109,10 @@ async fn a_fault_that_is_not_ours_reaches_the_list_without_its_secrets() {
     browser.shows("article", "presented").await;
 
     // Without the job's records, the redactor no longer knows the value.
-    let records = sqlx::query_scalar("SELECT entry_id FROM entry_bytes WHERE position('Environment' IN stdout) > 0");
-    let records: Vec<i64> = records.fetch_all(service.db()).await.unwrap();
+    let records = sqlx::query_scalar(
+        "SELECT id FROM entry_bytes JOIN entries ON id = entry_id WHERE position('Environment' IN stdout) > 0 AND incident_id = $1",
+    );
+    let records: Vec<i64> = records.bind(case.id).fetch_all(service.db()).await.unwrap();
     for entry in records {
         admin.form(&format!("{}/evidence/{entry}/purge", case.page()), &[("reason", "a secret")]).await.expect(303);
     }

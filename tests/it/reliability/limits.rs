@@ -1,4 +1,4 @@
-//! Each input here is endless or would expand to terabytes, so only a refusal lets the test end.
+//! Each input here is endless, or far larger than the memory that the service may take.
 
 use std::process::Command;
 
@@ -11,7 +11,16 @@ use tokio::{
 
 use crate::support::*;
 
-const MEMORY_CAP: &str = "--data=600000000";
+/// How many bytes the service may grow by.
+const HEADROOM: u64 = 100 << 20;
+
+fn cap_memory(service: &Service) {
+    let pid = service.process().pid().to_string();
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let kilobytes: u64 = status.split("VmData:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap();
+    let cap = format!("--data={}", kilobytes * 1024 + HEADROOM);
+    assert!(Command::new("prlimit").args(["--pid", &pid, &cap]).status().unwrap().success());
+}
 
 /// Sends a body that never ends, and returns the answer's first line.
 async fn endless(service: &Service, path: &str, headers: &str, start: &str) -> String {
@@ -28,13 +37,13 @@ async fn endless(service: &Service, path: &str, headers: &str, start: &str) -> S
 #[ignore = "needs the lab"]
 async fn what_is_too_large_is_refused_under_a_memory_cap() {
     let lab = Lab::slurm();
-    let service = Service::on(&lab, "sweep_every = '1h'\nread_timeout = '10min'").await;
-    let pid = service.process().pid().to_string();
-    assert!(Command::new("prlimit").args(["--pid", &pid, MEMORY_CAP]).status().unwrap().success());
-    let (case, api) = (service.open(json!({"title": "t"})).await, service.api(Role::Operator));
+    let service = Service::on(&lab, "sweep_every = '1h'\nread_timeout = '100s'").await;
+    let (case, api) = (service.open(json!({"nodes": "node01"})).await, service.api(Role::Operator));
     let sign_in = [("name", "operator"), ("password", PASSWORD)];
     let cookie = Client::new(&service.url, None).form("/login", &sign_in).await.header("set-cookie").to_owned();
     let token = api.request(Method::GET, "/").build().unwrap().headers()["authorization"].to_str().unwrap().to_owned();
+    let operator = service.signed_in(Role::Operator).await;
+    cap_memory(&service);
 
     let file = "--b\r\nContent-Disposition: form-data; name=\"file\"; filename=\"f\"\r\n\r\n";
     for (path, kind, start) in [
@@ -53,9 +62,7 @@ async fn what_is_too_large_is_refused_under_a_memory_cap() {
         assert_has(case.post("/runs", start).await.expect(422).text(), "100");
     }
 
-    lab.intercept("head", "scontrol", "exec yes NodeName=node01 $(seq 500)");
-    service.sweep().await;
-    assert_eq!(service.count("SELECT count(*) FROM sweeps WHERE problem::text ~ 'too (long|large)|cut'").await, 1);
-    assert_eq!(service.count("SELECT count(*) FROM nodes").await, 3);
+    lab.write("head", "/usr/local/bin/sacct", &format!("#!/bin/sh\nhead -c {} /dev/zero", 2 * HEADROOM));
+    assert_has(operator.look_up("why-ended?jobs=999").await, "over the size limit");
     api.get("/healthz").await.expect(200);
 }

@@ -143,7 +143,7 @@ impl Change for Reserve {
             why: format!("{reason} ({})", describe(cx, &wanted)),
             earlier: "not reserved".into(),
             undo: Release.name().into(),
-            undo_args: Args::default().with("name", &name).with("held", &wanted.nodes),
+            undo_args: Args::default().with("name", &name).with("held", wanted.nodes.join(",")),
         };
         let title = format!("Reserve {} for {}", hostlist::fold(&wanted.nodes), wanted.groups[0]);
         let target =
