@@ -131,7 +131,7 @@ impl Period {
         let lost = self.series("total", with(Measure::LostWork), sum, |facts| facts.core_hours);
         let chart = |id, title, unit, series| Weekly { id, title, unit, series };
         vec![
-            chart("kinds", "Incidents by kind", "incidents", self.kinds()),
+            chart("kinds", "By kind", "incidents", self.kinds()),
             chart("faults", "Ours against not ours", "incidents", faults.collect()),
             chart("first-action", "Time to first action", "minutes", vec![acted]),
             chart("resolve", "Time to resolve", "hours", vec![ended]),
