@@ -22,10 +22,13 @@ async fn carry_out(service: &Service, runbook: &str, step: &str, params: Value) 
 async fn the_runbooks_of_one_step_on_slurm() {
     let lab = Lab::slurm();
     let job = lab.run(&["submit", "node01", "cms001"]);
+    let group = lab.sh("head", "id -gn cms001");
     let service = Service::on(&lab, ADMIN).await;
     for (runbook, step, params) in [
         ("drain", "drain", json!({"nodes": "node02", "reason": "fan"})),
         ("resume", "resume", json!({"nodes": "node02"})),
+        ("reserve", "reserve", json!({"nodes": "node02", "group": group, "reason": "a course", "name": "course"})),
+        ("release-reservation", "release", json!({"name": "course"})),
         ("fence", "fence", json!({"node": "node03"})),
         ("adjust-jobs", "adjust_jobs", json!({"jobs": job, "how": "suspend"})),
         ("end-jobs", "end_jobs", json!({"jobs": job, "how": "cancel"})),
@@ -73,21 +76,23 @@ async fn plain_returns_to_service_on_slurm() {
 
 #[tokio::test]
 #[ignore = "part of make soak"]
-async fn a_power_cycle_in_place_of_the_reboot() {
+async fn a_power_cycle_and_a_dummy_job_that_must_be_started() {
     let lab = Lab::slurm();
     let boot = lab.sh("node02", BOOT_ID);
+    lab.intercept("head", "sbatch", "set -- --begin=now+1hour \"$@\"");
     let service = Service::on(&lab, &format!("{ADMIN}\nreboot.power_cycle = 'ssh \"$1\" reboot; true'")).await;
     let case = service.task("safe-reboot", json!({"nodes": "node02", "reason": "hangs", "pause": "yes"})).await;
     case.answer("consent", json!({"choice": "advance"})).await;
     case.answer("work", json!({"choice": "power"})).await;
     case.carry_out("power").await;
     assert_ne!(lab.sh("node02", BOOT_ID), boot);
-    case.step("online", "done").await;
+    case.step("start", "done").await;
+    case.step("first", "done").await;
 }
 
 #[tokio::test]
 #[ignore = "part of make soak"]
-async fn held_jobs_are_removed_on_htcondor() {
+async fn a_removal_and_an_eviction_on_htcondor() {
     let lab = Lab::with("htcondor");
     lab.run(&["stage", "held-jobs"]);
     let service = Service::on(&lab, "").await;
@@ -95,9 +100,12 @@ async fn held_jobs_are_removed_on_htcondor() {
     case.answer("decide", json!({"choice": "cancel", "cause": "no output"})).await;
     case.carry_out("remove").await;
     assert_eq!(lab.sh("head", "condor_q -allusers -af ClusterId"), "");
+
+    lab.run(&["submit", "node02", "cms001"]);
+    service.task("evict", json!({"nodes": "node02", "reason": "kernel update"})).await.carry_out("evict").await;
+    lab.wait_for("head", "condor_q -allusers -af JobStatus", "1").await;
 }
 
-/// `docs/reliability.md` names the steps that no scenario reaches, so that list cannot go stale.
 #[test]
 #[ignore = "part of make soak"]
 fn roll_call() {
@@ -110,8 +118,5 @@ fn roll_call() {
     }
     let missed: Vec<_> = changing.iter().filter(|step| !struck(step)).collect();
     println!("{} of {} changing steps were struck at every boundary", changing.len() - missed.len(), changing.len());
-    let manual = include_str!("../../docs/reliability.md");
-    let admitted: Vec<_> =
-        changing.iter().filter(|step| manual.contains(&format!("`{}`", step.replace(' ', "/")))).collect();
-    assert_eq!(missed, admitted, "the steps that were not struck, and those that the manual names");
+    assert!(missed.is_empty(), "no scenario of scripts/soak takes these steps: {missed:#?}");
 }
