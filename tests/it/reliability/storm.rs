@@ -101,7 +101,7 @@ async fn a_hung_cluster_holds_up_no_other() {
 #[ignore = "needs the lab"]
 async fn a_run_that_a_person_ends_or_touches_leaves_the_background() {
     let lab = Lab::slurm();
-    lab.sh("head", "scontrol update NodeName=node03 State=DOWN Reason='Not responding'");
+    lab.sh("head", "scontrol update NodeName=node03 State=DOWN Reason='Node unexpectedly rebooted'");
     lab.intercept("head", "getent", "echo held >/run/held-getent; sleep 600");
     let service = Service::on(&lab, "sweep_every = '1h'\nread_timeout = '10m'").await;
     let case = service.found("not-responding").await;
