@@ -44,6 +44,8 @@ pub(super) fn is_attached() -> bool {
 }
 
 pub(super) async fn calm() -> Option<OwnedRwLockReadGuard<()>> {
+    let is_gone = |calm: &Option<Arc<_>>| calm.as_ref().is_some_and(|calm| Arc::strong_count(calm) == 1);
+    assert!(!CALM.with_borrow(is_gone), "the crasher has found a fault");
     Some(CALM.with_borrow(Clone::clone)?.read_owned().await)
 }
 
