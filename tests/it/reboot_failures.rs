@@ -24,9 +24,10 @@ async fn in_force(service: &Service) -> Vec<(i64, String)> {
 #[ignore = "needs the lab"]
 async fn a_rolling_reboot_stops_at_the_node_whose_second_dummy_job_fails() {
     let lab = Lab::slurm();
-    // On node02 it exits 0 too, so only the missing line can tell.
+    // On node02 it exits 0 too, and its output is that of another run.
     lab.write("node01", "/usr/local/bin/site-test", "#!/bin/sh");
-    lab.write("node02", "/usr/local/bin/site-test", "#!/bin/sh\nrm nt-*.out");
+    let stale = format!("out=$(echo nt-*.out); rm $out; echo nt-000000000000 passed on node02 $({BOOT_ID}) >$out");
+    lab.write("node02", "/usr/local/bin/site-test", &format!("#!/bin/sh\n{stale}"));
     let boots = || ["node01", "node02", "node03"].map(|node| lab.sh(node, BOOT_ID));
     let before = boots();
     let service = Service::on(&lab, &format!("{ADMIN}\nreboot.dummy_script = '/usr/local/bin/site-test'")).await;
