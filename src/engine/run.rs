@@ -103,13 +103,18 @@ impl Run {
         Ok(self)
     }
 
-    /// A person now waits for this run, and so for those above it, which go on after it.
+    /// A person now waits for this run, and so for those above and below it. A probe under way is dropped
+    /// and begun again, which is safe because a background run sends nothing.
     pub(super) async fn bring_forward(db: &mut PgConnection, id: i64) -> sqlx::Result<()> {
         let query = sqlx::query(
             "WITH RECURSIVE line (id) AS (
                  SELECT $1::bigint
-                 UNION SELECT run_id FROM line JOIN runs USING (id) JOIN steps ON steps.id = parent_step_id)
-             UPDATE runs SET background = false WHERE background AND id IN (SELECT id FROM line)",
+                 UNION SELECT run_id FROM line JOIN runs USING (id) JOIN steps ON steps.id = parent_step_id),
+             below (id) AS (
+                 SELECT $1::bigint
+                 UNION SELECT runs.id FROM below JOIN steps ON run_id = below.id JOIN runs ON parent_step_id = steps.id)
+             UPDATE runs SET background = false, epoch = epoch + 1, lease_until = NULL
+             WHERE background AND id IN (SELECT id FROM line UNION SELECT id FROM below)",
         );
         query.bind(id).execute(db).await.map(drop)
     }

@@ -134,7 +134,7 @@ fn owners(lines: &[Line], formats: &[(&Format, Option<&str>)]) -> Vec<Option<usi
         let Some(owner) = current else { continue };
         let (mut first, mut parted) = (at, false);
         for before in (0..at).rev() {
-            if owners[before] == current || !fits(owner, &lines[before]) {
+            if owners[before] == current || lines[before + 1].command.is_some() || !fits(owner, &lines[before]) {
                 break;
             }
             // Across a gap, another output gives up only whole paragraphs.

@@ -8,7 +8,8 @@ mod pool;
 use std::time::Duration;
 
 pub use attempt::{AttemptId, Progress, TICKET_LIFE};
-pub use background::in_background;
+use background::Share;
+pub use background::{in_background, in_bulk};
 use frame::{Capture, Frame};
 use openssh::Stdio;
 use pool::{Connection, Pool};
@@ -25,17 +26,27 @@ const LOCAL_GRACE: Duration = Duration::from_secs(2);
 pub struct Ssh {
     cluster: ClusterConfig,
     pool: Pool,
-    background: background::Share,
+    /// The head has its own, so that dead nodes do not hold up the questions to the scheduler.
+    head_share: Share,
+    node_share: Share,
 }
 
 impl Ssh {
     pub fn new(cluster: &ClusterConfig) -> std::io::Result<Self> {
-        Ok(Self { cluster: cluster.clone(), pool: Pool::new(cluster)?, background: background::Share::new() })
+        Ok(Self {
+            cluster: cluster.clone(),
+            pool: Pool::new(cluster)?,
+            head_share: Share::new(),
+            node_share: Share::new(),
+        })
     }
 
     /// Runs a script that changes nothing. It may be run twice.
     pub async fn read(&self, host: &Host, script: &str, max_bytes: usize) -> Reply {
-        let _share = self.background.wait(*host == self.cluster.head || self.cluster.ssh.route == Route::ViaHead).await;
+        let _share = match *host == self.cluster.head || self.cluster.ssh.route == Route::ViaHead {
+            true => self.head_share.wait_if_bulk().await,
+            false => self.node_share.wait_if_background().await,
+        };
         match self.run(host, script, max_bytes).await {
             // A kept connection dies unnoticed when its host reboots.
             (_, Link::Stale) => self.run(host, script, max_bytes).await.0,

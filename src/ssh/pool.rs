@@ -30,6 +30,7 @@ pub struct Pool {
     slots: Mutex<HashMap<Host, (Arc<Slot>, Instant)>>,
     head: Host,
     handshakes: Semaphore,
+    handshake_share: super::Share,
 }
 
 struct Slot {
@@ -62,6 +63,7 @@ impl Pool {
             slots: Mutex::default(),
             head: cluster.head.clone(),
             handshakes: Semaphore::new(MAX_HANDSHAKES),
+            handshake_share: super::Share::new(),
         })
     }
 
@@ -116,7 +118,10 @@ impl Pool {
 
     async fn open(&self, host: &Host) -> Result<Arc<Session>, String> {
         // The head never waits behind dead nodes.
-        let _handshake = if *host == self.head { None } else { self.handshakes.acquire().await.ok() };
+        let _handshake = match *host == self.head {
+            true => None,
+            false => Some((self.handshake_share.wait_if_bulk().await, self.handshakes.acquire().await)),
+        };
         let mut builder = SessionBuilder::default();
         builder
             .known_hosts_check(KnownHosts::Strict)

@@ -26,7 +26,7 @@ impl Probe for FanOut {
 
     async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
         let (nodes, question) = (args.nodes()?, Question::named(args.text("probe")?)?);
-        let reads: Vec<_> = nodes.iter().map(|node| cx.read(question.on(node))).collect();
+        let reads: Vec<_> = nodes.iter().map(|node| crate::ssh::in_bulk(cx.read(question.on(node)))).collect();
         // In any order, so that a dead node holds up only its own turn.
         let mut answers = stream::iter(reads).buffer_unordered(AT_ONCE);
         let mut groups = Groups::default();
@@ -70,7 +70,7 @@ impl Groups {
         let alike = unanswered.is_empty() && self.answers.len() == 1;
         let certainty = if unanswered.is_empty() { Certainty::Found } else { Certainty::Unknown };
 
-        let answers = rows(self.answers.into_iter().map(|(gist, nodes)| (nodes, vec![gist])));
+        let answers = rows(self.answers.into_iter().map(|(gist, nodes)| (nodes, vec![words::shorten(&gist, 1000)])));
         let answers = Table::new(question.title, &["Nodes", "Count", "Answer"], answers);
         let failures = rows(self.failures.into_iter().map(|((what, next), nodes)| (nodes, vec![what, next])));
         let failures = failures.map(|row| row.marked(true));
@@ -92,7 +92,6 @@ fn gist(question: &Question, answer: &Answer) -> Result<String, Problem> {
     }
     match answer.reply.exit_status {
         Some(0) => (question.gist)(&words::text(&answer.reply.stdout))
-            .map(|gist| words::shorten(&gist, 1000))
             .ok_or(Problem::new("The answer is not what the command should print.", next)),
         Some(127) => Err(Problem::new("The command is not installed.", "Install it, or add its folder in `setup`.")),
         status => Err(Problem::new(format!("The command failed with status {}.", status.unwrap_or_default()), next)),

@@ -70,12 +70,15 @@ impl Probe for Progress {
         }
         let files = cx.scheduler.job_files(cx, &jobs).await;
         let first = samples(cx, &jobs, &files).await;
+        let sampled = std::time::Instant::now();
         tokio::time::sleep(checks.sample_gap).await;
         let (second, sockets) = tokio::join!(samples(cx, &jobs, &files), sockets(cx, &jobs));
+        // In a storm, the second sample may have waited minutes for its turn.
+        let gap = sampled.elapsed();
 
         let (mut judged, mut details) = (Vec::new(), Vec::new());
         for ((job, first), second) in jobs.iter().zip(&first).zip(&second) {
-            let (verdict, grounds) = judge(first, second, checks.sample_gap, checks.settle_for);
+            let (verdict, grounds) = judge(first, second, gap, checks.settle_for);
             details.push(Block::Facts {
                 title: format!("Job {}", job.id),
                 facts: facts(first, second, &sockets[job.nodes[0].as_str()]),

@@ -161,8 +161,12 @@ impl Conf {
 }
 
 /// A range of ports may be written without its brackets.
+fn as_host_list(key: &str, value: &str) -> String {
+    if key == "port" && !value.starts_with('[') { format!("[{value}]") } else { value.into() }
+}
+
 fn per_node(key: &str, value: &str) -> Result<Vec<String>, String> {
-    hostlist::expand(&if key == "port" && !value.starts_with('[') { format!("[{value}]") } else { value.into() })
+    hostlist::expand(&as_host_list(key, value))
 }
 
 fn canonical(key: &str) -> &str {

@@ -1,6 +1,6 @@
 //! A slurm.conf, or a piece of one, as people paste it.
 
-use super::{Conf, PER_NODE, Statement, Word, per_node, statements};
+use super::{Conf, PER_NODE, Statement, Word, as_host_list, statements};
 use crate::cluster::{
     Finding, Host, Severity, kind,
     pasted::{Format, Line, Record, Sheet, pattern},
@@ -84,10 +84,9 @@ fn read(lines: &[Line], sheet: &mut Sheet) {
 fn check(statement: &Statement, inherited: &mut usize, sheet: &mut Sheet) -> Result<(), String> {
     let mut size = statement.span.len();
     for word in statement.words.iter().filter(|word| PER_NODE.contains(&word.key.as_str())) {
-        let list = per_node(&word.key, &word.value)?;
-        match statement.words[0].value.eq_ignore_ascii_case("DEFAULT") {
-            true => size += list.iter().map(String::len).sum::<usize>(),
-            false => drop(sheet.expand(&list.join(","), 0)?),
+        let list = sheet.expand(&as_host_list(&word.key, &word.value), 0)?;
+        if statement.words[0].value.eq_ignore_ascii_case("DEFAULT") {
+            size += list.iter().map(String::len).sum::<usize>();
         }
     }
     let names = sheet.expand(&statement.words[0].value, size + *inherited)?;
