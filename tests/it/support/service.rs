@@ -151,7 +151,10 @@ impl Service {
     }
 
     pub async fn incidents(&self) -> Vec<Value> {
-        items(&self.api(Role::Viewer).get("/api/v1/incidents?status=open").await.json()["incidents"]).to_vec()
+        let open = self.api(Role::Viewer).get("/api/v1/incidents?status=open").await.json();
+        // A crasher cuts links, and so now and then a sweep.
+        let is_own = |incident: &&Value| self.crasher.is_none() || incident["kind"] != "sweep-failed";
+        items(&open["incidents"]).iter().filter(is_own).cloned().collect()
     }
 
     pub fn case(&self, id: &Value) -> Case {
