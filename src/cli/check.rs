@@ -18,7 +18,8 @@ pub async fn run(config: &Config) -> anyhow::Result<ExitCode> {
     ensure!(!config.clusters.is_empty(), "no cluster is configured; docs/configuration.md shows how to add one");
     println!("ok    the configuration names {}", words::count(config.clusters.len(), "cluster"));
     let fleet = Fleet::new(config, scheduler::ALL)?;
-    let mut sound = true;
+    let runbooks = &config.site.runbooks;
+    let mut sound = runbooks.folder.as_ref().map_or(Ok(true), |folder| super::runbook::check(folder, runbooks))?;
     for cluster in &fleet.clusters {
         let mode = if cluster.settings.allow_changes { "changes allowed" } else { "read-only" };
         println!("\n{} ({}, {mode})", cluster.name, cluster.scheduler.title());

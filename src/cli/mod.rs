@@ -2,6 +2,7 @@
 
 mod check;
 mod read;
+mod runbook;
 mod serve;
 mod set_memory;
 mod user;
@@ -45,6 +46,9 @@ enum Command {
     Check,
     /// Recognise saved command output and say what is wrong in it; needs no set-up
     Read(read::Read),
+    /// Check a site's own runbooks, or print their schema
+    #[command(subcommand)]
+    Runbook(runbook::Command),
     /// Print a slurm.conf with another RealMemory for one node; changes no file
     SetMemory(set_memory::SetMemory),
     /// Manage accounts and API tokens
@@ -60,6 +64,7 @@ pub async fn run() -> anyhow::Result<ExitCode> {
         Command::Serve(serve) => serve.run(&places).await?,
         Command::Check => return check::run(&places.config()?).await,
         Command::Read(command) => command.run()?,
+        Command::Runbook(command) => return command.run(&places),
         Command::SetMemory(command) => command.run().await?,
         Command::User(command) => command.run(&places).await?,
         Command::Verify(command) => return command.run(&places).await,

@@ -17,7 +17,7 @@ use crate::{
     gate,
     outbox::Courier,
     register, report,
-    runbook::Catalogue,
+    runbook::{Catalogue, Source},
     scheduler, sweep, web,
 };
 
@@ -38,7 +38,11 @@ impl Serve {
         start_logging();
         let config = places.config()?;
         let fleet = Fleet::new(&config, scheduler::ALL)?;
-        let catalogue = Catalogue::with([]).map_err(|why| anyhow!(why))?;
+        let own = config.site.runbooks.folder.as_deref().map(Source::folder).unwrap_or_default();
+        let catalogue = Catalogue::from_sources(own).map_err(|why| anyhow!(why))?;
+        for why in catalogue.left_out() {
+            tracing::warn!(file = why.file, line = why.line, "{} {}", why.message, why.consequence());
+        }
         let listener =
             TcpListener::bind(self.listen).await.with_context(|| format!("cannot listen on {}", self.listen))?;
         let stop = stop_on_signal()?;

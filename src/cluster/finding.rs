@@ -34,6 +34,25 @@ pub mod kind {
     pub const JOB: &str = "job";
     /// Planned work, not a fault.
     pub const TASK: &str = "task";
+
+    /// Those on which a runbook can start by itself.
+    pub const WITH_RUNBOOKS: &[&str] = &[
+        DRAINED,
+        OFFLINE,
+        NOT_RESPONDING,
+        LOW_MEMORY,
+        PROLOG_ERROR,
+        KILL_TASK_FAILED,
+        HIGH_LOAD,
+        HELD_JOBS,
+        ORPHAN_SLOT,
+        SCHEDD_DOWN,
+        ACCESS_NODE,
+        LOAD_ALARM,
+        QUEUE_ERROR,
+        NODE,
+        JOB,
+    ];
 }
 
 /// One thing wrong with one node or job. Findings with the same kind and signature share an incident.

@@ -16,6 +16,7 @@ mod reading;
 mod reboot;
 mod reservation;
 mod scheduler;
+mod script;
 mod settings;
 pub mod shell;
 mod tasks;
@@ -33,6 +34,7 @@ pub use reading::{Answer, Place, Read, Reader, Reply, Trouble};
 pub use reboot::{Deferred, Fence, RebootSettings, Rebooting};
 pub use reservation::Reservation;
 pub use scheduler::{JobAction, JobFilter, Scheduler, Survey};
+pub use script::{SiteScript, Vouched};
 pub use settings::{Checks, ConfDelivery, Settings};
 pub use tasks::Tasks;
 

@@ -84,6 +84,11 @@ pub trait Change: Sync {
         scheduler.library()
     }
 
+    /// Only a site's script can lack one. A person then judges whether it has worked.
+    fn has_read_back(&self) -> bool {
+        true
+    }
+
     /// Whether the new state must last for the cluster's `steady_for` before it counts.
     fn must_hold(&self) -> bool {
         false

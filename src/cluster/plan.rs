@@ -2,13 +2,24 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Args, Job, Place, Time};
+use super::{Args, Job, Place, SiteScript, Time};
 
 /// Keeps a command line well under the kernel's limit for one argument.
 const MAX_BATCH: usize = 200;
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::EnumString, Serialize, Deserialize,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    strum::Display,
+    strum::EnumString,
+    Serialize,
+    Deserialize,
+    schemars::JsonSchema,
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -44,6 +55,10 @@ pub struct Plan {
     pub handed_over: bool,
     /// The head host and whether changes are sent, as configured. The gate fills it in.
     pub destination: (String, bool),
+    /// The site's own script, if that is what the commands run.
+    pub script: Option<SiteScript>,
+    /// That script's read-back. Without one, a person judges.
+    pub check: Option<SiteScript>,
 }
 
 impl Plan {
@@ -59,6 +74,7 @@ impl Plan {
     pub fn is_within(&self, confirmed: &Plan) -> bool {
         let shown: std::collections::HashMap<_, _> = confirmed.targets.iter().map(|t| (&t.key, t)).collect();
         self.destination == confirmed.destination
+            && (&self.script, &self.check) == (&confirmed.script, &confirmed.check)
             && self.targets.iter().all(|target| shown.get(&target.key) == Some(&target))
     }
 

@@ -20,6 +20,7 @@ pub struct Settings {
     pub slurm_conf: ConfDelivery,
     pub checks: Checks,
     pub reboot: super::RebootSettings,
+    pub vouched: super::Vouched,
 }
 
 /// How the head's slurm.conf gets to the nodes.
@@ -58,6 +59,7 @@ impl Default for Settings {
             slurm_conf: ConfDelivery::default(),
             checks: Checks::default(),
             reboot: super::RebootSettings::default(),
+            vouched: super::Vouched::default(),
         }
     }
 }

@@ -25,6 +25,8 @@ pub struct File {
     #[serde(default)]
     pub notices: super::mail::WrittenNotices,
     #[serde(default)]
+    pub runbooks: super::runbooks::Written,
+    #[serde(default)]
     pub clusters: BTreeMap<Spanned<String>, Cluster>,
 }
 
@@ -97,6 +99,7 @@ impl Cluster {
             review_after: self.review_after.map_or(usual.review_after, |span| span.0),
             max_nodes_per_step: self.max_nodes_per_step.map_or(usual.max_nodes_per_step, usize::from),
             max_nodes_out: self.max_nodes_out.map_or(usual.max_nodes_out, usize::from),
+            ..usual
         };
         Ok(ClusterConfig { name: name.into_inner(), scheduler, head: self.head, setup: self.setup, ssh, settings })
     }

@@ -4,6 +4,7 @@ mod checks;
 mod file;
 mod mail;
 mod reboot;
+mod runbooks;
 mod values;
 
 use std::{
@@ -15,6 +16,7 @@ use std::{
 use anyhow::{Context, anyhow, ensure};
 use lettre::message::Mailbox;
 pub use mail::{Security, Smtp, USUAL_LIST};
+pub use runbooks::Runbooks;
 use serde::Deserialize;
 
 use crate::cluster::{Host, Settings, words};
@@ -50,6 +52,8 @@ pub struct Site {
     pub report_template: Option<String>,
     #[serde(skip)]
     pub notices: mail::Notices,
+    #[serde(skip)]
+    pub runbooks: Runbooks,
 }
 
 #[derive(Clone, Debug)]
@@ -100,16 +104,21 @@ impl Config {
     }
 
     fn parse(text: &str, folder: &Path, schedulers: &[&str]) -> Result<Self, Mistake> {
-        let mut file: file::File = toml::from_str(text)
-            .map_err(|error| Mistake { span: error.span(), message: with_hint(error.message()) })?;
+        let mut file: file::File = toml::from_str(text).map_err(|error| Mistake {
+            span: error.span(),
+            message: with_hint(error.message(), "docs/configuration.md"),
+        })?;
         file.mail.add_to(&mut file.site, folder)?;
         file.notices.add_to(&mut file.site)?;
+        file.site.runbooks = file.runbooks.check(folder)?;
         let clusters = file.clusters.into_iter().map(|(name, cluster)| cluster.check(name, folder, schedulers));
-        Ok(Self { site: file.site, clusters: clusters.collect::<Result<_, _>>()? })
+        let mut clusters: Vec<_> = clusters.collect::<Result<_, _>>()?;
+        clusters.iter_mut().for_each(|cluster| cluster.settings.vouched = file.site.runbooks.vouched.clone());
+        Ok(Self { site: file.site, clusters })
     }
 }
 
-fn read_text(path: &Path, max_bytes: u64) -> anyhow::Result<String> {
+pub fn read_text(path: &Path, max_bytes: u64) -> anyhow::Result<String> {
     let mut text = String::new();
     std::fs::File::open(path)
         .and_then(|file| file.take(max_bytes + 1).read_to_string(&mut text))
@@ -119,10 +128,11 @@ fn read_text(path: &Path, max_bytes: u64) -> anyhow::Result<String> {
 }
 
 /// serde quotes the unknown key first, and then the known ones.
-fn with_hint(message: &str) -> String {
-    let mut quoted = message.split('`').skip(1).step_by(2);
-    let hint = quoted.next().filter(|_| message.starts_with("unknown")).and_then(|key| words::suggest(key, quoted));
-    format!("{message}. {}", hint.as_deref().unwrap_or("See docs/configuration.md."))
+pub fn with_hint(message: &str, manual: &str) -> String {
+    let (key, rest) = message.split_once('`').and_then(|(_, rest)| rest.split_once('`')).unwrap_or_default();
+    let known = rest.split([' ', ',', '`']).filter(|word| !["", "expected", "one", "of", "or"].contains(word));
+    let hint = words::suggest(key, known).filter(|_| message.starts_with("unknown"));
+    format!("{message}. {}", hint.unwrap_or(format!("See {manual}.")))
 }
 
 #[cfg(test)]
@@ -169,6 +179,15 @@ mod tests {
             let message = load(&format!("site.mail_from = 'me@x.org'\n{tables}")).unwrap_err().to_string();
             assert!(message.contains(hint), "{message}");
         }
+    }
+
+    #[test]
+    fn vouching_needs_a_whole_hash_and_a_known_effect() {
+        let vouch = |hash: &str, effect| load(&format!("{CLUSTER}[runbooks.vouched]\n{hash} = '{effect}'"));
+        let vouched = vouch(&"AB".repeat(32), " Read").unwrap().clusters.remove(0).settings.vouched;
+        assert_eq!(vouched.0[&"ab".repeat(32)], crate::cluster::Effect::Read);
+        assert!(vouch("abcd", "read").unwrap_err().to_string().contains(":5: give the script's whole SHA-256"));
+        assert!(vouch(&"ab".repeat(32), "safe").unwrap_err().to_string().contains("\"read\" or \"change\""));
     }
 
     #[test]

@@ -12,6 +12,8 @@ use crate::{
     runbook::{Book, expression},
 };
 
+const MAX_ITEMS: usize = 20_000;
+
 impl Tick<'_> {
     /// No further child starts after one has failed, or while one is paused at a failed step.
     pub(super) async fn tend_children(&self, runbook: &str) -> Result<(), Stop> {
@@ -65,6 +67,9 @@ impl Tick<'_> {
         let Value::Array(items) = expression::value(each, &self.scope)? else {
             return Err(Problem::new(format!("`{each}` is not a list."), "Correct `each` in the runbook."));
         };
+        if items.len() > MAX_ITEMS {
+            return Err(Problem::new(format!("`{each}` has over {MAX_ITEMS} items."), "Work on fewer at a time."));
+        }
         let mut scope = self.scope.clone();
         let params = items.into_iter().map(|item| {
             scope.insert("item".into(), item);

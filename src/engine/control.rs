@@ -9,8 +9,9 @@ use crate::{
     error::{Error, Result},
     fleet::Cluster,
     gate::{
+        ChangeRecord,
         approval::{self, Approval},
-        people::{self, Confirmation},
+        people::{self, Confirmation, Judgement},
     },
     incident::{
         Incident, locks,
@@ -27,6 +28,8 @@ pub enum StepAction<'a> {
     Refuse(&'a str),
     /// For a change that was run by hand, or whose outcome is unknown.
     ReadBack,
+    /// For a site's script that has no read-back.
+    Judge(&'a Judgement),
     /// Tries a failed step again, or makes a waiting plan afresh.
     Retry,
     Skip(&'a str),
@@ -62,6 +65,13 @@ impl Engine {
             }
             (StepAction::ReadBack, _) => {
                 people::read_back(&mut db, step, by).await?;
+                set_going(&mut db, &run, &record).await?;
+            }
+            (StepAction::Judge(typed), _) => {
+                if !run.current_step().is_some_and(|step| step.is_judged(&cluster.settings.vouched)) {
+                    return Err(Error::conflict("This step has a read-back, and only that can say whether it worked."));
+                }
+                people::judge(&mut db, step, by, typed).await?;
                 set_going(&mut db, &run, &record).await?;
             }
             (StepAction::Retry, _) => retry(&mut db, &run, &record, by).await?,
@@ -154,7 +164,8 @@ async fn skip(
     reason: &str,
 ) -> Result<()> {
     let step = run.current_step().ok_or_else(moved_on)?;
-    if run.book.effect_of(step, cluster.scheduler) != Effect::Read {
+    let planned = ChangeRecord::of_step(db, record.id).await?.is_some();
+    if planned || run.book.effect_of(step, cluster.scheduler, &cluster.settings.vouched) != Effect::Read {
         return Err(Error::conflict(
             "A step that changes the cluster cannot be skipped. Confirm it, or abandon the run.",
         ));

@@ -109,7 +109,7 @@ pub(super) async fn start(
     Ok(insert(db, incident.id, None, book, params, &by.name).await?)
 }
 
-/// Starts the runbook of the incident's kind. It stops at the first step that needs a person.
+/// Starts the runbook of the incident's kind and each node's drain reason. It stops at the first step that needs a person.
 pub async fn start_leading_steps(
     db: &mut PgConnection,
     catalogue: &Catalogue,
@@ -118,7 +118,40 @@ pub async fn start_leading_steps(
     jobs: &[String],
     by: &str,
 ) -> sqlx::Result<()> {
-    let Some(book) = catalogue.for_kind(&incident.scheduler, &incident.kind) else { return Ok(()) };
+    let query = sqlx::query_as(
+        "SELECT name, coalesce(node->'reason'->>'text', '') FROM nodes
+         WHERE cluster = $1 AND name = ANY($2) AND ((node->'closed')::bool OR node->>'state' = 'down')",
+    );
+    let reasons: BTreeMap<String, String> =
+        query.bind(&incident.cluster).bind(nodes).fetch_all(&mut *db).await?.into_iter().collect();
+    let (mut by_reason, mut by_runbook) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
+    for node in nodes {
+        by_reason.entry(reasons.get(node).map_or("", String::as_str)).or_default().push(node.clone());
+    }
+    if nodes.is_empty() {
+        by_reason.insert("", Vec::new());
+    }
+    for (reason, nodes) in by_reason {
+        if let Some(runbook) = catalogue.for_finding(&incident.scheduler, &incident.kind, reason) {
+            by_runbook.entry(&runbook.id).or_default().extend(nodes);
+        }
+    }
+    for (id, mut nodes) in by_runbook {
+        let Ok(book) = catalogue.book(&incident.scheduler, id) else { continue };
+        nodes.sort();
+        start_unasked(db, incident, &book, &nodes, jobs, by).await?;
+    }
+    Ok(())
+}
+
+async fn start_unasked(
+    db: &mut PgConnection,
+    incident: &Incident,
+    book: &Book,
+    nodes: &[String],
+    jobs: &[String],
+    by: &str,
+) -> sqlx::Result<()> {
     let query = sqlx::query_scalar("SELECT count(*) FROM runs WHERE incident_id = $1 AND ended_at IS NULL");
     let unfinished: i64 = query.bind(incident.id).fetch_one(&mut *db).await?;
     if unfinished >= MAX_LEADING_RUNS {
@@ -135,7 +168,7 @@ pub async fn start_leading_steps(
         };
         params.0.insert(param.name.clone(), value);
     }
-    insert(db, incident.id, None, &book, &params, by).await.map(drop)
+    insert(db, incident.id, None, book, &params, by).await.map(drop)
 }
 
 /// A child inherits a confirmation in advance, unless it is a second try.
@@ -147,7 +180,8 @@ pub(super) async fn insert(
     params: &Args,
     by: &str,
 ) -> sqlx::Result<i64> {
-    let summary = format!("Started “{}”", book.runbook().title);
+    let whose = if book.runbook().site_file.is_some() { "the site's runbook " } else { "" };
+    let summary = format!("Started {whose}“{}”", book.runbook().title);
     timeline::add(db, incident, NewEntry::new(by, Kind::Run, summary)).await?;
     sqlx::query_scalar(
         "INSERT INTO runs (incident_id, parent_step_id, book, params, started_by, background, advance)

@@ -7,7 +7,7 @@ use sqlx::{PgConnection, PgPool};
 use super::{Run, RunStatus, StepRecord, StepStatus, answer};
 use crate::{
     auth::SERVICE,
-    cluster::{Certainty, Outcome, Problem, hostlist, words},
+    cluster::{Args, Certainty, Change, Outcome, Problem, hostlist, words},
     error::{Error, Result},
     evidence::Reading,
     fleet::Cluster,
@@ -15,7 +15,7 @@ use crate::{
     incident::timeline::{self, Kind, NewEntry},
     notice, register,
     runbook::{
-        self, Action, Ending, OnFail, Step, Wait,
+        self, Action, ChangingScript, Ending, OnFail, ReadingScript, Script, Step, Wait,
         expression::{self, Scope},
     },
 };
@@ -86,11 +86,8 @@ impl Tick<'_> {
         let action = self.step.action();
         let (next, reading) = match action {
             _ if !expression::holds(self.step.when.as_deref(), &self.scope)? => (Next::NotNeeded, None),
-            Action::Probe(name) => {
-                let reading = self.read(name).await?;
-                let unknown = reading.outcome.certainty == Certainty::Unknown;
-                (if unknown { Next::Failed(None) } else { Next::Done(None) }, Some(reading))
-            }
+            Action::Probe(name) => after(self.read(name).await?),
+            Action::Script(script) => self.script(script).await?,
             Action::Wait(wait) => self.wait(wait).await?,
             Action::Ask(ask) => (Next::Person(Some(answer::question(self, ask)?)), None),
             Action::Act(name) => (self.act(name).await?, None),
@@ -131,7 +128,20 @@ impl Tick<'_> {
 
     async fn act(&self, name: &str) -> Result<Next, Stop> {
         let change = runbook::change(self.cluster.scheduler, name)?;
-        self.pass_gate(name, &expression::arguments(self.step, change.params().iter().copied(), &self.scope)?).await
+        self.pass_gate(change, &expression::arguments(self.step, change.params().iter().copied(), &self.scope)?).await
+    }
+
+    /// Vouching is looked up at each tick. Once a step has a plan, though, only the gate may settle it.
+    async fn script(&self, script: &Script) -> Result<(Next, Option<Reading>), Stop> {
+        let vouched = &self.cluster.settings.vouched;
+        let args = script.arguments(self.run.runbook(), self.step, &self.run.params, &self.scope)?;
+        let planned = ChangeRecord::of_step(&mut *self.pool.acquire().await?, self.record.id).await?.is_some();
+        match ReadingScript::if_vouched(script, vouched).filter(|_| !planned) {
+            Some(probe) => Ok(after(take_reading(self.pool, self.cluster, self.run.incident_id, &probe, &args).await?)),
+            None => {
+                Ok((self.pass_gate(&ChangingScript { script, title: &self.step.title, vouched }, &args).await?, None))
+            }
+        }
     }
 
     async fn undo(&self, step: &str) -> Result<Next, Stop> {
@@ -150,11 +160,10 @@ impl Tick<'_> {
             }
         };
         drop(db);
-        self.pass_gate(&operation, &args).await
+        self.pass_gate(runbook::change(self.cluster.scheduler, &operation)?, &args).await
     }
 
-    async fn pass_gate(&self, name: &str, args: &crate::cluster::Args) -> Result<Next, Stop> {
-        let change = runbook::change(self.cluster.scheduler, name)?;
+    async fn pass_gate(&self, change: &dyn Change, args: &Args) -> Result<Next, Stop> {
         let passage = Passage {
             pool: self.pool,
             cluster: self.cluster,
@@ -212,6 +221,11 @@ impl Tick<'_> {
             Next::End(ending) => finish(db, self.run, ending).await,
         }
     }
+}
+
+fn after(reading: Reading) -> (Next, Option<Reading>) {
+    let unknown = reading.outcome.certainty == Certainty::Unknown;
+    (if unknown { Next::Failed(None) } else { Next::Done(None) }, Some(reading))
 }
 
 async fn finish(db: &mut PgConnection, run: &Run, ending: Ending) -> sqlx::Result<()> {

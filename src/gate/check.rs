@@ -1,4 +1,4 @@
-//! The read-back. Only this decides that a change has succeeded.
+//! The read-back. Only this decides that a change has succeeded, unless it is a site's script that has none.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use sqlx::{PgConnection, types::Json};
 use super::{ChangeRecord, Passage, State, Verdict};
 use crate::{
     auth::SERVICE,
-    cluster::{ReadBack, words},
+    cluster::{ReadBack, hostlist, words},
     error::Result,
     evidence::Recorder,
     incident::timeline::{self, NewEntry},
@@ -25,6 +25,9 @@ struct Look {
 
 impl Passage<'_> {
     pub(super) async fn check(&self, record: ChangeRecord) -> Result<Verdict> {
+        if !self.change.has_read_back() {
+            return self.leave_to_a_person(&record).await;
+        }
         let Look { seen, entries, readable } = self.read_back(&record).await?;
         let settings = &self.cluster.settings;
         let hold = if self.change.must_hold() { settings.steady_for } else { Duration::ZERO };
@@ -58,6 +61,23 @@ impl Passage<'_> {
         } else {
             (waited / 10).clamp(Duration::from_secs(1), Duration::from_mins(1))
         }))
+    }
+
+    async fn leave_to_a_person(&self, record: &ChangeRecord) -> Result<Verdict> {
+        let hosts = record.plan.targets.iter().map(|target| &target.key);
+        let clean: Vec<_> =
+            hosts.filter(|host| !record.skipped.contains(host) && !record.errored.contains(host)).cloned().collect();
+        let parts = [("exited 0", &clean), ("exited with an error", &record.errored), ("was not run", &record.skipped)];
+        let parts = parts.into_iter().filter(|(_, hosts)| !hosts.is_empty());
+        let parts: Vec<_> = parts.map(|(what, hosts)| format!("{what} on {}", hostlist::fold(hosts))).collect();
+        let notice = match record.plan.is_sent() {
+            true => format!("Nothing reads this back, so only the exit status is known: it {}.", parts.join(", and ")),
+            false => "Nothing reads this back, and it was run by hand, so not even the exit status is known.".into(),
+        };
+        let (mut db, _) = self.fence.begin(self.pool).await?;
+        record.settle(&mut db, State::Unknown, SERVICE, &notice).await?;
+        db.commit().await?;
+        Ok(Verdict::NeedsPerson)
     }
 
     pub(super) async fn leave_unknown(&self, record: &ChangeRecord) -> Result<Verdict> {

@@ -189,6 +189,21 @@ pub async fn read_back(db: &mut PgConnection, step: i64, by: &Actor) -> Result<(
     Ok(timeline::add(db, record.incident_id, NewEntry::new(&by.name, Kind::Change, summary)).await?)
 }
 
+#[derive(Debug, Deserialize, schemars::JsonSchema)]
+pub struct Judgement {
+    pub worked: bool,
+    /// What was seen.
+    pub note: String,
+}
+
+/// The caller has made sure that the change has no read-back.
+pub async fn judge(db: &mut PgConnection, step: i64, by: &Actor, typed: &Judgement) -> Result<()> {
+    let record = ChangeRecord::in_state(db, step, &[State::Unknown]).await?;
+    let (state, verdict) = if typed.worked { (State::Succeeded, "worked") } else { (State::Failed, "did not work") };
+    let notice = format!("Not read back. {} judged that it {verdict}: {}", by.name, input::text("note", &typed.note)?);
+    Ok(record.settle(db, state, &by.name, &notice).await?)
+}
+
 /// Gives up the step's change, if it has one. It undoes nothing.
 pub async fn dismiss(db: &mut PgConnection, step: i64, by: &Actor, reason: Option<&str>) -> Result<()> {
     let Some(record) = ChangeRecord::of_step(db, step).await? else { return Ok(()) };

@@ -108,7 +108,8 @@ impl Passage<'_> {
 
     /// Any earlier confirmation, approval and waiver lapse.
     pub(super) async fn put_to_operator(&self, plan: &Plan, unmet: &[Need], notice: Option<&str>) -> Result<Verdict> {
-        let shown = serde_json::json!([self.step, plan.targets, plan.reason, plan.destination, unmet]);
+        let shown =
+            serde_json::json!([self.step, plan.targets, plan.reason, plan.destination, unmet, plan.script, plan.check]);
         let mut db = self.pool.begin().await?;
         locks::take_turn(&mut db, &self.cluster.name).await?;
         let (mut db, incident) = self.fence.hold(db).await?;
@@ -116,9 +117,9 @@ impl Passage<'_> {
         sqlx::query(
             "INSERT INTO changes (incident_id, step_id, operation, args, effect, state, plan, nodes, unmet, plan_hash, notice)
              VALUES ($1, $2, $3, $4, $5, 'proposed', $6, $7, $8, $9, $10)
-             ON CONFLICT (step_id) DO UPDATE SET state = 'proposed', plan = $6, nodes = $7, unmet = $8, plan_hash = $9,
-                 notice = $10, confirmed_by = NULL, confirmed_at = NULL, waiver_reason = NULL, sent_at = NULL,
-                 approved_by = NULL, approved_hash = NULL",
+             ON CONFLICT (step_id) DO UPDATE SET state = 'proposed', effect = $5, plan = $6, nodes = $7, unmet = $8,
+                 plan_hash = $9, notice = $10, confirmed_by = NULL, confirmed_at = NULL, waiver_reason = NULL,
+                 sent_at = NULL, approved_by = NULL, approved_hash = NULL",
         )
         .bind(incident.id)
         .bind(self.step)

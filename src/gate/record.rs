@@ -105,6 +105,11 @@ impl ChangeRecord {
         if self.state != State::Succeeded {
             outcome.certainty = Certainty::Unknown;
         }
+        if self.plan.script.is_some() && self.plan.is_sent() {
+            let failed = [&self.errored[..], &self.skipped].concat();
+            outcome =
+                outcome.with("passed", self.state == State::Succeeded && failed.is_empty()).with("failed", failed);
+        }
         outcome.blocks.extend(left_out(&self.plan));
         outcome
     }

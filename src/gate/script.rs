@@ -8,7 +8,8 @@ pub fn render(plan: &Plan, place: &Place, library: &str) -> String {
         let (guard, command, keys) = (call.guard, call.command, shell::line("", call.keys));
         format!("if {guard} >&2; then\n    {command} >&2\n    echo ran $?{keys}\nelse\n    echo skipped{keys}\nfi\n")
     });
-    format!("{library}\n{}", targets.collect::<String>())
+    let own = plan.script.as_ref().map(|script| script.definition() + "\n").unwrap_or_default();
+    format!("{library}\n{own}{}", targets.collect::<String>())
 }
 
 #[derive(Default)]

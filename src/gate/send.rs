@@ -35,7 +35,10 @@ impl Passage<'_> {
         };
         let unmet = self.gather(&plan, &record.unmet).await?;
         if !plan.is_within(&record.plan) {
-            let notice = "Nothing was sent: the cluster has changed since the confirmation. This is the new plan.";
+            let notice = match (&plan.script, &plan.check) == (&record.plan.script, &record.plan.check) {
+                true => "Nothing was sent: the cluster has changed since the confirmation. This is the new plan.",
+                false => "Nothing was sent: what the configuration vouches for has changed. This is the new plan.",
+            };
             return self.put_to_operator(&plan, &unmet, Some(notice)).await;
         }
         if unmet.iter().any(|need| !record.unmet.contains(need)) {

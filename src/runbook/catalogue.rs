@@ -2,19 +2,21 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Runbook, Step, check::check};
+use super::{
+    Action, LeftOut, Runbook, Source, Step,
+    shelving::{Shelves, shelve},
+};
 use crate::{
-    cluster::{Change, Effect, Operation, Probe, Problem, Scheduler},
+    cluster::{Change, Effect, Operation, Probe, Problem, Scheduler, Vouched},
     error::{Error, Result},
     node, scheduler,
 };
 
-#[derive(rust_embed::Embed)]
-#[folder = "runbooks"]
-struct BuiltIn;
-
-/// Each scheduler's runbooks, by id.
-pub struct Catalogue(BTreeMap<&'static str, BTreeMap<String, Runbook>>);
+/// Each scheduler's runbooks, and the site's files that could not be used.
+pub struct Catalogue {
+    shelves: Shelves,
+    left_out: Vec<LeftOut>,
+}
 
 /// A runbook with all that it can start: what a run keeps, so that no upgrade changes it midway.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -26,22 +28,18 @@ pub struct Book {
 impl Catalogue {
     /// The built-in runbooks, and `files` (name and text), which replace any with the same id.
     pub fn with(files: impl IntoIterator<Item = (String, String)>) -> Result<Self, String> {
-        let built_in = BuiltIn::iter().filter_map(|name| Some((name.to_string(), BuiltIn::get(&name)?.data)));
-        let built_in = built_in.map(|(name, bytes)| (name, String::from_utf8_lossy(&bytes).into_owned()));
-        let mut books = Vec::new();
-        for (name, text) in built_in.chain(files) {
-            books.push((serde_saphyr::from_str::<Runbook>(&text).map_err(|why| format!("{name}: {why}"))?, name));
-        }
-        let mut catalogue = BTreeMap::new();
-        for &scheduler in scheduler::ALL {
-            let suits = || books.iter().filter(|(book, _)| book.suits(scheduler.name()));
-            let by_id: BTreeMap<_, _> = suits().map(|(book, _)| (book.id.clone(), book.clone())).collect();
-            for (book, name) in suits() {
-                check(book, scheduler, &by_id).map_err(|why| format!("{name}: {why}"))?;
-            }
-            catalogue.insert(scheduler.name(), by_id);
-        }
-        Ok(Self(catalogue))
+        let catalogue =
+            Self::from_sources(files.into_iter().map(|(name, text)| Source { name, text: Ok(text) }).collect())?;
+        catalogue.left_out.first().map(LeftOut::to_string).map_or(Ok(catalogue), Err)
+    }
+
+    /// As `with`, but a bad file is only left out.
+    pub fn from_sources(sources: Vec<Source>) -> Result<Self, String> {
+        shelve(sources).map(|(shelves, left_out)| Self { shelves, left_out })
+    }
+
+    pub fn left_out(&self) -> &[LeftOut] {
+        &self.left_out
     }
 
     /// Those that a person would start.
@@ -50,14 +48,14 @@ impl Catalogue {
     }
 
     fn with_parts(&self, scheduler: &str) -> impl Iterator<Item = &Runbook> {
-        self.0.get(scheduler).into_iter().flat_map(BTreeMap::values)
+        self.shelves.get(scheduler).into_iter().flat_map(BTreeMap::values)
     }
 
     pub fn book(&self, scheduler: &str, id: &str) -> Result<Book> {
         let mut runbooks = BTreeMap::new();
         let mut pending = vec![id];
         while let Some(id) = pending.pop() {
-            let runbook = self.0.get(scheduler).and_then(|all| all.get(id)).ok_or(Error::NotFound("runbook"))?;
+            let runbook = self.shelves.get(scheduler).and_then(|all| all.get(id)).ok_or(Error::NotFound("runbook"))?;
             if runbooks.insert(id.to_owned(), runbook.clone()).is_none() {
                 pending.extend(runbook.steps.iter().filter_map(|step| step.run.as_deref()));
             }
@@ -73,11 +71,19 @@ impl Catalogue {
         })
     }
 
-    /// The scheduler's own runbook comes before one that suits all.
     pub fn for_kind(&self, scheduler: &str, kind: &str) -> Option<Book> {
-        let suited = self.with_parts(scheduler).filter(|runbook| runbook.kinds.iter().any(|own| own == kind));
-        let runbook = suited.max_by_key(|runbook| runbook.scheduler.is_some())?;
-        self.book(scheduler, &runbook.id).ok()
+        self.book(scheduler, &self.for_finding(scheduler, kind, "")?.id).ok()
+    }
+
+    /// One that names the drain reason comes first, then the site's, then the scheduler's own, then the first by id.
+    pub fn for_finding(&self, scheduler: &str, kind: &str, reason: &str) -> Option<&Runbook> {
+        let fits = |runbook: &&Runbook| {
+            runbook.kinds.iter().any(|own| own == kind)
+                && runbook.reason_pattern().is_none_or(|pattern| pattern.is_ok_and(|pattern| pattern.is_match(reason)))
+        };
+        let rank =
+            |runbook: &&Runbook| (runbook.reason.is_none(), runbook.site_file.is_none(), runbook.scheduler.is_none());
+        self.with_parts(scheduler).filter(fits).min_by_key(rank)
     }
 }
 
@@ -98,12 +104,13 @@ impl Book {
         Self { main: id.into(), runbooks: self.runbooks.clone() }
     }
 
-    /// It comes from the operation, so a file cannot lower it.
-    pub fn effect_of(&self, step: &Step, scheduler: &dyn Scheduler) -> Effect {
+    /// It comes from the operation or the configuration, so a file cannot lower it.
+    pub fn effect_of(&self, step: &Step, scheduler: &dyn Scheduler, vouched: &Vouched) -> Effect {
         match step.action() {
             Action::Act(name) => change(scheduler, name).map_or(Effect::Destroy, |change| change.effect()),
+            Action::Script(script) => script.effect(vouched),
             Action::Undo(_) => Effect::Change,
-            Action::Run(id) => self.child(id).effect(scheduler),
+            Action::Run(id) => self.worst_of(&self.runbooks[id], scheduler, vouched),
             Action::Probe(_)
             | Action::Ask(_)
             | Action::Wait(_)
@@ -114,8 +121,12 @@ impl Book {
         }
     }
 
-    pub fn effect(&self, scheduler: &dyn Scheduler) -> Effect {
-        self.runbook().steps.iter().map(|step| self.effect_of(step, scheduler)).max().unwrap_or(Effect::Read)
+    pub fn effect(&self, scheduler: &dyn Scheduler, vouched: &Vouched) -> Effect {
+        self.worst_of(self.runbook(), scheduler, vouched)
+    }
+
+    fn worst_of(&self, runbook: &Runbook, scheduler: &dyn Scheduler, vouched: &Vouched) -> Effect {
+        runbook.steps.iter().map(|step| self.effect_of(step, scheduler, vouched)).max().unwrap_or(Effect::Read)
     }
 }
 

@@ -1,12 +1,19 @@
 //! The expressions in `when`, `with`, `until` and `each`. They yield data, never shell text.
 
-use minijinja::{Environment, UndefinedBehavior, value::Serde};
+use minijinja::{Environment, ErrorKind, UndefinedBehavior, value::Serde};
 use serde_json::Value;
 
 use super::Step;
-use crate::cluster::{Args, Problem};
+use crate::cluster::{Args, Problem, words};
 
+/// About one for each instruction, and for each 64 bytes that are made.
 const FUEL: u64 = 1_000_000;
+/// Without any data, nothing sound needs more.
+const TRIAL_FUEL: u64 = 10_000;
+const MAX_RECURSION: usize = 50;
+const MAX_EXPRESSION: usize = 1000;
+const MAX_TEMPLATE: usize = 16 << 10;
+const MAX_RESULT: usize = 1 << 20;
 
 /// `params`, and each earlier step's result under its id.
 pub type Scope = serde_json::Map<String, Value>;
@@ -15,7 +22,80 @@ fn environment() -> Environment<'static> {
     let mut environment = Environment::new();
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     environment.set_fuel(Some(FUEL));
+    environment.set_recursion_limit(MAX_RECURSION);
     environment
+}
+
+/// Fuel pays for making a list that holds itself many times over, but not for writing it out.
+#[derive(Default)]
+struct Capped(Vec<u8>);
+
+impl std::io::Write for Capped {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        if self.0.len() + bytes.len() > MAX_RESULT {
+            return Err(std::io::Error::other("too large"));
+        }
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+fn as_json(value: &minijinja::Value) -> Option<Value> {
+    let mut json = Capped::default();
+    serde_json::to_writer(&mut json, value).ok()?;
+    serde_json::from_slice(&json.0).ok()
+}
+
+fn fill_in(environment: &Environment<'_>, template: &str, scope: &Scope) -> Result<String, minijinja::Error> {
+    let mut text = Capped::default();
+    environment.template_from_str(template)?.render_captured_to(minijinja::Value::from(Serde(scope)), &mut text)?;
+    Ok(words::text(&text.0))
+}
+
+/// PostgreSQL cannot store one.
+pub(super) fn has_nul(value: &Value) -> bool {
+    match value {
+        Value::String(text) => text.contains('\0'),
+        Value::Array(items) => items.iter().any(has_nul),
+        Value::Object(fields) => fields.iter().any(|(name, value)| name.contains('\0') || has_nul(value)),
+        _ => false,
+    }
+}
+
+const TOO_MUCH: &str = "this is too much work: it loops or calls itself too often, or makes too large a text or list";
+
+/// Runs it without data. Only a limit counts as a failure.
+fn trial(run: impl FnOnce(&Environment<'static>) -> Result<(), minijinja::Error>) -> Result<(), String> {
+    let mut environment = environment();
+    environment.set_undefined_behavior(UndefinedBehavior::Chainable);
+    environment.set_fuel(Some(TRIAL_FUEL));
+    let is_limit = |error: &minijinja::Error| {
+        matches!(error.kind(), ErrorKind::OutOfFuel | ErrorKind::WriteFailure)
+            || error
+                .detail()
+                .is_some_and(|said| ["recursion", "too large", "too many"].iter().any(|sign| said.contains(sign)))
+    };
+    if run(&environment).is_err_and(|error| is_limit(&error)) { Err(TOO_MUCH.into()) } else { Ok(()) }
+}
+
+pub(super) fn try_expression(expression: &str) -> Result<(), String> {
+    if expression.chars().count() > MAX_EXPRESSION {
+        return Err(format!("an expression has at most {MAX_EXPRESSION} characters"));
+    }
+    trial(|environment| {
+        let value = environment.compile_expression(expression)?.eval(minijinja::Value::from(Serde(Scope::new())))?;
+        as_json(&value).map(drop).ok_or(ErrorKind::WriteFailure.into())
+    })
+}
+
+pub(super) fn try_template(template: &str) -> Result<(), String> {
+    if template.len() > MAX_TEMPLATE {
+        return Err("a template is at most 16 KiB".into());
+    }
+    trial(|environment| fill_in(environment, template, &Scope::new()).map(drop))
 }
 
 /// The names that it uses. Fails if it is malformed.
@@ -33,8 +113,7 @@ pub(super) fn names_in_template(template: &str) -> Result<Vec<String>, String> {
 
 /// For mail and titles. A template cannot see a shell's quoting, so none is ever made into a command.
 pub fn render(template: &str, scope: &Scope) -> Result<String, Problem> {
-    let text = environment().render_str(template, minijinja::Value::from(Serde(scope)));
-    text.map_err(|error| {
+    fill_in(&environment(), template, scope).map_err(|error| {
         Problem::new(
             format!("The runbook's text could not be filled in: {error}."),
             "Skip this step, and write it yourself.",
@@ -55,7 +134,11 @@ fn evaluate(expression: &str, scope: &Scope) -> Result<minijinja::Value, Problem
 }
 
 pub fn value(expression: &str, scope: &Scope) -> Result<Value, Problem> {
-    Ok(serde_json::to_value(evaluate(expression, scope)?).unwrap_or_default())
+    as_json(&evaluate(expression, scope)?).filter(|value| !has_nul(value)).ok_or_else(|| {
+        let what =
+            format!("The runbook's expression `{expression}` gives over 1 MiB, or something that cannot be stored.");
+        Problem::new(what, "Correct the runbook.")
+    })
 }
 
 /// An absent condition holds.
@@ -90,5 +173,20 @@ mod tests {
             assert!(holds(Some(condition), &scope).is_err(), "{condition}");
         }
         assert_eq!(holds(Some("jobs.ok and jobs.empty"), &scope), Ok(false));
+    }
+
+    #[test]
+    fn work_that_grows_with_the_data_meets_a_limit_too() {
+        let scope = json!({"n": 1000, "all": vec![0; 1000]}).as_object().unwrap().clone();
+        for expression in ["'x' * n * n * n", "[[[1] * n] * n] * n", "'x' * n * 2000", "'\\u0000'"] {
+            assert!(value(expression, &scope).is_err(), "{expression}");
+        }
+        for template in [
+            "{% for a in all %}{% for b in all %}{% for c in all %}{% endfor %}{% endfor %}{% endfor %}",
+            "{{ [[[1] * n] * n] * n }}",
+            "{% macro m(k) %}{{ m(k - 1) if k }}{% endmacro %}{{ m(n) }}",
+        ] {
+            assert!(render(template, &scope).is_err(), "{template}");
+        }
     }
 }

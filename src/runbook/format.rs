@@ -2,14 +2,32 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Param, params};
+use super::{Param, Script, params};
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+/// The keys of which a step has exactly one.
+pub(super) const ACTIONS: [&str; 11] =
+    ["probe", "ask", "wait", "act", "script", "undo", "run", "draft", "follow_up", "notify", "end"];
+
+/// YAML reads a bare `7` or `true` as no text, but it is an expression all the same.
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "only its schema is used")]
+enum Expression {
+    Text(String),
+    Number(f64),
+    Truth(bool),
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Runbook {
+    #[schemars(range(min = 1, max = 1))]
     pub format: u32,
+    /// A site's file with the id of a built-in runbook replaces it.
+    #[schemars(pattern(super::check::RUNBOOK_ID))]
     pub id: String,
     pub title: String,
     /// Names parted by commas. Absent if it suits every scheduler.
@@ -18,6 +36,9 @@ pub struct Runbook {
     /// The kinds of incident on which it starts by itself.
     #[serde(default, rename = "for")]
     pub kinds: Vec<String>,
+    /// A regular expression. With it, the runbook starts by itself only for nodes whose drain reason holds a match.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
     /// Its place on a cluster's Tasks page.
     #[serde(default)]
     pub task: Option<u32>,
@@ -27,13 +48,24 @@ pub struct Runbook {
     #[serde(default)]
     pub part: bool,
     #[serde(default, deserialize_with = "params::in_order")]
+    #[schemars(with = "BTreeMap<String, params::Written>", skip_serializing_if = "Vec::is_empty")]
     pub params: Vec<Param>,
+    #[schemars(length(min = 1, max = super::check::MAX_STEPS))]
     pub steps: Vec<Step>,
+    /// Where it came from, if it is the site's. The loader sets it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub site_file: Option<String>,
 }
 
 impl Runbook {
     pub fn suits(&self, scheduler: &str) -> bool {
         self.scheduler.as_ref().is_none_or(|names| names.split(',').any(|name| name.trim() == scheduler))
+    }
+
+    pub(super) fn reason_pattern(&self) -> Option<Result<regex::Regex, regex::Error>> {
+        let build = |pattern| regex::RegexBuilder::new(pattern).case_insensitive(true).size_limit(1 << 20).build();
+        self.reason.as_deref().map(build)
     }
 
     /// The probe of a task that is nothing else. Such a task needs no incident.
@@ -43,14 +75,17 @@ impl Runbook {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
+#[schemars(extend("required" = ["id"], "oneOf" = ACTIONS.map(|key| serde_json::json!({"required": [key]}))))]
 pub struct Step {
+    #[schemars(pattern(super::check::WORD))]
     pub id: String,
     pub title: String,
     pub guide: String,
     pub when: Option<String>,
     /// An expression for each argument. One that is left out comes from the parameter of that name.
+    #[schemars(with = "BTreeMap<String, Expression>")]
     pub with: BTreeMap<String, String>,
     pub on_fail: OnFail,
     pub offer: Vec<String>,
@@ -59,9 +94,12 @@ pub struct Step {
     pub ask: Option<Ask>,
     pub wait: Option<Wait>,
     pub act: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub script: Option<Script>,
     pub undo: Option<String>,
     pub run: Option<String>,
     pub each: Option<String>,
+    #[schemars(with = "Option<Expression>")]
     pub at_once: Option<String>,
     pub draft: Option<Draft>,
     /// A template for the new incident's title.
@@ -77,6 +115,7 @@ pub enum Action<'a> {
     Ask(&'a Ask),
     Wait(&'a Wait),
     Act(&'a str),
+    Script(&'a Script),
     Undo(&'a str),
     Run(&'a str),
     Draft(&'a Draft),
@@ -92,6 +131,7 @@ impl Step {
             self.ask.as_ref().map(Action::Ask),
             self.wait.as_ref().map(Action::Wait),
             self.act.as_deref().map(Action::Act),
+            self.script.as_ref().map(Action::Script),
             self.undo.as_deref().map(Action::Undo),
             self.run.as_deref().map(Action::Run),
             self.draft.as_ref().map(Action::Draft),
@@ -102,12 +142,17 @@ impl Step {
         actions.into_iter().flatten()
     }
 
+    /// Whether a person must say if its change has worked.
+    pub fn is_judged(&self, vouched: &crate::cluster::Vouched) -> bool {
+        self.script.as_ref().is_some_and(|script| script.read_back(vouched).is_none())
+    }
+
     pub fn action(&self) -> Action<'_> {
         self.actions().next().expect("a checked step has exactly one action")
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum OnFail {
     #[default]
@@ -115,14 +160,14 @@ pub enum OnFail {
     Continue,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Ending {
     Succeeded,
     Failed,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Ask {
     pub choose: Vec<Choice>,
@@ -136,7 +181,7 @@ pub struct Ask {
     pub cause: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Choice {
     pub id: String,
@@ -151,16 +196,17 @@ pub struct Choice {
     pub advance: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Wait {
     pub probe: String,
     pub until: String,
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
     pub deadline: Duration,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Draft {
     /// An expression for the account names to write to. Without it, the mail is for the site's list.

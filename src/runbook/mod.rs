@@ -3,9 +3,14 @@
 mod catalogue;
 mod check;
 pub mod expression;
+mod file;
 mod format;
 mod params;
+mod script;
+mod shelving;
 
 pub use catalogue::{Book, Catalogue, change, probe};
+pub use file::{LeftOut, Source};
 pub use format::{Action, Ask, Choice, Draft, Ending, OnFail, Runbook, Step, Wait};
 pub use params::{Param, ParamKind, job_ids};
+pub use script::{ChangingScript, ReadingScript, Script};

@@ -1,5 +1,6 @@
 //! A runbook's typed parameters. They generate its form, and check what was typed into it.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 use sqlx::PgConnection;
@@ -11,7 +12,7 @@ use crate::{
     input, inventory,
 };
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Param {
     #[serde(default)]
@@ -26,7 +27,7 @@ pub struct Param {
     pub choices: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ParamKind {
     Node,
@@ -41,22 +42,24 @@ pub enum ParamKind {
     Time,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+#[schemars(rename = "WrittenParam")]
+pub enum Written {
+    Kind(ParamKind),
+    Details(Param),
+}
+
 /// A file has a map from name to type or details. A stored run has a list, as jsonb reorders keys.
 pub fn in_order<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Param>, D::Error> {
     #[derive(Deserialize)]
     #[serde(
         untagged,
-        expecting = "a type (node, nodes, job, jobs, text, number, choice, duration, time) for each parameter"
+        expecting = "a type (node, nodes, job, jobs, text, number, choice, duration, time) for each parameter, or {type, label, optional, choices}"
     )]
     enum Params {
         Stored(Vec<Param>),
         Written(indexmap::IndexMap<String, Written>),
-    }
-    #[derive(Deserialize)]
-    #[serde(untagged)]
-    enum Written {
-        Kind(ParamKind),
-        Details(Param),
     }
     let named = |(name, written)| match written {
         Written::Kind(kind) => Param { name, kind, label: None, optional: false, choices: Vec::new() },

@@ -97,6 +97,7 @@ pub fn routes() -> Vec<Route> {
         post(OPERATOR, "/incidents/{id}/steps/{step}/approve", incident::forms::approve),
         post(OPERATOR, "/incidents/{id}/steps/{step}/refuse", incident::forms::refuse),
         post(OPERATOR, "/incidents/{id}/steps/{step}/read-back", incident::forms::read_back),
+        post(OPERATOR, "/incidents/{id}/steps/{step}/judge", incident::forms::judge),
         post(OPERATOR, "/incidents/{id}/steps/{step}/retry", incident::forms::retry),
         post(OPERATOR, "/incidents/{id}/steps/{step}/skip", incident::forms::skip),
         post(OPERATOR, "/incidents/{id}/paste", evidence::paste),
@@ -143,6 +144,7 @@ pub fn routes() -> Vec<Route> {
         post(OPERATOR, "/api/v1/incidents/{id}/steps/{step}/approve", api::write::approve),
         post(OPERATOR, "/api/v1/incidents/{id}/steps/{step}/refuse", api::write::refuse),
         post(OPERATOR, "/api/v1/incidents/{id}/steps/{step}/read-back", api::write::read_back),
+        post(OPERATOR, "/api/v1/incidents/{id}/steps/{step}/judge", api::write::judge),
         post(OPERATOR, "/api/v1/incidents/{id}/steps/{step}/retry", api::write::retry),
         post(OPERATOR, "/api/v1/incidents/{id}/steps/{step}/skip", api::write::skip),
     ]

@@ -14,7 +14,7 @@ use crate::{
     cluster::Effect,
     engine::TypedParams,
     incident::Incident,
-    runbook::{Param, ParamKind, Runbook},
+    runbook::{LeftOut, Param, ParamKind, Runbook},
 };
 
 #[derive(Template, WebTemplate)]
@@ -22,6 +22,7 @@ use crate::{
 pub struct CataloguePage {
     page: Page,
     books: Vec<Listed>,
+    left_out: Vec<LeftOut>,
 }
 
 struct Listed {
@@ -35,9 +36,15 @@ pub async fn catalogue(State(app): State<App>, page: Page) -> CataloguePage {
     let mut books = std::collections::BTreeMap::new();
     for (scheduler, book) in app.catalogue.books() {
         let runbook = book.runbook();
-        let listed = books.entry((runbook.scheduler.clone(), runbook.title.clone())).or_insert_with(|| Listed {
+        let own = &runbook.site_file;
+        let key = (own.is_none(), runbook.scheduler.clone(), runbook.title.clone(), own.clone());
+        let listed = books.entry(key).or_insert_with(|| Listed {
             runbook: runbook.clone(),
-            effects: runbook.steps.iter().map(|step| book.effect_of(step, scheduler)).collect(),
+            effects: runbook
+                .steps
+                .iter()
+                .map(|step| book.effect_of(step, scheduler, &app.site.runbooks.vouched))
+                .collect(),
             schedulers: Vec::new(),
             clusters: Vec::new(),
         });
@@ -45,7 +52,7 @@ pub async fn catalogue(State(app): State<App>, page: Page) -> CataloguePage {
         let suited = app.fleet.clusters.iter().filter(|cluster| cluster.scheduler.name() == scheduler.name());
         listed.clusters.extend(suited.map(|cluster| cluster.name.clone()));
     }
-    CataloguePage { page, books: books.into_values().collect() }
+    CataloguePage { page, books: books.into_values().collect(), left_out: app.catalogue.left_out().to_vec() }
 }
 
 #[derive(Template, WebTemplate)]

@@ -42,7 +42,9 @@ pub async fn list(State(app): State<App>, page: Page, Path(cluster): Path<String
     for runbook in app.catalogue.runbooks(cluster.scheduler.name()).filter(|runbook| runbook.task.is_some()) {
         tasks.push((
             runbook.clone(),
-            app.catalogue.book(cluster.scheduler.name(), &runbook.id)?.effect(cluster.scheduler),
+            app.catalogue
+                .book(cluster.scheduler.name(), &runbook.id)?
+                .effect(cluster.scheduler, &cluster.settings.vouched),
         ));
     }
     tasks.retain(|(runbook, _)| runbook.look_up().is_some() || page.can_operate());

@@ -22,6 +22,7 @@ mod reliability;
 mod review;
 mod routes;
 mod runs;
+mod site_runbooks;
 mod slurm_memory;
 mod slurm_repairs;
 mod soak;

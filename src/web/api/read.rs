@@ -27,16 +27,17 @@ pub async fn runbooks(State(app): State<App>) -> Json<Value> {
         let steps = runbook
             .steps
             .iter()
-            .map(|step| json!({"id": step.id, "title": step.title, "effect": book.effect_of(step, scheduler)}));
+            .map(|step| json!({"id": step.id, "title": step.title, "effect": book.effect_of(step, scheduler, &app.site.runbooks.vouched)}));
         json!({
             "id": runbook.id,
             "scheduler": scheduler.name(),
             "title": runbook.title,
+            "site": runbook.site_file.is_some(),
             "params": runbook.params,
             "steps": steps.collect::<Vec<_>>(),
         })
     });
-    Json(json!({"runbooks": runbooks.collect::<Vec<_>>()}))
+    Json(json!({"runbooks": runbooks.collect::<Vec<_>>(), "left_out": app.catalogue.left_out()}))
 }
 
 pub async fn incidents(
@@ -162,6 +163,8 @@ fn change(change: &ChangeRecord) -> Value {
         "waiver": change.waiver_reason,
         "reason": change.plan.reason,
         "targets": targets.collect::<Vec<_>>(),
+        "script": change.plan.script,
+        "check": change.plan.check,
         "diff": change.plan.diff,
         "left_out": change.plan.left_out,
         "missing_evidence": change.unmet.iter().map(|need| json!({"label": need.label, "about": need.item})).collect::<Vec<_>>(),

@@ -12,7 +12,10 @@ use crate::{
     auth::Actor,
     engine::{Answer, StepAction, TypedParams, incidents::Opening},
     error::Error,
-    gate::{approval::Approval, people::Confirmation},
+    gate::{
+        approval::Approval,
+        people::{Confirmation, Judgement},
+    },
     web::{
         App,
         error::Result,
@@ -107,6 +110,10 @@ pub async fn refuse(State(app): State<App>, by: By, Path((id, step)): Within, Js
 
 pub async fn read_back(State(app): State<App>, by: By, Path((id, step)): Within) -> Done {
     done(app.act_on_step(id, step, StepAction::ReadBack, &by).await)
+}
+
+pub async fn judge(State(app): State<App>, by: By, Path((id, step)): Within, Json(typed): Json<Judgement>) -> Done {
+    done(app.act_on_step(id, step, StepAction::Judge(&typed), &by).await)
 }
 
 pub async fn retry(State(app): State<App>, by: By, Path((id, step)): Within) -> Done {

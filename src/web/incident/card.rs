@@ -4,7 +4,7 @@ use sqlx::PgConnection;
 
 use super::steps::StepView;
 use crate::{
-    cluster::{Effect, Outcome, Place, Problem, Settings, Table, Time},
+    cluster::{Change, Effect, Outcome, Place, Problem, Settings, Table, Time},
     engine::{self, Run, StepStatus},
     evidence::coverage::{self, Coverage, Standing},
     gate::{ChangeRecord, State, script},
@@ -12,7 +12,7 @@ use crate::{
         Incident,
         locks::{self, Holder},
     },
-    runbook::{self, Ask, Choice, Step},
+    runbook::{self, Ask, ChangingScript, Choice, Step},
     web::{App, error::Result},
 };
 
@@ -61,6 +61,7 @@ impl Card {
         view: &StepView,
     ) -> Result<Option<Self>> {
         let change = ChangeRecord::of_step(db, view.id()).await?;
+        let planned = change.is_some();
         let kind = match (view.record.as_ref().map(|record| (record, record.status)), change, &view.step.ask) {
             (Some((_, StepStatus::Failed)), ..) => CardKind::Failed,
             (Some((record, StepStatus::Waiting)), _, Some(ask)) => {
@@ -68,9 +69,11 @@ impl Card {
                 CardKind::Ask { ask: ask.clone(), choices: choices.into_iter().cloned().collect(), rows }
             }
             (Some((_, StepStatus::Waiting)), Some(change), _) => match change.state {
-                State::Proposed => CardKind::Confirm(PlanView::of(app, db, incident, change).await?.into()),
-                State::AwaitingApproval => CardKind::Approve(PlanView::of(app, db, incident, change).await?.into()),
-                State::ByHand => CardKind::ByHand(PlanView::of(app, db, incident, change).await?.into()),
+                State::Proposed => CardKind::Confirm(PlanView::of(app, db, incident, &view.step, change).await?.into()),
+                State::AwaitingApproval => {
+                    CardKind::Approve(PlanView::of(app, db, incident, &view.step, change).await?.into())
+                }
+                State::ByHand => CardKind::ByHand(PlanView::of(app, db, incident, &view.step, change).await?.into()),
                 _ => CardKind::Unknown(change.into()),
             },
             _ if runs.iter().any(|run| run.parent_step_id == Some(view.id()) && run.ended_at.is_none()) => {
@@ -81,18 +84,28 @@ impl Card {
         let run = runs.iter().find(|run| run.id == view.run);
         let effect = run
             .zip(app.fleet.get(&incident.cluster).ok())
-            .map(|(run, cluster)| run.book.effect_of(&view.step, cluster.scheduler));
-        let can_skip = effect == Some(Effect::Read) && view.record.is_some();
+            .map(|(run, cluster)| run.book.effect_of(&view.step, cluster.scheduler, &cluster.settings.vouched));
+        let can_skip = effect == Some(Effect::Read) && !planned && view.record.is_some();
         let nodes = crate::cluster::hostlist::fold(run.map(Run::nodes).unwrap_or_default());
         Ok(Some(Self { id: view.id(), step: view.step.clone(), outcome: view.outcome.clone(), can_skip, nodes, kind }))
     }
 }
 
 impl PlanView {
-    async fn of(app: &App, db: &mut PgConnection, incident: &Incident, change: ChangeRecord) -> Result<Self> {
+    async fn of(
+        app: &App,
+        db: &mut PgConnection,
+        incident: &Incident,
+        step: &Step,
+        change: ChangeRecord,
+    ) -> Result<Self> {
         let cluster = app.fleet.get(&incident.cluster).ok();
-        let library =
-            cluster.and_then(|c| Some(runbook::change(c.scheduler, &change.operation).ok()?.library(c.scheduler)));
+        let library = cluster.and_then(|c| match &step.script {
+            Some(script) => {
+                Some(ChangingScript { script, title: "", vouched: &c.settings.vouched }.library(c.scheduler))
+            }
+            None => Some(runbook::change(c.scheduler, &change.operation).ok()?.library(c.scheduler)),
+        });
         let host = |place: &Place| HostView {
             name: cluster.map_or("a host that is no longer configured".into(), |cluster| cluster.name_of(place)),
             commands: change.plan.commands_at(place),

@@ -11,7 +11,10 @@ use super::back_to;
 use crate::{
     auth::Actor,
     engine::{Answer, Run, StepAction},
-    gate::{approval::Approval, people::Confirmation},
+    gate::{
+        approval::Approval,
+        people::{Confirmation, Judgement},
+    },
     incident::{Cause, Details, Incident},
     web::{App, error::Result},
 };
@@ -159,6 +162,10 @@ pub async fn refuse(State(app): State<App>, by: By, step: Within, Form(typed): F
 
 pub async fn read_back(State(app): State<App>, by: By, step: Within) -> Result<Redirect> {
     act(&app, step, StepAction::ReadBack, &by).await
+}
+
+pub async fn judge(State(app): State<App>, by: By, step: Within, Form(typed): Form<Judgement>) -> Result<Redirect> {
+    act(&app, step, StepAction::Judge(&typed), &by).await
 }
 
 pub async fn retry(State(app): State<App>, by: By, step: Within) -> Result<Redirect> {

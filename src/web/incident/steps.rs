@@ -62,7 +62,9 @@ async fn add(
             Some(record) => record.status == StepStatus::NotNeeded,
             None => {
                 !current
-                    && (run.ended_at.is_some() || step.end.is_some() || (step.when.is_some() && step.act.is_none()))
+                    && (run.ended_at.is_some()
+                        || step.end.is_some()
+                        || (step.when.is_some() && step.act.is_none() && step.script.is_none()))
             }
         };
         if hidden {

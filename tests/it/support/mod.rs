@@ -7,6 +7,7 @@ mod database;
 mod lab;
 mod mail;
 mod process;
+mod schema;
 mod service;
 mod witness;
 
@@ -21,6 +22,7 @@ pub use database::crash as crash_database;
 pub use lab::Lab;
 pub use mail::{MailServer, parse_mail};
 pub use process::Process;
+pub use schema::Schema;
 pub use serde_json::{Value, json};
 pub use service::{PASSWORD, Service, nodetriage};
 

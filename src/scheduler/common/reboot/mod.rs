@@ -8,6 +8,8 @@ mod ready;
 mod restart;
 mod state;
 
+pub use state::need as state_need;
+
 use crate::cluster::{
     Args, Context, Fence, Node,
     Operation::{self, Change, Probe},
@@ -17,6 +19,7 @@ use crate::cluster::{
 pub const OPERATIONS: &[Operation] = &[
     Probe(&ready::Ready),
     Probe(&state::Baseline),
+    Probe(&state::Baselines),
     Probe(&state::Back),
     Probe(&state::AsBefore),
     Probe(&dummy::Name),
@@ -65,6 +68,12 @@ async fn only_node(cx: Context<'_>, args: &Args) -> Result<Node, Problem> {
 
 async fn ask(cx: Context<'_>, place: Place, command: String) -> Result<String, Problem> {
     cx.read(Read::at(place, command).using(cx.scheduler.rebooting().library())).await.text()
+}
+
+/// What `same_boot` compares, to tell that no job has come to the node.
+pub async fn job_marks(cx: Context<'_>, node: &str) -> Result<String, Problem> {
+    let marks = ask(cx, Place::Node(node.into()), "job_marks".into()).await?;
+    Ok(marks.split_whitespace().collect::<Vec<_>>().join(" "))
 }
 
 /// Several commands as one, so that the gate's redirection and exit status apply to all.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::{
-    ask, fence, only_node,
+    fence, only_node,
     state::{self, Baseline},
 };
 use crate::{
@@ -136,8 +136,7 @@ impl Change for Reboot {
             return Err(Problem::new(what, "Drain it again, then try again."));
         }
         // The marks first: a job that starts between the two reads then fails the guard.
-        let marks = ask(cx, Place::Node(name.clone()), "job_marks".into()).await?;
-        let marks = marks.split_whitespace().collect::<Vec<_>>().join(" ");
+        let marks = super::job_marks(cx, name).await?;
         let jobs = seen.jobs(cx).await?;
         // One that was told to end and cannot is often the very reason for the reboot.
         if let Some(job) = jobs.iter().find(|job| job.state != JobState::Ending) {

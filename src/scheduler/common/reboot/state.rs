@@ -4,7 +4,10 @@ use async_trait::async_trait;
 
 use super::{ask, only_name, only_node};
 use crate::{
-    cluster::{Args, Block, Context, NodeState, Outcome, Place, Probe, Problem, Read, Row, Table, shell, words},
+    cluster::{
+        Args, Block, Context, Need, NodeState, Outcome, Place, Probe, Problem, Read, Row, Table, hostlist, in_parallel,
+        shell, words,
+    },
     node::{boot::Boot, processes},
 };
 
@@ -40,6 +43,43 @@ impl Probe for Baseline {
         outcome.covers.push(subject(&name, Some(&boot)));
         let registered = known.ok().and_then(|node| node.booted);
         Ok(outcome.show(table(&[("", &boot)])).with("boot", boot).with("registered", registered))
+    }
+}
+
+/// The same for several hosts.
+pub struct Baselines;
+
+pub fn need(host: &str, boot: Option<&Boot>) -> Need {
+    let (probe, label) = (Baselines.name().into(), "State of the host".into());
+    Need { probe, item: host.into(), subject: subject(host, boot), label }
+}
+
+#[async_trait]
+impl Probe for Baselines {
+    fn name(&self) -> &'static str {
+        "node.state"
+    }
+
+    fn params(&self) -> &'static [&'static str] {
+        &["nodes"]
+    }
+
+    async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
+        let (hosts, mut outcome, mut stored) = (args.nodes()?, Outcome::found(""), Vec::new());
+        let each: Vec<_> = hosts.iter().map(|host| Args::default().with("nodes", [host])).collect();
+        for (host, read) in hosts.iter().zip(in_parallel(each.iter().map(|one| Baseline.run(cx, one))).await) {
+            match read {
+                Ok(one) => {
+                    stored.push(host);
+                    outcome.covers.extend(one.covers);
+                    outcome.blocks.extend(one.blocks);
+                }
+                Err(problem) => outcome.miss(subject(host, None), problem),
+            }
+        }
+        let stored = if stored.is_empty() { "no host".into() } else { hostlist::fold(stored) };
+        outcome.summary = format!("Stored the processes, mounts and kernel messages of {stored}.");
+        Ok(outcome)
     }
 }
 

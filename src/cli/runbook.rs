@@ -1,0 +1,80 @@
+//! `nodetriage runbook`. It needs no database and asks no cluster.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::{Context, anyhow, ensure};
+
+use super::Places;
+use crate::{
+    cluster::{Effect, Vouched},
+    config::Runbooks,
+    runbook::{Catalogue, Runbook, Source},
+};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Check runbook files, and print each script's hash and effect
+    Check {
+        /// A file or a folder [default: the folder in the configuration]
+        path: Option<PathBuf>,
+    },
+    /// Print the JSON Schema of a runbook file, for editors
+    Schema,
+}
+
+impl Command {
+    pub(super) fn run(self, places: &Places) -> anyhow::Result<ExitCode> {
+        let Self::Check { path } = self else {
+            println!("{:#}", schemars::schema_for!(Runbook).as_value());
+            return Ok(ExitCode::SUCCESS);
+        };
+        let configured = places.config()?.site.runbooks;
+        let path = path.or(configured.folder.clone());
+        let path = path.context("name a file or a folder, or set `runbooks.folder` in the configuration")?;
+        ensure!(path.exists(), "there is no file or folder {}", path.display());
+        ensure!(!path.is_dir() || !Source::folder(&path).is_empty(), "{} holds no .yaml file", path.display());
+        Ok(if check(&path, &configured)? { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+/// Prints a verdict on each file, and returns whether all are sound.
+pub(super) fn check(path: &Path, configured: &Runbooks) -> anyhow::Result<bool> {
+    let is_file = path.exists() && !path.is_dir();
+    let mut sources = if is_file { vec![Source::file(path)] } else { Source::folder(path) };
+    let asked: Vec<_> = sources.iter().map(|source| source.name.clone()).collect();
+    // A single file may run the site's other runbooks.
+    let others = configured.folder.iter().filter(|_| is_file).flat_map(|folder| Source::folder(folder));
+    sources.extend(others.filter(|other| Path::new(&other.name).canonicalize().ok() != path.canonicalize().ok()));
+    let catalogue = Catalogue::from_sources(sources).map_err(|why| anyhow!(why))?;
+    let sound: BTreeMap<_, _> =
+        catalogue.books().filter_map(|(_, book)| Some((book.runbook().site_file.clone()?, book))).collect();
+    for name in &asked {
+        if let Some(book) = sound.get(name) {
+            println!("ok    {name}: {}", book.runbook().id);
+            print_scripts(book.runbook(), &configured.vouched);
+        } else if let Some(why) = catalogue.left_out().iter().find(|why| why.file == *name) {
+            println!("FAIL  {why}\n      {}", why.consequence());
+        }
+    }
+    Ok(asked.iter().all(|name| sound.contains_key(name)))
+}
+
+fn print_scripts(runbook: &Runbook, vouched: &Vouched) {
+    for (step, script) in runbook.steps.iter().filter_map(|step| Some((&step.id, step.script.as_ref()?))) {
+        let shown = vouched.script(&script.text);
+        let why = if shown.effect == Effect::Destroy { "not vouched for" } else { "vouched for" };
+        println!("      {}  {step}: {} ({why})", shown.sha256, shown.effect);
+        match (&script.check, script.read_back(vouched)) {
+            (_, Some(check)) => println!("      {}  {step}, check: read (vouched for)", check.sha256),
+            (Some(text), None) => println!(
+                "      {}  {step}, check: not run (not vouched for as read), so a person judges",
+                vouched.script(text).sha256
+            ),
+            (None, None) => {}
+        }
+    }
+}
