@@ -137,7 +137,7 @@ impl Tick<'_> {
         let args = script.arguments(self.run.runbook(), self.step, &self.run.params, &self.scope)?;
         let planned = ChangeRecord::of_step(&mut *self.pool.acquire().await?, self.record.id).await?.is_some();
         match ReadingScript::if_vouched(script, vouched).filter(|_| !planned) {
-            Some(probe) => Ok(after(take_reading(self.pool, self.cluster, self.run.incident_id, &probe, &args).await?)),
+            Some(probe) => Ok(after(self.read_in_batches(&probe, &args).await?)),
             None => {
                 Ok((self.pass_gate(&ChangingScript { script, title: &self.step.title, vouched }, &args).await?, None))
             }
