@@ -26,6 +26,17 @@ fn environment() -> Environment<'static> {
     environment
 }
 
+/// minijinja follows a chain such as `a + a + …` by recursion, and a stack that overflows would end the service.
+fn with_room<T: Send>(text: &str, work: impl Fn() -> T + Sync) -> T {
+    if text.len() < 200 {
+        return work();
+    }
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(128 << 20).spawn_scoped(scope, &work);
+        thread.map_or_else(|_| work(), |thread| thread.join().unwrap_or_else(|why| std::panic::resume_unwind(why)))
+    })
+}
+
 /// Fuel pays for making a list that holds itself many times over, but not for writing it out.
 #[derive(Default)]
 struct Capped(Vec<u8>);
@@ -50,9 +61,19 @@ fn as_json(value: &minijinja::Value) -> Option<Value> {
 }
 
 fn fill_in(environment: &Environment<'_>, template: &str, scope: &Scope) -> Result<String, minijinja::Error> {
-    let mut text = Capped::default();
-    environment.template_from_str(template)?.render_captured_to(minijinja::Value::from(Serde(scope)), &mut text)?;
-    Ok(words::text(&text.0))
+    with_room(template, || {
+        let mut text = Capped::default();
+        environment.template_from_str(template)?.render_captured_to(minijinja::Value::from(Serde(scope)), &mut text)?;
+        Ok(words::text(&text.0))
+    })
+}
+
+fn compute(
+    environment: &Environment<'_>,
+    expression: &str,
+    scope: &Scope,
+) -> Result<minijinja::Value, minijinja::Error> {
+    with_room(expression, || environment.compile_expression(expression)?.eval(minijinja::Value::from(Serde(scope))))
 }
 
 /// PostgreSQL cannot store one.
@@ -86,7 +107,7 @@ pub(super) fn try_expression(expression: &str) -> Result<(), String> {
         return Err(format!("an expression has at most {MAX_EXPRESSION} characters"));
     }
     trial(|environment| {
-        let value = environment.compile_expression(expression)?.eval(minijinja::Value::from(Serde(Scope::new())))?;
+        let value = compute(environment, expression, &Scope::new())?;
         as_json(&value).map(drop).ok_or(ErrorKind::WriteFailure.into())
     })
 }
@@ -100,15 +121,19 @@ pub(super) fn try_template(template: &str) -> Result<(), String> {
 
 /// The names that it uses. Fails if it is malformed.
 pub(super) fn names(expression: &str) -> Result<Vec<String>, String> {
-    let environment = environment();
-    let compiled = environment.compile_expression(expression).map_err(|error| error.to_string())?;
-    Ok(compiled.undeclared_variables(true).into_iter().collect())
+    with_room(expression, || {
+        let environment = environment();
+        let compiled = environment.compile_expression(expression).map_err(|error| error.to_string())?;
+        Ok(compiled.undeclared_variables(true).into_iter().collect())
+    })
 }
 
 pub(super) fn names_in_template(template: &str) -> Result<Vec<String>, String> {
-    let environment = environment();
-    let compiled = environment.template_from_str(template).map_err(|error| error.to_string())?;
-    Ok(compiled.undeclared_variables(true).into_iter().collect())
+    with_room(template, || {
+        let environment = environment();
+        let compiled = environment.template_from_str(template).map_err(|error| error.to_string())?;
+        Ok(compiled.undeclared_variables(true).into_iter().collect())
+    })
 }
 
 /// For mail and titles. A template cannot see a shell's quoting, so none is ever made into a command.
@@ -122,9 +147,7 @@ pub fn render(template: &str, scope: &Scope) -> Result<String, Problem> {
 }
 
 fn evaluate(expression: &str, scope: &Scope) -> Result<minijinja::Value, Problem> {
-    let environment = environment();
-    let value = environment.compile_expression(expression).and_then(|e| e.eval(minijinja::Value::from(Serde(scope))));
-    let why = match value {
+    let why = match compute(&environment(), expression, scope) {
         Ok(value) if !value.is_undefined() => return Ok(value),
         Ok(_) => "it has no value".into(),
         Err(error) => error.kind().to_string(),
@@ -188,5 +211,6 @@ mod tests {
         ] {
             assert!(render(template, &scope).is_err(), "{template}");
         }
+        assert_eq!(render(&format!("{{{{ {}0 }}}}", "n+".repeat(8000)), &scope).unwrap(), "8000000");
     }
 }
