@@ -24,14 +24,22 @@ pub enum Command {
     },
     /// Print the JSON Schema of a runbook file, for editors
     Schema,
+    /// What the service runs to try a file's expressions apart from itself
+    #[command(hide = true)]
+    Trial,
 }
 
 impl Command {
     pub(super) fn run(self, places: &Places) -> anyhow::Result<ExitCode> {
-        let Self::Check { path } = self else {
-            println!("{:#}", schemars::schema_for!(Runbook).as_value());
-            return Ok(ExitCode::SUCCESS);
-        };
+        match self {
+            Self::Check { path } => return Self::check(path, places),
+            Self::Schema => println!("{:#}", schemars::schema_for!(Runbook).as_value()),
+            Self::Trial => crate::runbook::try_steps_from_stdin()?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn check(path: Option<PathBuf>, places: &Places) -> anyhow::Result<ExitCode> {
         let configured = places.config()?.site.runbooks;
         let path = path.or(configured.folder.clone());
         let path = path.context("name a file or a folder, or set `runbooks.folder` in the configuration")?;

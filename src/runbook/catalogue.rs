@@ -28,14 +28,14 @@ pub struct Book {
 impl Catalogue {
     /// The built-in runbooks, and `files` (name and text), which replace any with the same id.
     pub fn with(files: impl IntoIterator<Item = (String, String)>) -> Result<Self, String> {
-        let catalogue =
-            Self::from_sources(files.into_iter().map(|(name, text)| Source { name, text: Ok(text) }).collect())?;
-        catalogue.left_out.first().map(LeftOut::to_string).map_or(Ok(catalogue), Err)
+        let sources = files.into_iter().map(|(name, text)| Source { name, text: Ok(text) });
+        let (shelves, left_out) = shelve(sources.collect(), |_| Ok(()))?;
+        left_out.first().map(LeftOut::to_string).map_or(Ok(Self { shelves, left_out }), Err)
     }
 
-    /// As `with`, but a bad file is only left out.
+    /// As `with`, but each file is tried in another process first, and a bad one is only left out.
     pub fn from_sources(sources: Vec<Source>) -> Result<Self, String> {
-        shelve(sources).map(|(shelves, left_out)| Self { shelves, left_out })
+        shelve(sources, super::trial::apart).map(|(shelves, left_out)| Self { shelves, left_out })
     }
 
     pub fn left_out(&self) -> &[LeftOut] {

@@ -41,6 +41,10 @@ impl Fault {
         Self { step: None, key, message: message.into(), in_call: false }
     }
 
+    pub fn in_step(self, position: usize) -> Self {
+        Self { step: Some(position), ..self }
+    }
+
     pub fn describe(&self, book: &Runbook) -> String {
         let step = self.step.map(|position| format!("step `{}`: ", words::shorten(&book.steps[position].id, 60)));
         format!("{}{}", step.unwrap_or_default(), self.message)
@@ -91,13 +95,13 @@ pub(super) fn alone(book: &Runbook) -> Result<(), Fault> {
         require(book.kinds.is_empty() || is_known || param.optional, "params", message)?;
     }
     for (position, step) in book.steps.iter().enumerate() {
-        work(step).map_err(|fault| Fault { step: Some(position), ..fault })?;
+        work(step).map_err(|fault| fault.in_step(position))?;
     }
     Ok(())
 }
 
 /// Finds the expressions and templates that are too much work whatever the data.
-fn work(step: &Step) -> Result<(), Fault> {
+pub(super) fn work(step: &Step) -> Result<(), Fault> {
     let choices = step.ask.iter().flat_map(|ask| &ask.choose).flat_map(|choice| &choice.when);
     let expressions = [("when", &step.when), ("each", &step.each), ("at_once", &step.at_once)]
         .into_iter()
@@ -121,7 +125,7 @@ pub(super) fn check(book: &Runbook, scheduler: &dyn Scheduler, others: &Shelf) -
     for (position, step) in book.steps.iter().enumerate() {
         let place = StepInBook { book, step, earlier: &book.steps[..position], scheduler, others };
         let checked = place.check().and_then(|()| descend(step, others, &mut vec![&book.id], &mut budget));
-        checked.map_err(|fault| Fault { step: Some(position), ..fault })?;
+        checked.map_err(|fault| fault.in_step(position))?;
     }
     Ok(())
 }

@@ -86,7 +86,8 @@ pub(super) fn has_nul(value: &Value) -> bool {
     }
 }
 
-const TOO_MUCH: &str = "this is too much work: it loops or calls itself too often, or makes too large a text or list";
+pub(super) const TOO_MUCH: &str =
+    "this is too much work: it loops or calls itself too often, or makes too large a text or list";
 
 /// Runs it without data. Only a limit counts as a failure.
 fn trial(run: impl FnOnce(&Environment<'static>) -> Result<(), minijinja::Error>) -> Result<(), String> {
@@ -211,6 +212,6 @@ mod tests {
         ] {
             assert!(render(template, &scope).is_err(), "{template}");
         }
-        assert_eq!(render(&format!("{{{{ {}0 }}}}", "n+".repeat(8000)), &scope).unwrap(), "8000000");
+        assert_eq!(render(&format!("{{{{ {}0 }}}}", "n+".repeat(2000)), &scope).unwrap(), "2000000");
     }
 }

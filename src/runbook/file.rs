@@ -180,13 +180,14 @@ fn limits() -> Options {
 }
 
 fn explain(error: &serde_saphyr::Error) -> String {
-    match error.budget_breach() {
-        Some(BudgetBreach::Depth { .. }) => {
-            format!("this is nested more than {MAX_NESTING} deep; look for a stray bracket")
-        }
-        Some(_) => {
-            format!("with its aliases filled in, this is over {MAX_VALUES} values or 512 KiB; split it with `run`")
-        }
-        None => config::with_hint(&UserMessageFormatter.format_message(error.original_error()), "docs/runbooks.md"),
+    let said = UserMessageFormatter.format_message(error.original_error());
+    let breach = error.budget_breach();
+    if matches!(breach, Some(BudgetBreach::Depth { .. })) || said.contains("recursion limit") {
+        format!("this is nested more than {MAX_NESTING} deep; look for a stray bracket")
+    } else if breach.is_some() || matches!(error.original_error(), serde_saphyr::Error::AliasReplayLimitExceeded { .. })
+    {
+        format!("with its aliases filled in, this is over {MAX_VALUES} values or 512 KiB; split it with `run`")
+    } else {
+        config::with_hint(&said, "docs/runbooks.md")
     }
 }

@@ -8,9 +8,11 @@ mod format;
 mod params;
 mod script;
 mod shelving;
+mod trial;
 
 pub use catalogue::{Book, Catalogue, change, probe};
 pub use file::{LeftOut, Source};
 pub use format::{Action, Ask, Choice, Draft, Ending, OnFail, Runbook, Step, Wait};
 pub use params::{Param, ParamKind, job_ids};
 pub use script::{ChangingScript, ReadingScript, Script};
+pub use trial::try_steps_from_stdin;

@@ -17,6 +17,8 @@ struct BuiltIn;
 pub(super) type Shelf = BTreeMap<String, Runbook>;
 pub(super) type Shelves = BTreeMap<&'static str, Shelf>;
 
+pub(super) type Screen = fn(&Runbook) -> Result<(), Fault>;
+
 /// Files are left out in this order, and the rest is checked again: a caller may be sound once its callee is gone.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Blame {
@@ -25,14 +27,14 @@ enum Blame {
     ItsCall,
 }
 
-/// Fails only if a built-in runbook is wrong by itself.
-pub(super) fn shelve(sources: Vec<Source>) -> Result<(Shelves, Vec<LeftOut>), String> {
+/// `screen` sees each of the site's files first. Fails only if a built-in runbook is wrong by itself.
+pub(super) fn shelve(sources: Vec<Source>, screen: Screen) -> Result<(Shelves, Vec<LeftOut>), String> {
     let text = |name: &str| BuiltIn::get(name).map(|file| String::from_utf8_lossy(&file.data).into_owned());
     let built_in = BuiltIn::iter().filter_map(|name| Some(Source { text: Ok(text(&name)?), name: name.into() }));
     let built_in: Vec<_> = built_in.map(File::parse).collect::<Result<_, _>>().map_err(|why| why.to_string())?;
     let (mut site, mut left_out) = (Vec::<File>::new(), Vec::new());
     for source in sources {
-        match File::parse(source).and_then(|file| admit(file, &site)) {
+        match File::parse(source).and_then(|file| admit(file, &site, screen)) {
             Ok(file) => site.push(file),
             Err(why) => left_out.push(why),
         }
@@ -61,8 +63,8 @@ pub(super) fn shelve(sources: Vec<Source>) -> Result<(Shelves, Vec<LeftOut>), St
     Ok((shelves, left_out))
 }
 
-fn admit(mut file: File, earlier: &[File]) -> Result<File, LeftOut> {
-    check::alone(&file.runbook).map_err(|fault| file.left_out(&fault))?;
+fn admit(mut file: File, earlier: &[File], screen: Screen) -> Result<File, LeftOut> {
+    screen(&file.runbook).and_then(|()| check::alone(&file.runbook)).map_err(|fault| file.left_out(&fault))?;
     let meets = |other: &&File| {
         other.runbook.id == file.runbook.id
             && scheduler::names().iter().any(|name| other.runbook.suits(name) && file.runbook.suits(name))

@@ -84,7 +84,7 @@ fn what_is_past_a_limit_is_refused_within_a_memory_cap() {
     let doubling = format!("{{% set a = 'xx' %}}{}", "{% set a = a ~ a %}".repeat(60));
     let mut cases = vec![
         ("size", "#".repeat(300_000), "larger than 256 KiB"),
-        ("nesting", format!("{}{}", "[".repeat(100_000), "]".repeat(100_000)), "FAIL"),
+        ("nesting", format!("{}{}", "[".repeat(100_000), "]".repeat(100_000)), "nested more than 16 deep"),
         ("indents", with_step("a", &"- ".repeat(100_000)), "FAIL"),
         ("aliases", aliases, "aliases"),
         ("long-alias", with_step("a", &long), "aliases"),
@@ -105,7 +105,11 @@ fn what_is_past_a_limit_is_refused_within_a_memory_cap() {
         ("loops", notify("c", loops), "too much work"),
         ("doubling", notify("d", &doubling), "too much work"),
         ("printed", notify("e", "{{ [[[[1] * 300] * 300] * 300] * 300 }}"), "too much work"),
-        ("joined", notify("f", "{{ ([[[[1] * 300] * 300] * 300] * 300) ~ '' }}"), "too much work"),
+        (
+            "joined",
+            notify("f", "{{ ([[[[1] * 300] * 300] * 300] * 300) ~ '' }}"),
+            ":6: step `a`: this is too much work",
+        ),
         ("recursion", notify("g", "{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}"), "too much work"),
     ];
     // Each runs the next twice, which makes a billion steps of the first.
@@ -168,7 +172,7 @@ async fn a_bad_file_is_shown_and_alters_neither_the_built_in_nor_a_run() {
     let case = service.task("drain", json!({"reason": "fan"})).await;
     case.step("first", "waiting").await;
 
-    restart_with(&mut service, &config, &[("drain.yaml", &own.replace("second, ask", "second, aks"))]).await;
+    restart_with(&mut service, &config, &[("drain.yaml", &own.replace("second, ask", "second, asks"))]).await;
     let (drain, left_out) = listed(&service).await;
     assert_eq!((drain, &left_out[0]["line"]), (json!(["Drain nodes", false]), &json!(7)));
     let page = service.signed_in(Role::Viewer).await.get("/runbooks").await.text();
