@@ -110,7 +110,7 @@ pub trait Change: Sync {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Args(pub serde_json::Map<String, Value>);
 
 impl Args {

@@ -213,7 +213,7 @@ pub enum Service {
 }
 
 /// A job or a process whose work is thrown away.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Loss {
     pub job: String,
     pub name: String,

@@ -15,7 +15,7 @@ use crate::{
     runbook::{Ask, Choice, expression},
 };
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub struct Answer {
     pub choice: String,

@@ -13,7 +13,7 @@ use crate::{
     runbook::{Book, ParamKind, Runbook, Step, expression::Scope},
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, Serialize, sqlx::Type)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, Serialize, sqlx::Type, schemars::JsonSchema)]
 #[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 #[sqlx(type_name = "text", rename_all = "lowercase")]
@@ -28,7 +28,7 @@ pub enum RunStatus {
     Abandoned,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, Serialize, sqlx::Type)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, Serialize, sqlx::Type, schemars::JsonSchema)]
 #[strum(serialize_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
 #[sqlx(type_name = "text", rename_all = "kebab-case")]

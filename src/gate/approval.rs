@@ -12,8 +12,9 @@ use crate::{
     input, notice,
 };
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
+#[schemars(extend("required" = ["plan_hash"]))]
 pub struct Approval {
     pub plan_hash: String,
 }

@@ -18,8 +18,9 @@ use crate::{
     input,
 };
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
+#[schemars(extend("required" = ["plan_hash"]))]
 pub struct Confirmation {
     pub plan_hash: String,
     /// The reason to go on without the evidence that could not be had.

@@ -8,10 +8,11 @@ use crate::{
     incident::timeline::{self, Kind, NewEntry},
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, serde::Serialize, sqlx::Type)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, serde::Serialize, sqlx::Type, schemars::JsonSchema)]
 #[strum(serialize_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
 #[sqlx(type_name = "text", rename_all = "kebab-case")]
+#[schemars(rename = "ChangeState")]
 pub enum State {
     Proposed,
     /// Confirmed by one person, on a cluster that wants two.

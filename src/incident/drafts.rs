@@ -4,7 +4,7 @@ use sqlx::PgConnection;
 
 use crate::config::USUAL_LIST;
 
-#[derive(Clone, Debug, sqlx::FromRow, serde::Serialize)]
+#[derive(Clone, Debug, sqlx::FromRow, serde::Serialize, schemars::JsonSchema)]
 pub struct Draft {
     pub id: i64,
     #[serde(skip)]

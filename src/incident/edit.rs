@@ -16,7 +16,9 @@ use crate::{
     input,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantArray, Serialize, sqlx::Type)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantArray, Serialize, sqlx::Type, schemars::JsonSchema,
+)]
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 #[serde(rename_all = "kebab-case")]
 #[sqlx(type_name = "text", rename_all = "kebab-case")]
@@ -31,7 +33,9 @@ pub enum Category {
     Other,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantArray, Serialize, sqlx::Type)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantArray, Serialize, sqlx::Type, schemars::JsonSchema,
+)]
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 #[serde(rename_all = "kebab-case")]
 #[sqlx(type_name = "text", rename_all = "kebab-case")]
@@ -42,7 +46,7 @@ pub enum Fault {
 }
 
 /// As typed. A field that is left out keeps its value.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub struct Cause {
     pub cause: Option<String>,
@@ -51,10 +55,11 @@ pub struct Cause {
 }
 
 /// As typed. A field that is left out keeps its value, and a blank one is cleared.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 pub struct Details {
     pub title: Option<String>,
+    /// The assignee.
     pub owner: Option<String>,
     pub severity: Option<String>,
     pub ticket: Option<String>,

@@ -14,7 +14,7 @@ use crate::{
 const MAX_NODES: usize = 10_000;
 
 /// As typed in a URL. A blank field does not filter. `docs/history.md` explains each.
-#[derive(Clone, Debug, Default, PartialEq, serde::Deserialize, serde::Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Deserialize, serde::Serialize, schemars::JsonSchema)]
 #[serde(default)]
 pub struct Filter {
     pub q: String,

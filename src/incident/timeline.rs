@@ -11,10 +11,13 @@ use crate::{
     input,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, Serialize, Deserialize, sqlx::Type)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, strum::Display, Serialize, Deserialize, sqlx::Type, schemars::JsonSchema,
+)]
 #[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 #[sqlx(type_name = "text", rename_all = "lowercase")]
+#[schemars(rename = "EntryKind")]
 pub enum Kind {
     Status,
     Finding,
@@ -34,7 +37,7 @@ pub enum Kind {
     Review,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, sqlx::FromRow)]
+#[derive(Clone, Debug, Serialize, Deserialize, sqlx::FromRow, schemars::JsonSchema)]
 pub struct Entry {
     pub id: i64,
     pub incident_id: i64,

@@ -25,7 +25,7 @@ use crate::{
 const MAX_EXCERPTS: usize = 6;
 
 /// What an operator adds to a report.
-#[derive(Default, serde::Deserialize)]
+#[derive(Default, serde::Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub struct Choices {
     pub excerpt: Vec<String>,

@@ -7,6 +7,7 @@ mod drafts;
 mod excerpts;
 mod incident;
 mod mail;
+pub mod metrics;
 pub mod notices;
 mod redact;
 mod text;

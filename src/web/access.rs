@@ -14,7 +14,7 @@ use crate::auth::{Actor, Role, sessions, tokens};
 pub const COOKIE: &str = "nodetriage_session";
 
 pub fn is_api(path: &str) -> bool {
-    path.starts_with("/api/")
+    path.starts_with("/api/") || path == "/metrics"
 }
 
 pub async fn admit(

@@ -65,11 +65,19 @@ pub async fn raw(State(app): State<App>, Path((id, entry)): Path<(i64, i64)>) ->
     Ok(download("application/octet-stream", format!("evidence-{}.txt", entry.id), bytes.stdout))
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
+#[schemars(extend("required" = ["text"]))]
 pub struct Pasted {
     title: String,
     text: String,
+}
+
+impl Pasted {
+    pub async fn apply(self, app: &App, id: i64, by: &Actor) -> crate::error::Result<()> {
+        let title = if self.title.trim().is_empty() { "Pasted text" } else { &self.title };
+        attach(app, id, by, title, self.text.into()).await
+    }
 }
 
 pub async fn paste(
@@ -78,8 +86,8 @@ pub async fn paste(
     Path(id): Path<i64>,
     Form(pasted): Form<Pasted>,
 ) -> Result<Redirect> {
-    let title = if pasted.title.trim().is_empty() { "Pasted text" } else { &pasted.title };
-    attach(&app, id, &by, title, pasted.text.into()).await
+    pasted.apply(&app, id, &by).await?;
+    Ok(back_to(id))
 }
 
 pub async fn upload(
@@ -92,14 +100,14 @@ pub async fn upload(
         |error: MultipartError| Failure::new(error.status(), "The file did not arrive whole. The limit is 10 MiB.");
     let file = form.next_field().await.map_err(refused)?.ok_or(Error::invalid("Choose a file."))?;
     let title = format!("File {}", words::shorten(file.file_name().unwrap_or_default(), 200));
-    attach(&app, id, &by, &title, file.bytes().await.map_err(refused)?.into()).await
+    attach(&app, id, &by, &title, file.bytes().await.map_err(refused)?.into()).await?;
+    Ok(back_to(id))
 }
 
-async fn attach(app: &App, id: i64, by: &Actor, title: &str, content: Vec<u8>) -> Result<Redirect> {
+async fn attach(app: &App, id: i64, by: &Actor, title: &str, content: Vec<u8>) -> crate::error::Result<()> {
     let mut db = app.pool.begin().await?;
     timeline::attach(&mut db, id, by, title, content).await?;
-    db.commit().await?;
-    Ok(back_to(id))
+    Ok(db.commit().await?)
 }
 
 pub async fn purge(

@@ -8,7 +8,7 @@ use axum::{
 };
 use serde_json::{Value, json};
 
-use super::{App, api::read::summary, error::Result, incident_list::with_zone};
+use super::{App, api::read::Summary, error::Result, incident_list::with_zone};
 use crate::{
     auth::Actor,
     incident::{self, Filter},
@@ -36,13 +36,26 @@ const COLUMNS: [&str; 19] = [
     "flagged",
 ];
 
+#[derive(serde::Serialize, schemars::JsonSchema)]
+pub struct Export {
+    incidents: Vec<ExportedIncident>,
+}
+
+#[derive(serde::Serialize, schemars::JsonSchema)]
+struct ExportedIncident {
+    #[serde(flatten)]
+    summary: Summary,
+    job_owners: Vec<String>,
+    resolution: Option<String>,
+}
+
 pub async fn json(
     State(app): State<App>,
     Extension(by): Extension<Actor>,
     Query(filter): Query<Filter>,
-) -> Result<impl IntoResponse> {
+) -> Result<([(header::HeaderName, &'static str); 1], Json<Export>)> {
     let file = [(header::CONTENT_DISPOSITION, "attachment; filename=\"incidents.json\"")];
-    Ok((file, Json(json!({"incidents": records(&app, &filter, &by).await?}))))
+    Ok((file, Json(Export { incidents: records(&app, &filter, &by).await? })))
 }
 
 pub async fn csv(
@@ -57,23 +70,23 @@ pub async fn csv(
     Ok((file, table(&records(&app, &filter, &by).await?).expect("rows of one length are written to memory")))
 }
 
-async fn records(app: &App, filter: &Filter, by: &Actor) -> Result<Vec<Value>> {
+async fn records(app: &App, filter: &Filter, by: &Actor) -> Result<Vec<ExportedIncident>> {
     let found = incident::export(&mut *app.db().await?, &with_zone(app, filter), by.role).await?;
-    let records = found.into_iter().map(|(incident, job_owners)| {
-        let mut record = summary(&incident);
-        (record["job_owners"], record["resolution"]) = (json!(job_owners), json!(incident.resolution));
-        record
+    let records = found.into_iter().map(|(incident, job_owners)| ExportedIncident {
+        resolution: incident.resolution.clone(),
+        summary: incident.into(),
+        job_owners,
     });
     Ok(records.collect())
 }
 
 /// Excel needs the byte order mark to read UTF-8.
-fn table(records: &[Value]) -> anyhow::Result<Vec<u8>> {
+fn table(records: &[ExportedIncident]) -> anyhow::Result<Vec<u8>> {
     let mut format = csv::WriterBuilder::new();
     format.quote_style(csv::QuoteStyle::Always).terminator(csv::Terminator::CRLF);
     let mut writer = format.from_writer(Vec::from("\u{feff}"));
     writer.write_record(COLUMNS)?;
-    for record in records {
+    for record in records.iter().map(|record| json!(record)) {
         writer.write_record(COLUMNS.map(|column| defused(&text(&record[column]))))?;
     }
     Ok(writer.into_inner()?)

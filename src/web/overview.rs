@@ -72,7 +72,13 @@ impl Overview {
     }
 }
 
+impl App {
+    pub async fn sweep_now(&self, cluster: &str) -> crate::error::Result<()> {
+        Ok(inventory::ask_for_sweep(&mut *self.db().await?, &self.fleet.get(cluster)?.name).await?)
+    }
+}
+
 pub async fn sweep(State(app): State<App>, Path(cluster): Path<String>) -> Result<Redirect> {
-    inventory::ask_for_sweep(&mut *app.db().await?, &app.fleet.get(&cluster)?.name).await?;
+    app.sweep_now(&cluster).await?;
     Ok(Redirect::to("/"))
 }

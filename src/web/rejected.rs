@@ -13,7 +13,7 @@ use axum::{
     response::{IntoResponse, Redirect, Response},
 };
 
-use super::{access::is_api, error::Failure, page::Page};
+use super::{access::is_api, api::openapi::Refusal, error::Failure, page::Page};
 
 const MAX_FORM: usize = 1 << 20;
 /// The fields that took effort to write.
@@ -86,7 +86,7 @@ async fn show(
     let mut path = parts.uri.path();
     if is_api(path) {
         let challenge = (status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
-        return (status, challenge, Json(serde_json::json!({"error": message}))).into_response();
+        return (status, challenge, Json(Refusal { error: message })).into_response();
     }
     if status == StatusCode::UNAUTHORIZED && parts.method == Method::GET {
         let wanted: String = url::form_urlencoded::byte_serialize(parts.uri.to_string().as_bytes()).collect();

@@ -7,7 +7,13 @@ use axum::{
 };
 
 use super::{
-    App, accounts, api, assets, bundle, evidence, export, incident, incident_list, login,
+    App, access, accounts,
+    api::{
+        self,
+        describe::{Output, Signature},
+        openapi::{Description, Reply},
+    },
+    assets, bundle, evidence, export, incident, incident_list, login,
     mail::{digest, draft, report},
     node, notices, overview, paste, register, review, runbooks, tasks, trends,
 };
@@ -24,17 +30,108 @@ pub struct Route {
     pub path: &'static str,
     pub role: Option<Role>,
     pub(super) handler: MethodRouter<App>,
+    /// Every route of the API has one.
+    pub(super) description: Option<Description>,
+}
+
+fn page(method: &'static str, role: Option<Role>, path: &'static str, handler: MethodRouter<App>) -> Route {
+    assert!(!access::is_api(path), "{path} needs a description: use `ask`, `act` or `file`");
+    Route { method, path, role, handler, description: None }
 }
 
 fn get<T: 'static>(role: Option<Role>, path: &'static str, handler: impl Handler<T, App>) -> Route {
-    Route { method: "GET", path, role, handler: routing::get(handler) }
+    page("GET", role, path, routing::get(handler))
 }
 
 fn post<T: 'static>(role: Option<Role>, path: &'static str, handler: impl Handler<T, App>) -> Route {
-    Route { method: "POST", path, role, handler: routing::post(handler) }
+    page("POST", role, path, routing::post(handler))
+}
+
+/// A GET of the API, which a viewer may send.
+fn ask<T: 'static, I, H>(path: &'static str, handler: H, summary: &'static str) -> Route
+where
+    H: Handler<T, App> + Signature<I, Reply: Output>,
+{
+    let description = Description { summary, inputs: H::describe_inputs, reply: Reply::Typed(H::Reply::describe) };
+    Route { method: "GET", path, role: VIEWER, handler: routing::get(handler), description: Some(description) }
+}
+
+/// A POST of the API, which needs an operator.
+fn act<T: 'static, I, H>(path: &'static str, handler: H, summary: &'static str) -> Route
+where
+    H: Handler<T, App> + Signature<I, Reply: Output>,
+{
+    Route { method: "POST", role: OPERATOR, handler: routing::post(handler.clone()), ..ask(path, handler, summary) }
+}
+
+/// A GET of the API that gives no JSON.
+fn file<T: 'static, I, H>(
+    role: Option<Role>,
+    path: &'static str,
+    handler: H,
+    kind: &'static str,
+    summary: &'static str,
+) -> Route
+where
+    H: Handler<T, App> + Signature<I>,
+{
+    let description = Description { summary, inputs: H::describe_inputs, reply: Reply::File(kind) };
+    Route { method: "GET", path, role, handler: routing::get(handler), description: Some(description) }
 }
 
 pub fn routes() -> Vec<Route> {
+    pages().into_iter().chain(api()).collect()
+}
+
+#[rustfmt::skip]
+fn api() -> Vec<Route> {
+    use api::{clusters, openapi, read, write};
+    vec![
+        ask("/api/v1/openapi.json", openapi::document, "This document"),
+        ask("/api/v1/runbooks", read::runbooks, "The runbooks, with each step's effect"),
+        ask("/api/v1/clusters", clusters::list, "The clusters, with their last sweep"),
+        ask("/api/v1/clusters/{cluster}/nodes", clusters::nodes, "A cluster's nodes, as last swept"),
+        ask("/api/v1/clusters/{cluster}/nodes/{node}", clusters::node, "A node and its jobs, as last swept"),
+        ask("/api/v1/register", clusters::register, "The temporary changes in force"),
+        ask("/api/v1/trends", trends::json, "Trends. Of the filters, it heeds cluster, from, to and zone"),
+        ask("/api/v1/incidents", read::incidents, "Search incidents: newest first, 50 a page"),
+        ask("/api/v1/incidents.json", export::json, "All the matches of a search"),
+        ask("/api/v1/incidents/{id}", read::incident, "An incident with its runs and its timeline"),
+        ask("/api/v1/incidents/{id}/evidence", read::evidence, "An incident's evidence and attachments"),
+        file(VIEWER, "/metrics", clusters::metrics, "text/plain", "Gauges for Prometheus"),
+        file(VIEWER, "/api/v1/incidents.csv", export::csv, "text/csv", "All the matches of a search"),
+        file(VIEWER, "/api/v1/incidents/{id}/report.txt", report::text, "text/plain", "The report"),
+        file(VIEWER, "/api/v1/incidents/{id}/report.md", report::markdown, "text/markdown", "The report"),
+        file(VIEWER, "/api/v1/incidents/{id}/report.eml", report::eml, "message/rfc822", "The report as a mail"),
+        file(VIEWER, "/api/v1/incidents/{id}/drafts/{draft}", draft::eml, "message/rfc822", "A drafted mail"),
+        file(OPERATOR, "/api/v1/incidents/{id}/bundle.tar.gz", bundle::download, "application/gzip", "The evidence bundle"),
+        file(OPERATOR, "/api/v1/incidents/{id}/evidence/{entry}/raw", evidence::raw, "application/octet-stream", "The bytes that an entry's sha256 is of"),
+        act("/api/v1/clusters/{cluster}/sweep", write::sweep, "Bring the next sweep forward to now"),
+        act("/api/v1/clusters/{cluster}/runs", write::start_on_cluster, "Start a runbook in the nodes' open incident, or in a new one"),
+        act("/api/v1/register/{entry}/undo", write::undo, "Start the undo of a temporary change, which then waits for a confirmation"),
+        act("/api/v1/incidents", write::open, "Open an incident"),
+        act("/api/v1/incidents/{id}/details", write::details, "Set the title, assignee, severity or ticket, or silence it until a date"),
+        act("/api/v1/incidents/{id}/cause", write::cause, "Record the cause"),
+        act("/api/v1/incidents/{id}/flag", write::flag, "Flag it for the next meeting, or not"),
+        act("/api/v1/incidents/{id}/notes", write::note, "Add a note"),
+        act("/api/v1/incidents/{id}/attachments", write::attach, "Attach text, in a request of up to 2 MiB"),
+        act("/api/v1/incidents/{id}/resolve", write::resolve, "Resolve it. With fixed_outside, only if the cluster shows that"),
+        act("/api/v1/incidents/{id}/reopen", write::reopen, "Reopen it"),
+        act("/api/v1/incidents/{id}/runs", write::start_in_incident, "Start a runbook. Nodes and jobs default to the incident's"),
+        act("/api/v1/incidents/{id}/runs/{run}/hand-over", write::hand_over, "Hand a run and its incident to a colleague"),
+        act("/api/v1/incidents/{id}/runs/{run}/abandon", write::abandon, "End a run. It undoes nothing"),
+        act("/api/v1/incidents/{id}/steps/{step}/answer", write::answer, "Answer a question"),
+        act("/api/v1/incidents/{id}/steps/{step}/confirm", write::confirm, "Confirm a plan"),
+        act("/api/v1/incidents/{id}/steps/{step}/approve", write::approve, "Approve a plan that someone else has confirmed"),
+        act("/api/v1/incidents/{id}/steps/{step}/refuse", write::refuse, "Turn down a plan that waits for approval"),
+        act("/api/v1/incidents/{id}/steps/{step}/read-back", write::read_back, "Read back a change that is by-hand or unknown"),
+        act("/api/v1/incidents/{id}/steps/{step}/judge", write::judge, "Say whether a site's script without a read-back has worked"),
+        act("/api/v1/incidents/{id}/steps/{step}/retry", write::retry, "Try a failed step again, or make a waiting plan afresh"),
+        act("/api/v1/incidents/{id}/steps/{step}/skip", write::skip, "Skip a step that only reads"),
+    ]
+}
+
+fn pages() -> Vec<Route> {
     vec![
         get(ANYONE, "/healthz", assets::health),
         get(ANYONE, "/static/{file}", assets::file),
@@ -57,7 +154,6 @@ pub fn routes() -> Vec<Route> {
         post(LEAD, "/incidents/{id}/follow-ups/{follow_up}", review::move_follow_up),
         post(OPERATOR, "/incidents/{id}/follow-ups/{follow_up}/done", review::close_follow_up),
         get(OPERATOR, "/incidents/{id}/bundle.tar.gz", bundle::download),
-        get(OPERATOR, "/api/v1/incidents/{id}/bundle.tar.gz", bundle::download),
         get(VIEWER, "/", overview::show),
         post(OPERATOR, "/clusters/{cluster}/sweep", overview::sweep),
         get(VIEWER, "/clusters/{cluster}/nodes/{node}", node::show),
@@ -109,7 +205,6 @@ pub fn routes() -> Vec<Route> {
         post(OPERATOR, "/incidents/{id}/report", report::write_mail),
         get(VIEWER, "/incidents/{id}/report/print", report::print),
         get(VIEWER, "/incidents/{id}/report.md", report::markdown),
-        get(VIEWER, "/api/v1/incidents/{id}/report.md", report::markdown),
         get(OPERATOR, "/incidents/{id}/mail/{draft}", draft::show),
         post(OPERATOR, "/incidents/{id}/mail/{draft}/save", draft::save),
         post(OPERATOR, "/incidents/{id}/mail/{draft}/send", draft::send),
@@ -122,30 +217,5 @@ pub fn routes() -> Vec<Route> {
         get(VIEWER, "/incidents/{id}/report.txt", report::text),
         get(VIEWER, "/incidents/{id}/report.eml", report::eml),
         get(VIEWER, "/incidents/{id}/drafts/{draft}", draft::eml),
-        get(VIEWER, "/api/v1/incidents/{id}/drafts/{draft}", draft::eml),
-        get(VIEWER, "/api/v1/runbooks", api::read::runbooks),
-        get(VIEWER, "/api/v1/incidents", api::read::incidents),
-        get(VIEWER, "/api/v1/incidents.csv", export::csv),
-        get(VIEWER, "/api/v1/incidents.json", export::json),
-        get(VIEWER, "/api/v1/trends", trends::json),
-        get(VIEWER, "/api/v1/incidents/{id}", api::read::incident),
-        get(VIEWER, "/api/v1/incidents/{id}/evidence", api::read::evidence),
-        get(OPERATOR, "/api/v1/incidents/{id}/evidence/{entry}/raw", evidence::raw),
-        get(VIEWER, "/api/v1/incidents/{id}/report.txt", report::text),
-        get(VIEWER, "/api/v1/incidents/{id}/report.eml", report::eml),
-        post(OPERATOR, "/api/v1/incidents", api::write::open),
-        post(OPERATOR, "/api/v1/incidents/{id}/notes", api::write::note),
-        post(OPERATOR, "/api/v1/incidents/{id}/resolve", api::write::resolve),
-        post(OPERATOR, "/api/v1/incidents/{id}/runs", api::write::start_in_incident),
-        post(OPERATOR, "/api/v1/clusters/{cluster}/runs", api::write::start_on_cluster),
-        post(OPERATOR, "/api/v1/incidents/{id}/runs/{run}/abandon", api::write::abandon),
-        post(OPERATOR, "/api/v1/incidents/{id}/steps/{step}/answer", api::write::answer),
-        post(OPERATOR, "/api/v1/incidents/{id}/steps/{step}/confirm", api::write::confirm),
-        post(OPERATOR, "/api/v1/incidents/{id}/steps/{step}/approve", api::write::approve),
-        post(OPERATOR, "/api/v1/incidents/{id}/steps/{step}/refuse", api::write::refuse),
-        post(OPERATOR, "/api/v1/incidents/{id}/steps/{step}/read-back", api::write::read_back),
-        post(OPERATOR, "/api/v1/incidents/{id}/steps/{step}/judge", api::write::judge),
-        post(OPERATOR, "/api/v1/incidents/{id}/steps/{step}/retry", api::write::retry),
-        post(OPERATOR, "/api/v1/incidents/{id}/steps/{step}/skip", api::write::skip),
     ]
 }

@@ -1,6 +1,7 @@
 //! Tests of the whole service. Those marked `ignore` need the lab or a browser: `make test` runs them.
 
 mod accounts;
+mod api;
 mod approval;
 mod browser;
 mod bundle;

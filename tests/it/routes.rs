@@ -38,7 +38,8 @@ async fn every_route_admits_exactly_its_roles() {
             let path: String = route.path.split(['{', '}']).step_by(2).collect::<Vec<_>>().join("1");
             let send = async |client: &Client| Reply::to(client.request(route.method.parse().unwrap(), &path)).await;
             let signed_out = |reply: &Reply| reply.status == 401 || reply.header("location").starts_with("/login?");
-            let (right, wrong) = if path.starts_with("/api/") { (&token, &session) } else { (&session, &token) };
+            let (right, wrong) =
+                if path.starts_with("/api/") || path == "/metrics" { (&token, &session) } else { (&session, &token) };
             let (needed, reply) = (least_role(route.method, route.path), send(right).await);
             let context = format!("{role:?}: {} {path} gave {}", route.method, reply.status);
             assert_eq!(signed_out(&reply), needed.is_some() && role.is_none(), "{context}");

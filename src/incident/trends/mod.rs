@@ -23,10 +23,11 @@ const MAX_DAYS: i64 = 371;
 const MAX_KINDS: usize = 7;
 const MAX_REPEATS: usize = 10;
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 pub struct Trends {
     pub from: NaiveDate,
     pub to: NaiveDate,
+    #[schemars(with = "String")]
     pub zone: Tz,
     pub incidents: Figure,
     /// How many of them are sample data.
@@ -37,7 +38,7 @@ pub struct Trends {
     pub rankings: Vec<Ranking>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 pub struct Figure {
     pub value: f64,
     /// How many incidents it rests on.
@@ -46,7 +47,7 @@ pub struct Figure {
     pub link: String,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 pub struct Weekly {
     pub id: &'static str,
     pub title: &'static str,
@@ -55,21 +56,21 @@ pub struct Weekly {
 }
 
 /// A figure is missing where no incident counts towards it.
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 pub struct Series {
     pub name: String,
     pub weeks: Vec<Option<Figure>>,
     pub whole: Option<Figure>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 pub struct Ranking {
     pub id: &'static str,
     pub title: &'static str,
     pub rows: Vec<Repeat>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 pub struct Repeat {
     pub name: String,
     pub cluster: Option<String>,

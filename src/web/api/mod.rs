@@ -1,4 +1,8 @@
-//! `/api/v1`. `docs/api.md` is its contract: fields may be added, but never changed or removed.
+//! `/api/v1`. Its types are its contract: fields may be added, but never changed or removed.
 
+pub mod clusters;
+pub mod describe;
+pub mod openapi;
 pub mod read;
+mod runs;
 pub mod write;

@@ -1,19 +1,25 @@
+//! Runbooks and incidents.
+
 use axum::{
     Extension, Json,
     extract::{Path, Query, State},
 };
-use serde_json::{Value, json};
-use sqlx::PgConnection;
+use chrono::NaiveDate;
+use schemars::JsonSchema;
+use serde::Serialize;
 
+use super::{clusters::TemporaryChange, runs::RunView};
 use crate::{
     auth::Actor,
-    engine::{self, Run, StepRecord, StepStatus},
-    gate::ChangeRecord,
+    cluster::{Effect, Severity, Time},
+    engine::Run,
     incident::{
-        self, Filter, Incident,
+        self, Category, Fault, Filter, Incident, Status,
+        drafts::Draft,
         timeline::{self, Entry, Kind},
     },
     register,
+    runbook::{LeftOut, Param},
     web::{
         App,
         error::Result,
@@ -21,152 +27,161 @@ use crate::{
     },
 };
 
-pub async fn runbooks(State(app): State<App>) -> Json<Value> {
+#[derive(Serialize, JsonSchema)]
+pub struct Runbooks {
+    /// One for each runbook and scheduler.
+    runbooks: Vec<Runbook>,
+    left_out: Vec<LeftOut>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Runbook {
+    id: String,
+    scheduler: &'static str,
+    title: String,
+    /// Whether it is the site's own.
+    site: bool,
+    params: Vec<Param>,
+    steps: Vec<RunbookStep>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct RunbookStep {
+    id: String,
+    title: String,
+    /// For a step that runs another runbook, the worst of that one.
+    effect: Effect,
+}
+
+pub async fn runbooks(State(app): State<App>) -> Json<Runbooks> {
     let runbooks = app.catalogue.books().map(|(scheduler, book)| {
         let runbook = book.runbook();
-        let steps = runbook
-            .steps
-            .iter()
-            .map(|step| json!({"id": step.id, "title": step.title, "effect": book.effect_of(step, scheduler, &app.site.runbooks.vouched)}));
-        json!({
-            "id": runbook.id,
-            "scheduler": scheduler.name(),
-            "title": runbook.title,
-            "site": runbook.site_file.is_some(),
-            "params": runbook.params,
-            "steps": steps.collect::<Vec<_>>(),
-        })
+        let steps = runbook.steps.iter().map(|step| RunbookStep {
+            id: step.id.clone(),
+            title: step.title.clone(),
+            effect: book.effect_of(step, scheduler, &app.site.runbooks.vouched),
+        });
+        Runbook {
+            id: runbook.id.clone(),
+            scheduler: scheduler.name(),
+            title: runbook.title.clone(),
+            site: runbook.site_file.is_some(),
+            params: runbook.params.clone(),
+            steps: steps.collect(),
+        }
     });
-    Json(json!({"runbooks": runbooks.collect::<Vec<_>>(), "left_out": app.catalogue.left_out()}))
+    Json(Runbooks { runbooks: runbooks.collect(), left_out: app.catalogue.left_out().to_vec() })
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Incident")]
+pub struct Summary {
+    id: i64,
+    cluster: String,
+    scheduler: String,
+    kind: String,
+    status: Status,
+    title: String,
+    nodes: Vec<String>,
+    jobs: Vec<String>,
+    severity: Severity,
+    /// The assignee.
+    owner: Option<String>,
+    ticket: Option<String>,
+    diagnosis: Option<String>,
+    cause: Option<String>,
+    category: Option<Category>,
+    fault: Fault,
+    known_until: Option<NaiveDate>,
+    /// The incident that called for this one.
+    follows: Option<i64>,
+    /// For the next meeting.
+    flagged: bool,
+    opened_at: Time,
+    resolved_at: Option<Time>,
+    /// The hash of the timeline's last entry.
+    chain_head: String,
+}
+
+impl From<Incident> for Summary {
+    fn from(incident: Incident) -> Self {
+        Self {
+            status: incident.status(),
+            id: incident.id,
+            cluster: incident.cluster,
+            scheduler: incident.scheduler,
+            kind: incident.kind,
+            title: incident.title,
+            nodes: incident.nodes,
+            jobs: incident.jobs,
+            severity: incident.severity,
+            owner: incident.owner,
+            ticket: incident.ticket,
+            diagnosis: incident.diagnosis,
+            cause: incident.cause,
+            category: incident.cause_category,
+            fault: incident.fault,
+            known_until: incident.known_until,
+            follows: incident.follows,
+            flagged: incident.flagged,
+            opened_at: incident.opened_at,
+            resolved_at: incident.resolved_at,
+            chain_head: incident.chain_head,
+        }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Incidents {
+    incidents: Vec<Summary>,
+    /// The path of the next page.
+    next: Option<String>,
 }
 
 pub async fn incidents(
     State(app): State<App>,
     Extension(by): Extension<Actor>,
     Query(filter): Query<Filter>,
-) -> Result<Json<Value>> {
+) -> Result<Json<Incidents>> {
     let (incidents, before) = incident::search(&mut *app.db().await?, &with_zone(&app, &filter), by.role).await?;
-    let incidents: Vec<_> = incidents.iter().map(summary).collect();
-    Ok(Json(json!({"incidents": incidents, "next": next_page("/api/v1/incidents", &filter, before)})))
+    let incidents = incidents.into_iter().map(Summary::from).collect();
+    Ok(Json(Incidents { incidents, next: next_page("/api/v1/incidents", &filter, before) }))
 }
 
-pub async fn incident(State(app): State<App>, Path(id): Path<i64>) -> Result<Json<Value>> {
+#[derive(Serialize, JsonSchema)]
+pub struct IncidentInFull {
+    #[serde(flatten)]
+    summary: Summary,
+    runs: Vec<RunView>,
+    temporary_changes: Vec<TemporaryChange>,
+    drafts: Vec<Draft>,
+    timeline: Vec<Entry>,
+}
+
+pub async fn incident(State(app): State<App>, Path(id): Path<i64>) -> Result<Json<IncidentInFull>> {
     let db = &mut *app.pool.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
-    let mut incident = summary(&Incident::get(db, id).await?);
-    let mut runs = Vec::new();
-    for one in Run::of_incident(db, id).await? {
-        runs.push(run(db, &one).await?);
+    let (summary, mut runs) = (Incident::get(db, id).await?.into(), Vec::new());
+    for run in Run::of_incident(db, id).await? {
+        runs.push(RunView::of(db, run).await?);
     }
-    incident["runs"] = runs.into();
-    let left = register::left_by(db, id).await?;
-    incident["temporary_changes"] = left
-        .iter()
-        .map(|entry| json!({"id": entry.id, "kind": entry.kind, "node": entry.node, "subject": entry.subject, "owner": entry.owner, "review_at": entry.review_at}))
-        .collect();
-    incident["drafts"] = json!(crate::report::Mail::for_viewers(db, id).await?);
-    incident["timeline"] = timeline::entries(db, id).await?.iter().map(|entry| json!(entry)).collect();
-    Ok(Json(incident))
-}
-
-pub async fn evidence(State(app): State<App>, Path(id): Path<i64>) -> Result<Json<Value>> {
-    let db = &mut *app.db().await?;
-    Incident::get(db, id).await?;
-    let entries = timeline::entries(db, id).await?;
-    let evidence: Vec<&Entry> =
-        entries.iter().filter(|entry| matches!(entry.kind, Kind::Evidence | Kind::Attachment)).collect();
-    Ok(Json(json!({"evidence": evidence})))
-}
-
-pub fn summary(incident: &Incident) -> Value {
-    json!({
-        "id": incident.id,
-        "cluster": incident.cluster,
-        "scheduler": incident.scheduler,
-        "kind": incident.kind,
-        "status": incident.status(),
-        "title": incident.title,
-        "nodes": incident.nodes,
-        "jobs": incident.jobs,
-        "severity": incident.severity,
-        "owner": incident.owner,
-        "ticket": incident.ticket,
-        "diagnosis": incident.diagnosis,
-        "cause": incident.cause,
-        "category": incident.cause_category,
-        "fault": incident.fault,
-        "known_until": incident.known_until,
-        "follows": incident.follows,
-        "flagged": incident.flagged,
-        "opened_at": incident.opened_at,
-        "resolved_at": incident.resolved_at,
-        "chain_head": incident.chain_head,
-    })
-}
-
-async fn run(db: &mut PgConnection, run: &Run) -> sqlx::Result<Value> {
-    let mut steps = Vec::new();
-    for record in run.steps(db).await? {
-        steps.push(step(run, &record, ChangeRecord::of_step(db, record.id).await?));
-    }
-    Ok(json!({
-        "id": run.id,
-        "runbook": run.runbook().id,
-        "params": run.params,
-        "status": run.status,
-        "parent_step": run.parent_step_id,
-        "assignee": run.assignee,
-        "steps": steps,
+    Ok(Json(IncidentInFull {
+        summary,
+        runs,
+        temporary_changes: register::left_by(db, id).await?.into_iter().map(TemporaryChange::from).collect(),
+        drafts: crate::report::Mail::for_viewers(db, id).await?,
+        timeline: timeline::entries(db, id).await?,
     }))
 }
 
-fn step(run: &Run, record: &StepRecord, change: Option<ChangeRecord>) -> Value {
-    let (step, outcome) = (&run.runbook().steps[record.position as usize], record.outcome());
-    let question = step.ask.as_ref().filter(|_| record.status == StepStatus::Waiting).map(|ask| {
-        let (choices, rows) = engine::offered(ask, record);
-        json!({
-            "choices": choices.iter().map(|choice| json!({"id": choice.id, "label": choice.label, "rows": choice.rows})).collect::<Vec<_>>(),
-            "rows": rows.iter().flat_map(|table| &table.rows).flat_map(|row| &row.key).collect::<Vec<_>>(),
-            "cause": ask.cause,
-        })
-    });
-    json!({
-        "id": record.id,
-        "step": step.id,
-        "title": step.title,
-        "status": record.status,
-        "certainty": record.result.is_some().then_some(outcome.certainty),
-        "summary": outcome.summary,
-        "question": question,
-        "change": change.as_ref().map(self::change),
-    })
+#[derive(Serialize, JsonSchema)]
+pub struct Evidence {
+    evidence: Vec<Entry>,
 }
 
-fn change(change: &ChangeRecord) -> Value {
-    let targets = change.plan.targets.iter().map(|target| {
-        json!({
-            "key": target.key,
-            "on": target.commands.place,
-            "guard": target.commands.guard,
-            "command": target.commands.command,
-            "loss": target.loss,
-            "warnings": target.warnings,
-        })
-    });
-    json!({
-        "title": change.plan.title,
-        "effect": change.effect,
-        "state": change.state,
-        "notice": change.notice,
-        "plan_hash": change.plan_hash,
-        "confirmed_by": change.confirmed_by,
-        "approved_by": change.approved_by,
-        "waiver": change.waiver_reason,
-        "reason": change.plan.reason,
-        "targets": targets.collect::<Vec<_>>(),
-        "script": change.plan.script,
-        "check": change.plan.check,
-        "diff": change.plan.diff,
-        "left_out": change.plan.left_out,
-        "missing_evidence": change.unmet.iter().map(|need| json!({"label": need.label, "about": need.item})).collect::<Vec<_>>(),
-    })
+pub async fn evidence(State(app): State<App>, Path(id): Path<i64>) -> Result<Json<Evidence>> {
+    let db = &mut *app.db().await?;
+    Incident::get(db, id).await?;
+    let mut evidence = timeline::entries(db, id).await?;
+    evidence.retain(|entry| matches!(entry.kind, Kind::Evidence | Kind::Attachment));
+    Ok(Json(Evidence { evidence }))
 }

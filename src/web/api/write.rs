@@ -1,68 +1,113 @@
 //! Each of these makes the same call as the matching form.
 
+use std::collections::BTreeMap;
+
 use axum::{
     Extension, Json,
     extract::{Path, State},
     http::StatusCode,
+    response::{IntoResponse, NoContent, Response},
 };
-use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{
     auth::Actor,
     engine::{Answer, StepAction, TypedParams, incidents::Opening},
-    error::Error,
     gate::{
         approval::Approval,
         people::{Confirmation, Judgement},
     },
+    incident::{Cause, Details},
     web::{
         App,
         error::Result,
-        incident::forms::{Note, Reason, Resolution},
+        evidence::Pasted,
+        incident::forms::{Colleague, Note, Reason, Resolution},
+        mail::digest::Flag,
     },
 };
 
 type By = Extension<Actor>;
 type Within = Path<(i64, i64)>;
-type Created = Result<(StatusCode, Json<Value>)>;
-type Done = Result<StatusCode>;
+type Done = Result<NoContent>;
 
-#[derive(Deserialize)]
+pub struct Created<T>(T);
+
+impl<T: Serialize> IntoResponse for Created<T> {
+    fn into_response(self) -> Response {
+        (StatusCode::CREATED, Json(self.0)).into_response()
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct IncidentId {
+    incident: i64,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct RunId {
+    incident: i64,
+    run: i64,
+}
+
+/// Text as in a form, a number, or a list.
+#[derive(Default, Deserialize, JsonSchema)]
+struct Typed(Value);
+
+impl Typed {
+    /// Lists and numbers become the text that a form would hold, so that one check serves both.
+    fn text(self) -> String {
+        match self.0 {
+            Value::Null => String::new(),
+            Value::String(text) => text,
+            Value::Array(items) => items.into_iter().map(|item| Self(item).text()).collect::<Vec<_>>().join(","),
+            other => other.to_string(),
+        }
+    }
+}
+
+/// It needs `nodes` or `jobs`.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(extend("required" = ["cluster"]))]
+pub struct NewIncident {
+    cluster: Typed,
+    title: Typed,
+    nodes: Typed,
+    jobs: Typed,
+    severity: Typed,
+    note: Typed,
+}
+
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Start {
     runbook: String,
     #[serde(default)]
-    params: Map<String, Value>,
+    params: BTreeMap<String, Typed>,
 }
 
-/// Lists and numbers become the text that a form would hold, so that one check serves both.
-fn as_typed(fields: Map<String, Value>) -> TypedParams {
-    fn text(value: Value) -> String {
-        match value {
-            Value::Null => String::new(),
-            Value::String(text) => text,
-            Value::Array(items) => items.into_iter().map(text).collect::<Vec<_>>().join(","),
-            other => other.to_string(),
-        }
-    }
-    fields.into_iter().map(|(name, value)| (name, text(value))).collect()
+fn as_typed(fields: BTreeMap<String, Typed>) -> TypedParams {
+    fields.into_iter().map(|(name, value)| (name, value.text())).collect()
 }
 
-pub async fn open(State(app): State<App>, by: By, Json(fields): Json<Map<String, Value>>) -> Created {
-    let typed: Opening =
-        serde_json::from_value(json!(as_typed(fields))).map_err(|why| Error::invalid(why.to_string()))?;
-    Ok((StatusCode::CREATED, Json(json!({"incident": app.open_incident(&typed, &by).await?}))))
+pub async fn open(State(app): State<App>, by: By, Json(new): Json<NewIncident>) -> Result<Created<IncidentId>> {
+    let [cluster, title, nodes, jobs, severity, note] =
+        [new.cluster, new.title, new.nodes, new.jobs, new.severity, new.note].map(Typed::text);
+    let typed = Opening { cluster, title, nodes, jobs, severity, note };
+    Ok(Created(IncidentId { incident: app.open_incident(&typed, &by).await? }))
 }
 
 pub async fn start_in_incident(
     State(app): State<App>,
     by: By,
-    Path(id): Path<i64>,
+    Path(incident): Path<i64>,
     Json(start): Json<Start>,
-) -> Created {
-    let run = app.start_run(id, &start.runbook, &as_typed(start.params), &by).await?;
-    Ok((StatusCode::CREATED, Json(json!({"incident": id, "run": run}))))
+) -> Result<Created<RunId>> {
+    let run = app.start_run(incident, &start.runbook, &as_typed(start.params), &by).await?;
+    Ok(Created(RunId { incident, run }))
 }
 
 pub async fn start_on_cluster(
@@ -70,9 +115,41 @@ pub async fn start_on_cluster(
     by: By,
     Path(cluster): Path<String>,
     Json(start): Json<Start>,
-) -> Created {
-    let (id, run) = app.start_task(&cluster, &start.runbook, &as_typed(start.params), &by).await?;
-    Ok((StatusCode::CREATED, Json(json!({"incident": id, "run": run}))))
+) -> Result<Created<RunId>> {
+    let (incident, run) = app.start_task(&cluster, &start.runbook, &as_typed(start.params), &by).await?;
+    Ok(Created(RunId { incident, run }))
+}
+
+pub async fn undo(State(app): State<App>, by: By, Path(entry): Path<i64>) -> Result<Created<IncidentId>> {
+    Ok(Created(IncidentId { incident: app.undo(entry, &by).await? }))
+}
+
+pub async fn sweep(State(app): State<App>, Path(cluster): Path<String>) -> Done {
+    done(app.sweep_now(&cluster).await)
+}
+
+pub async fn details(State(app): State<App>, by: By, Path(id): Path<i64>, Json(typed): Json<Details>) -> Done {
+    done(app.edit(id, &typed, &by).await)
+}
+
+pub async fn cause(State(app): State<App>, by: By, Path(id): Path<i64>, Json(typed): Json<Cause>) -> Done {
+    done(app.record_cause(id, &typed, &by).await)
+}
+
+pub async fn flag(State(app): State<App>, by: By, Path(id): Path<i64>, Json(typed): Json<Flag>) -> Done {
+    done(typed.apply(&app, id, &by).await)
+}
+
+pub async fn attach(State(app): State<App>, by: By, Path(id): Path<i64>, Json(typed): Json<Pasted>) -> Done {
+    done(typed.apply(&app, id, &by).await)
+}
+
+pub async fn reopen(State(app): State<App>, by: By, Path(id): Path<i64>) -> Done {
+    done(app.reopen(id, &by).await)
+}
+
+pub async fn hand_over(State(app): State<App>, by: By, Path((id, run)): Within, Json(typed): Json<Colleague>) -> Done {
+    done(app.hand_over(id, run, &typed.to, &by).await)
 }
 
 pub async fn note(State(app): State<App>, by: By, Path(id): Path<i64>, Json(typed): Json<Note>) -> Done {
@@ -125,5 +202,5 @@ pub async fn skip(State(app): State<App>, by: By, Path((id, step)): Within, Json
 }
 
 fn done<T>(result: crate::error::Result<T>) -> Done {
-    Ok(result.map(|_| StatusCode::NO_CONTENT)?)
+    Ok(result.map(|_| NoContent)?)
 }

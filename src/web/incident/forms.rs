@@ -23,28 +23,30 @@ type By = Extension<Actor>;
 /// An incident's id, and that of one of its runs or steps.
 type Within = Path<(i64, i64)>;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
+#[schemars(extend("required" = ["reason"]))]
 pub struct Reason {
     pub reason: String,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
+#[schemars(extend("required" = ["note"]))]
 pub struct Note {
     pub note: String,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub struct Resolution {
     resolution: String,
     fixed_outside: bool,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 pub struct Colleague {
-    to: String,
+    pub to: String,
 }
 
 impl Resolution {
@@ -64,29 +66,43 @@ impl Note {
     }
 }
 
+impl App {
+    pub async fn edit(&self, id: i64, typed: &Details, by: &Actor) -> crate::error::Result<()> {
+        let mut db = self.pool.begin().await?;
+        Incident::lock(&mut db, id).await?.edit(&mut db, by, typed).await?;
+        Ok(db.commit().await?)
+    }
+
+    pub async fn record_cause(&self, id: i64, typed: &Cause, by: &Actor) -> crate::error::Result<()> {
+        let mut db = self.pool.begin().await?;
+        Incident::lock(&mut db, id).await?.record_cause(&mut db, by, typed).await?;
+        Ok(db.commit().await?)
+    }
+
+    pub async fn reopen(&self, id: i64, by: &Actor) -> crate::error::Result<()> {
+        let mut db = self.pool.begin().await?;
+        Incident::lock(&mut db, id).await?.reopen(&mut db, by).await?;
+        Ok(db.commit().await?)
+    }
+}
+
 pub async fn details(
     State(app): State<App>,
     by: By,
     Path(id): Path<i64>,
     Form(typed): Form<Details>,
 ) -> Result<Redirect> {
-    let mut db = app.pool.begin().await?;
-    Incident::lock(&mut db, id).await?.edit(&mut db, &by, &typed).await?;
-    db.commit().await?;
+    app.edit(id, &typed, &by).await?;
     Ok(back_to(id))
 }
 
 pub async fn cause(State(app): State<App>, by: By, Path(id): Path<i64>, Form(typed): Form<Cause>) -> Result<Redirect> {
-    let mut db = app.pool.begin().await?;
-    Incident::lock(&mut db, id).await?.record_cause(&mut db, &by, &typed).await?;
-    db.commit().await?;
+    app.record_cause(id, &typed, &by).await?;
     Ok(back_to(id))
 }
 
 pub async fn reopen(State(app): State<App>, by: By, Path(id): Path<i64>) -> Result<Redirect> {
-    let mut db = app.pool.begin().await?;
-    Incident::lock(&mut db, id).await?.reopen(&mut db, &by).await?;
-    db.commit().await?;
+    app.reopen(id, &by).await?;
     Ok(back_to(id))
 }
 

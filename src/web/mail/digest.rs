@@ -77,9 +77,17 @@ pub async fn presented(State(app): State<App>, by: Extension<Actor>, Form(shown)
     Ok(Redirect::to("/digest"))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 pub struct Flag {
     flagged: bool,
+}
+
+impl Flag {
+    pub async fn apply(&self, app: &App, id: i64, by: &Actor) -> crate::error::Result<()> {
+        let mut db = app.pool.begin().await?;
+        Incident::lock(&mut db, id).await?.flag(&mut db, by, self.flagged).await?;
+        Ok(db.commit().await?)
+    }
 }
 
 pub async fn flag(
@@ -88,8 +96,6 @@ pub async fn flag(
     Path(id): Path<i64>,
     Form(typed): Form<Flag>,
 ) -> Result<Redirect> {
-    let mut db = app.pool.begin().await?;
-    Incident::lock(&mut db, id).await?.flag(&mut db, &by, typed.flagged).await?;
-    db.commit().await?;
+    typed.apply(&app, id, &by).await?;
     Ok(back_to(id))
 }

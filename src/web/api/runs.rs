@@ -1,0 +1,166 @@
+//! A run as the API shows it.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use sqlx::PgConnection;
+
+use crate::{
+    cluster::{Args, Certainty, Effect, Loss, Place, SiteScript},
+    engine::{self, Run, RunStatus, StepRecord, StepStatus},
+    gate::{ChangeRecord, State},
+};
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Run")]
+pub struct RunView {
+    id: i64,
+    runbook: String,
+    params: Args,
+    status: RunStatus,
+    /// The step of another run that started this one.
+    parent_step: Option<i64>,
+    assignee: Option<String>,
+    /// Those that have begun.
+    steps: Vec<Step>,
+}
+
+/// One that is `waiting` has either a `question` or a `change`.
+#[derive(Serialize, JsonSchema)]
+struct Step {
+    /// Names this try of the step, and goes into paths.
+    id: i64,
+    /// Its id in the runbook.
+    step: String,
+    title: String,
+    status: StepStatus,
+    certainty: Option<Certainty>,
+    summary: String,
+    question: Option<Question>,
+    change: Option<Change>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Question {
+    choices: Vec<Choice>,
+    /// What can be `selected`.
+    rows: Vec<String>,
+    /// Whether the answer records the cause.
+    cause: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Choice {
+    id: String,
+    label: String,
+    /// Whether it needs a selection.
+    rows: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Change {
+    title: String,
+    effect: Effect,
+    state: State,
+    notice: Option<String>,
+    /// A confirmation or an approval names it.
+    plan_hash: String,
+    confirmed_by: Option<String>,
+    approved_by: Option<String>,
+    waiver: Option<String>,
+    /// The reason for planned work, which stands in for a cause.
+    reason: Option<String>,
+    targets: Vec<Target>,
+    /// The site's own script, if that is what the commands run.
+    script: Option<SiteScript>,
+    /// That script's read-back. Without one, a person judges.
+    check: Option<SiteScript>,
+    diff: Option<String>,
+    left_out: Vec<String>,
+    /// With any, a confirmation needs a `waiver`.
+    missing_evidence: Vec<MissingEvidence>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Target {
+    key: String,
+    on: Place,
+    /// Runs just before the command, which is skipped if it fails.
+    guard: String,
+    command: String,
+    loss: Vec<Loss>,
+    warnings: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct MissingEvidence {
+    label: String,
+    about: String,
+}
+
+impl RunView {
+    pub async fn of(db: &mut PgConnection, run: Run) -> sqlx::Result<Self> {
+        let mut steps = Vec::new();
+        for record in run.steps(db).await? {
+            steps.push(step(&run, &record, ChangeRecord::of_step(db, record.id).await?));
+        }
+        Ok(Self {
+            id: run.id,
+            runbook: run.runbook().id.clone(),
+            params: run.params.0,
+            status: run.status,
+            parent_step: run.parent_step_id,
+            assignee: run.assignee,
+            steps,
+        })
+    }
+}
+
+fn step(run: &Run, record: &StepRecord, change: Option<ChangeRecord>) -> Step {
+    let (step, outcome) = (&run.runbook().steps[record.position as usize], record.outcome());
+    let question = step.ask.as_ref().filter(|_| record.status == StepStatus::Waiting).map(|ask| {
+        let (choices, rows) = engine::offered(ask, record);
+        let choices = choices.iter().map(|own| Choice { id: own.id.clone(), label: own.label.clone(), rows: own.rows });
+        let rows = rows.into_iter().flat_map(|table| table.rows).filter_map(|row| row.key);
+        Question { choices: choices.collect(), rows: rows.collect(), cause: ask.cause }
+    });
+    Step {
+        id: record.id,
+        step: step.id.clone(),
+        title: step.title.clone(),
+        status: record.status,
+        certainty: record.result.is_some().then_some(outcome.certainty),
+        summary: outcome.summary,
+        question,
+        change: change.map(self::change),
+    }
+}
+
+fn change(change: ChangeRecord) -> Change {
+    let plan = change.plan.0;
+    let targets = plan.targets.into_iter().map(|target| Target {
+        key: target.key,
+        on: target.commands.place,
+        guard: target.commands.guard,
+        command: target.commands.command,
+        loss: target.loss,
+        warnings: target.warnings,
+    });
+    let missing = change.unmet.0.into_iter().map(|need| MissingEvidence { label: need.label, about: need.item });
+    Change {
+        title: plan.title,
+        effect: change.effect,
+        state: change.state,
+        notice: change.notice,
+        plan_hash: change.plan_hash,
+        confirmed_by: change.confirmed_by,
+        approved_by: change.approved_by,
+        waiver: change.waiver_reason,
+        reason: plan.reason,
+        targets: targets.collect(),
+        script: plan.script,
+        check: plan.check,
+        diff: plan.diff,
+        left_out: plan.left_out,
+        missing_evidence: missing.collect(),
+    }
+}
