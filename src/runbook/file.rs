@@ -119,7 +119,9 @@ impl File {
             }
             let id = serde_saphyr::from_str_with_options(&text, limits()).ok().map(|Named { id }| id);
             let line = error.location().map_or(1, |at| at.line().max(1));
-            LeftOut::new(&name, line, &explain(&error), id.as_deref())
+            let pasted = text.lines().nth(line as usize - 1).is_some_and(|line| line.contains('\u{a0}'));
+            let hint = if pasted { " This line has a no-break space; type it again." } else { "" };
+            LeftOut::new(&name, line, &(explain(&error) + hint), id.as_deref())
         })?;
         runbook.scheduler = runbook.scheduler.map(|names| names.to_lowercase());
         runbook.steps.iter_mut().flat_map(|step| &mut step.script).for_each(super::Script::tidy);
@@ -188,6 +190,7 @@ fn explain(error: &serde_saphyr::Error) -> String {
     {
         format!("with its aliases filled in, this is over {MAX_VALUES} values or 512 KiB; split it with `run`")
     } else {
+        let said = said.replace(", `site_file`", "").replace("invalid u32", "expected a whole number, without quotes");
         config::with_hint(&said, "docs/runbooks.md")
     }
 }

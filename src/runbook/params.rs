@@ -55,7 +55,7 @@ pub fn in_order<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Param>, D::Er
     #[derive(Deserialize)]
     #[serde(
         untagged,
-        expecting = "a type (node, nodes, job, jobs, text, number, choice, duration, time) for each parameter, or {type, label, optional, choices}"
+        expecting = "each parameter needs a type in lower case (node, nodes, job, jobs, text, number, choice, duration, time), or {type, label, optional, choices}"
     )]
     enum Params {
         Stored(Vec<Param>),
