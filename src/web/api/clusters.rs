@@ -77,7 +77,9 @@ pub struct Nodes {
 
 pub async fn nodes(State(app): State<App>, Path(cluster): Path<String>) -> Result<Json<Nodes>> {
     let (cluster, db) = (app.fleet.get(&cluster)?, &mut *app.db().await?);
-    Ok(Json(Nodes { sweep: Sweep::of(db, cluster).await?, nodes: inventory::nodes(db, &cluster.name).await? }))
+    let states = inventory::states(db, &cluster.name).await?;
+    let names: Vec<_> = states.iter().map(|(name, _)| name.as_str()).collect();
+    Ok(Json(Nodes { sweep: Sweep::of(db, cluster).await?, nodes: inventory::named(db, &cluster.name, &names).await? }))
 }
 
 #[derive(Serialize, JsonSchema)]
