@@ -1,4 +1,4 @@
-.PHONY: build lint test soak demo demo-down
+.PHONY: build lint test soak bench demo demo-down
 
 build:
 	cargo build --release --locked
@@ -16,6 +16,12 @@ soak:
 	scripts/install test
 	tests/lab/lab build
 	scripts/soak
+
+# ONLY names some of the parts: fanout, slurm, growth, pages, idle.
+bench:
+	@scripts/install bench >&2
+	@cargo build --release --locked
+	@tests/bench/run "$${CARGO_TARGET_DIR:-target}/release/nodetriage" $(ONLY)
 
 demo:
 	scripts/install demo

@@ -9,4 +9,4 @@ params:
     label: Question
     choices: [load, memory, memory-modules, file-systems, mounts, kernel, uptime, processes, previous-boot]
 steps:
-  - {id: ask, title: Ask each node, probe: node.fan_out, on_fail: continue, offer: [fan-out]}
+  - {id: ask, title: Ask each node, probe: node.fan_out, on_fail: continue}

@@ -72,7 +72,7 @@ pub async fn take_due(db: &mut PgConnection, pause: std::time::Duration) -> sqlx
     let query = sqlx::query_as(
         "WITH taken AS (
              UPDATE notices SET dispatched_at = now() WHERE dispatched_at IS NULL
-               AND NOT EXISTS (SELECT FROM notices WHERE dispatched_at > now() - $1) RETURNING *)
+               AND coalesce((SELECT max(dispatched_at) FROM notices) <= now() - $1, true) RETURNING *)
          SELECT taken.*, cluster FROM taken JOIN incidents ON incidents.id = incident_id ORDER BY taken.id",
     );
     query.bind(pause).fetch_all(db).await

@@ -10,8 +10,8 @@ use crate::{
 
 /// Up to this many nodes are all drawn with their names.
 const FEW_NODES: usize = 120;
-/// Of a larger cluster, the worst.
-const MAX_NAMED: usize = 24;
+/// Of a larger cluster, those in trouble are, up to this many.
+const MAX_NAMED: usize = 16;
 const MAX_DOTS: usize = 1000;
 const WORST_FIRST: [NodeState; 6] = [
     NodeState::NotResponding,
@@ -50,7 +50,7 @@ impl NodeMap {
         };
         let mut troubled = Vec::new();
         if !few && named.len() > MAX_NAMED {
-            named.truncate(MAX_NAMED);
+            named.clear();
             troubled.extend(WORST_FIRST.map(|state| (state, hostlist::fold(names_in(state)))));
             troubled.retain(|(_, list)| !list.is_empty());
         }
