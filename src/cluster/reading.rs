@@ -112,7 +112,7 @@ impl Answer {
     pub fn into_text(self) -> Result<String, Problem> {
         self.succeeded()?;
         Ok(match String::from_utf8(self.reply.stdout) {
-            Ok(text) if !text.contains('\0') => text,
+            Ok(text) if memchr::memchr(0, text.as_bytes()).is_none() => text,
             Ok(text) => words::text(text.as_bytes()),
             Err(error) => words::text(error.as_bytes()),
         })

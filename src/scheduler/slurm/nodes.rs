@@ -27,17 +27,15 @@ pub struct Fields(String);
 
 impl Fields {
     pub fn get(&self, key: &str) -> Option<&str> {
-        pairs(&self.0).find_map(|(name, value)| (name == key).then_some(value))
+        value_of(&self.0, key)
     }
 }
 
-fn pairs(text: &str) -> impl Iterator<Item = (&str, &str)> {
-    let mut from = 0;
-    memchr::memchr2_iter(b' ', b'\n', text.as_bytes()).chain([text.len()]).filter_map(move |end| {
-        let word = &text[std::mem::replace(&mut from, end + 1)..end];
-        let sign = word.bytes().position(|byte| byte == b'=')?;
-        Some((&word[..sign], &word[sign + 1..]))
-    })
+fn value_of<'a>(text: &'a str, key: &str) -> Option<&'a str> {
+    let bytes = text.as_bytes();
+    let is_key = |&at: &usize| (at == 0 || b" \n".contains(&bytes[at - 1])) && bytes.get(at + key.len()) == Some(&b'=');
+    let rest = &text[memchr::memmem::find_iter(bytes, key).find(is_key)? + key.len() + 1..];
+    Some(&rest[..memchr::memchr2(b' ', b'\n', rest.as_bytes()).unwrap_or(rest.len())])
 }
 
 pub async fn all(cx: Context<'_>) -> Result<Vec<Node>, Problem> {
@@ -110,9 +108,7 @@ fn record(text: &str) -> Option<Record> {
         length += line.len() + 1;
     }
     let fields = &rest[..length.min(rest.len())];
-    let mut all = Vec::with_capacity(64);
-    all.extend(pairs(fields));
-    let get = |key: &str| Some(all.iter().find(|(name, _)| *name == key)?.1);
+    let get = |key: &str| value_of(fields, key);
     let is_number = |key: &str| get(key).is_some_and(|value| value.parse::<u32>().is_ok());
     let node = described(name, get, reason);
     let whole = !node.flags.is_empty() && is_number("CPUTot") && is_number("CPUAlloc");
@@ -152,7 +148,9 @@ pub fn split_stamp(line: &str) -> (&str, Option<(&str, &str)>) {
 }
 
 pub fn has_flag(node: &Node, flag: &str) -> bool {
-    node.flags.split('+').any(|word| word.trim_end_matches(|c: char| !c.is_ascii_uppercase()) == flag)
+    let is_flag = |word: &str| word.trim_end_matches(|c: char| !c.is_ascii_uppercase()) == flag;
+    // The first test only saves time.
+    (node.flags.contains(flag) && node.flags.split('+').any(is_flag))
         || SUFFIXES.iter().any(|&(suffix, meaning)| meaning == flag && node.flags.contains(suffix))
 }
 
