@@ -1,4 +1,4 @@
-use std::{process::ExitCode, thread, time::Duration};
+use std::process::ExitCode;
 
 /// glibc's allocator keeps the memory of a large sweep, once for each thread that has run one.
 #[global_allocator]
@@ -7,17 +7,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 // The work is mostly waiting, and each thread holds memory of its own.
 #[tokio::main(worker_threads = 4)]
 async fn main() -> ExitCode {
-    thread::spawn(return_freed_memory);
+    // With a delay, freed memory is returned only while the service is busy.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     nodetriage::run().await.unwrap_or_else(|error| {
         eprintln!("nodetriage: {error:#}");
         ExitCode::FAILURE
     })
-}
-
-/// By itself, the allocator does so only while it is busy.
-fn return_freed_memory() {
-    loop {
-        thread::sleep(Duration::from_secs(2));
-        mimalloc::collect(true);
-    }
 }
