@@ -32,6 +32,8 @@ pub fn nodetriage(folder: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_nodetriage"));
     command.current_dir(folder).env_remove("DATABASE_URL").env("NODETRIAGE_DATA_DIR", folder);
     command.env("NODETRIAGE_CONFIG", folder.join("nodetriage.toml")).env("NODETRIAGE_LISTEN", "127.0.0.1:0");
+    // The allocator would otherwise reserve 1 GiB at once, and a cap on growth would never bite.
+    command.env("MIMALLOC_ARENA_RESERVE", "32MiB");
     command
 }
 
