@@ -51,7 +51,7 @@ pub async fn resolve(db: &mut PgConnection, cluster: &str, typed: &str) -> Resul
         .map_err(|why| Error::invalid(format!("The nodes cannot be read: {why}.")))?;
     let known: Vec<String> =
         sqlx::query_scalar("SELECT name FROM nodes WHERE cluster = $1").bind(cluster).fetch_all(db).await?;
-    let short = |name: &str| name.split('.').next().unwrap_or(name).to_lowercase();
+    let short = |name: &str| crate::cluster::hostlist::short(name).to_lowercase();
     let mut by_short_name: HashMap<_, Vec<_>> = HashMap::new();
     for name in &known {
         by_short_name.entry(short(name)).or_default().push(name);

@@ -5,6 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 pub const MAX_HOSTS: usize = 100_000;
 const MAX_NAME_BYTES: usize = 253;
 
+/// Without its domain.
+pub fn short(name: &str) -> &str {
+    name.split_once('.').map_or(name, |(host, _)| host)
+}
+
 /// Lists the names in the order written. Commas and white space separate items.
 pub fn expand(list: &str) -> Result<Vec<String>, String> {
     let mut names = Vec::new();
@@ -92,7 +97,7 @@ pub fn fold<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
     for name in names {
         let name = name.as_ref();
         // The domain's digits are not the node's number.
-        let short = name.split('.').next().unwrap_or(name);
+        let short = short(name);
         let end = short.trim_end_matches(|c: char| !c.is_ascii_digit()).len();
         let start = short[..end].trim_end_matches(|c: char| c.is_ascii_digit()).len();
         if let (Ok(number), true) = (name[start..end].parse(), end - start <= 18) {

@@ -77,8 +77,13 @@ impl Job {
 
     /// Tells this start of this job from a restart, and from a later job with the same id.
     pub fn identity(&self) -> String {
-        let stamp = |time: Option<Time>| time.map_or(0, |time| time.timestamp());
-        format!("job {} submitted {} started {}", self.id, stamp(self.submitted), stamp(self.started))
+        let [submitted, started] = self.stamps();
+        format!("job {} submitted {submitted} started {started}", self.id)
+    }
+
+    /// Its submission and its start, in seconds. 0 is unknown, or not yet.
+    pub fn stamps(&self) -> [String; 2] {
+        [self.submitted, self.started].map(|time| time.map_or(0, |time| time.timestamp()).to_string())
     }
 }
 

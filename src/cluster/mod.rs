@@ -26,7 +26,7 @@ pub use finding::{Finding, Severity, kind};
 pub use host::Host;
 pub use job::{Job, JobFiles, JobId, JobRecord, JobState};
 pub use node::{Node, NodeState, Reason};
-pub use operation::{AT_ONCE, Args, Change, Context, Operation, Probe, in_parallel};
+pub use operation::{AT_ONCE, Args, Change, Context, Operation, Probe, in_parallel, signature};
 pub use outcome::{Block, Certainty, Diagnosis, Outcome, Problem, Row, Table};
 pub use plan::{Commands, Effect, Loss, Need, Plan, ReadBack, Service, Target, Temporary};
 pub use process::{Claim, Process, ProcessKey, Snapshot};

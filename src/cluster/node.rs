@@ -28,7 +28,7 @@ pub struct Node {
 impl Node {
     /// For schedulers that never mind a node's load themselves.
     pub fn weighed(self, checks: &Checks) -> Self {
-        let overloaded = self.load.is_some_and(|load| load > f64::from(self.cores) + checks.load_margin);
+        let overloaded = checks.is_overload(self.load, self.cores.into());
         Self { state: if overloaded && self.state.in_service() { NodeState::Overloaded } else { self.state }, ..self }
     }
 

@@ -16,10 +16,14 @@ pub struct Context<'a> {
     pub incident: Option<i64>,
 }
 
+pub fn signature(incident: i64) -> String {
+    format!("nodetriage incident {incident}")
+}
+
 impl Context<'_> {
     /// Goes into every reason that we give a scheduler, so that its readers know where to look.
     pub fn signature(&self) -> String {
-        format!("nodetriage incident {}", self.incident.unwrap_or_default())
+        signature(self.incident.unwrap_or_default())
     }
 
     pub async fn read(&self, read: Read) -> Answer {

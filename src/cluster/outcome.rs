@@ -95,6 +95,13 @@ pub struct Diagnosis {
     pub cause: String,
 }
 
+impl Diagnosis {
+    /// One whose sentence is the cause too.
+    pub fn plain(sentence: String) -> Self {
+        Self { cause: sentence.clone(), sentence }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Block {

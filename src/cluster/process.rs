@@ -78,6 +78,11 @@ impl ProcessKey {
 }
 
 impl Snapshot {
+    /// Without the command lines, finding no process of a job proves nothing.
+    pub fn unless_blind(&self, pids: Vec<(JobId, u32)>) -> Result<Vec<(JobId, u32)>, Problem> {
+        self.no_commands.clone().filter(|_| pids.is_empty()).map_or(Ok(pids), Err)
+    }
+
     pub fn key(&self, process: &Process) -> ProcessKey {
         let Process { pid, start_ticks, uid, .. } = *process;
         ProcessKey { node: self.node.clone(), boot_id: self.boot_id.clone(), pid, start_ticks, uid }
@@ -125,5 +130,12 @@ impl Snapshot {
             stack.extend(below(process.pid).rev().map(|child| (depth + 1, child)));
         }
         ordered
+    }
+}
+
+impl Claim {
+    pub fn live_pids(claims: Vec<(u32, Self)>) -> Vec<(JobId, u32)> {
+        let live = |(pid, claim)| if let Self::Live(job, _) = claim { Some((job, pid)) } else { None };
+        claims.into_iter().filter_map(live).collect()
     }
 }

@@ -21,7 +21,7 @@ pub struct Reservation {
 impl Reservation {
     /// Without their domain, which Maui may drop.
     pub fn hosts(&self) -> std::collections::BTreeSet<&str> {
-        self.nodes.iter().filter_map(|node| node.split('.').next()).collect()
+        self.nodes.iter().map(|node| super::hostlist::short(node)).collect()
     }
 
     /// Whether it holds the nodes that `undo` says it `held`. Maui gives a free name to the next reservation.

@@ -81,6 +81,12 @@ pub struct Checks {
     pub many_jobs: usize,
 }
 
+impl Checks {
+    pub fn is_overload(&self, load: Option<f64>, cores: f64) -> bool {
+        load.is_some_and(|load| load > cores + self.load_margin)
+    }
+}
+
 impl Default for Checks {
     fn default() -> Self {
         Self {

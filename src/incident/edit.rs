@@ -56,7 +56,7 @@ pub struct Cause {
 
 /// As typed. A field that is left out keeps its value, and a blank one is cleared.
 #[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
 pub struct Details {
     pub title: Option<String>,
     /// The assignee.

@@ -72,6 +72,10 @@ impl Review {
 }
 
 impl FollowUp {
+    pub fn is_overdue(&self, settings: &crate::cluster::Settings) -> bool {
+        self.done_by.is_none() && self.due < chrono::Utc::now().with_timezone(&settings.timezone).date_naive()
+    }
+
     pub fn may_be_closed_by(&self, actor: &Actor) -> bool {
         actor.role >= Role::Lead || (actor.role >= Role::Operator && actor.name == self.owner)
     }

@@ -125,7 +125,7 @@ impl Sweep<'_> {
             let node = finding.node.as_deref().unwrap_or_default();
             // A scheduler that keeps no reasons gives an empty signature.
             let is_ours =
-                |id| finding.signature.is_empty() || finding.symptom.contains(&format!("nodetriage incident {id}:"));
+                |&id| finding.signature.is_empty() || finding.symptom.contains(&(crate::cluster::signature(id) + ":"));
             let our_drain = drains.get(node).is_some_and(is_ours);
             match at_work.get(node) {
                 _ if our_drain && [kind::DRAINED, kind::OFFLINE].contains(&finding.kind) => {}

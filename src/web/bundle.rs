@@ -1,7 +1,6 @@
 use axum::{
     body::Body,
     extract::{Path, State},
-    http::header,
     response::IntoResponse,
 };
 use tokio_util::io::ReaderStream;
@@ -11,9 +10,6 @@ use crate::report::bundle;
 
 pub async fn download(State(app): State<App>, Path(id): Path<i64>) -> Result<impl IntoResponse> {
     let file = tokio::fs::File::from_std(bundle::write(&app.pool, id).await?);
-    let headers = [
-        (header::CONTENT_TYPE, "application/gzip".into()),
-        (header::CONTENT_DISPOSITION, format!("attachment; filename=\"incident-{id}.tar.gz\"")),
-    ];
-    Ok((headers, Body::from_stream(ReaderStream::with_capacity(file, 1 << 16))))
+    let body = Body::from_stream(ReaderStream::with_capacity(file, 1 << 16));
+    Ok(super::download::download("application/gzip", format!("incident-{id}.tar.gz"), body))
 }

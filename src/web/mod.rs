@@ -6,6 +6,7 @@ mod api;
 mod assets;
 mod bundle;
 mod chart;
+mod download;
 mod error;
 mod evidence;
 mod export;

@@ -12,7 +12,6 @@ use serde::Deserialize;
 use super::{App, error::Result, format, incident::back_to, page::Page};
 use crate::{
     auth::Actor,
-    cluster::Settings,
     incident::{
         Incident,
         audit::{self, Event, Topic},
@@ -48,10 +47,6 @@ pub async fn show(State(app): State<App>, page: Page, Query(paging): Query<Pagin
 }
 
 impl FollowUp {
-    pub(super) fn is_overdue(&self, settings: &Settings) -> bool {
-        self.done_by.is_none() && self.due < chrono::Utc::now().with_timezone(&settings.timezone).date_naive()
-    }
-
     pub(super) fn offers_closing(&self, page: &Page) -> bool {
         self.done_by.is_none() && page.actor.as_ref().is_some_and(|actor| self.may_be_closed_by(actor))
     }

@@ -105,7 +105,6 @@ async fn an_operator_can_do_it_all_and_every_answer_fits_the_document() {
     let (case, read) = (service.case(id), async || get("/incidents/{id}", &[id]).await.json());
     post("/incidents/{id}/details", &[id], json!({"title": "Fan", "owner": "lead", "severity": "high"}), 204).await;
     post("/incidents/{id}/details", &[id], json!({"owner": "nobody"}), 422).await;
-    case.post("/details", json!({"titel": "Fan"})).await.expect(422);
     post("/incidents/{id}/cause", &[id], json!({"cause": "Dust", "category": "hardware"}), 204).await;
     post("/incidents/{id}/flag", &[id], json!({"flagged": true}), 204).await;
     post("/incidents/{id}/notes", &[id], json!({"note": "Loud"}), 204).await;

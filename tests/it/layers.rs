@@ -65,3 +65,18 @@ fn imports_point_down_only() {
         }
     }
 }
+
+#[test]
+fn no_scheduler_is_imported_from_outside_its_folder() {
+    let src = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let names = nodetriage::for_tests::scheduler_names();
+    // `cli` has `set-memory`, which is Slurm's own.
+    let layers = LAYERS.iter().filter(|layer| !["cli", "scheduler"].contains(layer)).map(|layer| layer.to_string());
+    for part in layers.chain(names.iter().chain(&["common"]).map(|name| format!("scheduler/{name}"))) {
+        let text = source(&src.join(&part));
+        for name in names.iter().filter(|name| !part.ends_with(*name)) {
+            let import = Regex::new(&format!(r"[^\w.]{name}::")).unwrap();
+            assert!(!import.is_match(&text), "{part} must not import {name}");
+        }
+    }
+}

@@ -89,7 +89,7 @@ impl Probe for Classify {
             }
         };
         if !leftovers.is_empty() {
-            outcome.diagnosis = found.clone().map(|sentence| Diagnosis { cause: sentence.clone(), sentence });
+            outcome.diagnosis = found.clone().map(Diagnosis::plain);
         }
         outcome.summarise(
             found,

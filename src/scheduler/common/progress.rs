@@ -116,7 +116,7 @@ impl Probe for Progress {
         if let Some((verdict, grounds, job, _)) = judged.first().filter(|(verdict, ..)| *verdict < Verdict::CannotTell)
         {
             let sentence = format!("Job {} of {} on {} is {verdict}. {grounds}", job.id, job.owner, job.nodes[0]);
-            outcome.diagnosis = Some(Diagnosis { cause: sentence.clone(), sentence });
+            outcome.diagnosis = Some(Diagnosis::plain(sentence));
         }
         let listed = judged.iter().map(|(verdict, grounds, job, sample)| {
             json!({

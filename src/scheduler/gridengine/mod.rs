@@ -119,8 +119,7 @@ impl Scheduler for GridEngine {
     }
 
     async fn job_pids(&self, cx: Context<'_>, node: &Snapshot, jobs: &[Job]) -> Result<Vec<(JobId, u32)>, Problem> {
-        let live = |(pid, claim)| if let Claim::Live(job, _) = claim { Some((job, pid)) } else { None };
-        Ok(self.claims(cx, node, jobs).await?.into_iter().filter_map(live).collect())
+        self.claims(cx, node, jobs).await.map(Claim::live_pids)
     }
 
     async fn claims(&self, cx: Context<'_>, node: &Snapshot, jobs: &[Job]) -> Result<Vec<(u32, Claim)>, Problem> {

@@ -25,7 +25,7 @@ impl Configuration {
 
     /// execd names its folder after the host without its domain.
     pub fn spool(&self, host: &str) -> String {
-        format!("{}/{}", self.get("execd_spool_dir"), host.split('.').next().unwrap_or(host))
+        format!("{}/{}", self.get("execd_spool_dir"), crate::cluster::hostlist::short(host))
     }
 
     pub fn is_job_gid(&self, gid: u32) -> bool {

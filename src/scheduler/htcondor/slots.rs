@@ -62,7 +62,7 @@ fn node(name: String, slots: &[&Ad], checks: &Checks) -> Node {
         _ if slots.iter().any(|slot| slot.is("Offline")) => NodeState::Off,
         (true, true) => NodeState::Draining,
         (true, false) => NodeState::Drained,
-        _ if load.is_some_and(|load| load > cores + checks.load_margin) => NodeState::Overloaded,
+        _ if checks.is_overload(load, cores) => NodeState::Overloaded,
         (false, true) => NodeState::Busy,
         (false, false) => NodeState::Idle,
     };

@@ -105,7 +105,7 @@ impl Probe for Ladder {
             by_rung.iter().filter_map(|(rung, names)| Some(format!("{}: {}", hostlist::fold(names), (*rung)?)));
         let found =
             Some(faults.collect::<Vec<_>>().join("; ")).filter(|faults| !faults.is_empty()).map(|faults| faults + ".");
-        outcome.diagnosis = found.clone().map(|sentence| Diagnosis { cause: sentence.clone(), sentence });
+        outcome.diagnosis = found.clone().map(Diagnosis::plain);
         outcome.summarise(
             found,
             "Every rung holds: name, network, SSH, slurmd, its port, munge, clock and slurm.conf.",

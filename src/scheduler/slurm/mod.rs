@@ -124,7 +124,7 @@ impl Scheduler for Slurm {
             };
             pids.extend(node.processes.iter().filter(owns).map(|process| (job.id.clone(), process.pid)));
         }
-        node.no_commands.clone().filter(|_| pids.is_empty()).map_or(Ok(pids), Err)
+        node.unless_blind(pids)
     }
 
     fn stays_out(&self, node: &Node) -> bool {
@@ -176,8 +176,8 @@ impl Scheduler for Slurm {
 }
 
 fn same_job(job: &Job) -> String {
-    let stamp = |time: Option<crate::cluster::Time>| time.map_or(0, |time| time.timestamp()).to_string();
-    shell::line("same_job", [job.id.to_string(), stamp(job.submitted), stamp(job.started)])
+    let [submitted, started] = job.stamps();
+    shell::line("same_job", [job.id.as_str(), &submitted, &started])
 }
 
 fn same_node(node: &Node) -> String {

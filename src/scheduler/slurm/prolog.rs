@@ -66,7 +66,7 @@ impl Probe for Prolog {
                 && job.state == JobState::Held
                 && job.reason.as_ref().is_some_and(|reason| reason.contains("launch"))
         });
-        outcome.diagnosis = found.clone().map(|sentence| Diagnosis { cause: sentence.clone(), sentence });
+        outcome.diagnosis = found.clone().map(Diagnosis::plain);
         outcome.summarise(found, "The end of slurmd's log shows no failed prolog.", "slurmd's log could not be read.");
         Ok(outcome
             .with("held", held.iter().map(|job| &job.id).collect::<Vec<_>>())

@@ -18,7 +18,7 @@ use async_trait::async_trait;
 
 use crate::cluster::{
     Answer, Checks, Claim, Commands, Context, Finding, Job, JobAction, JobFiles, JobFilter, JobId, JobRecord, JobState,
-    Node, Operation, Problem, Read, Scheduler, Snapshot, Survey, Tasks, Time, shell, words,
+    Node, Operation, Problem, Read, Scheduler, Snapshot, Survey, Tasks, shell, words,
 };
 
 const LIBRARY: &str = include_str!("torque.sh");
@@ -115,9 +115,7 @@ impl Scheduler for Torque {
     }
 
     async fn job_pids(&self, cx: Context<'_>, node: &Snapshot, jobs: &[Job]) -> Result<Vec<(JobId, u32)>, Problem> {
-        let live = |(pid, claim)| if let Claim::Live(job, _) = claim { Some((job, pid)) } else { None };
-        let pids: Vec<_> = self.claims(cx, node, jobs).await?.into_iter().filter_map(live).collect();
-        node.no_commands.clone().filter(|_| pids.is_empty()).map_or(Ok(pids), Err)
+        node.unless_blind(Claim::live_pids(self.claims(cx, node, jobs).await?))
     }
 
     async fn claims(&self, cx: Context<'_>, node: &Snapshot, jobs: &[Job]) -> Result<Vec<(u32, Claim)>, Problem> {
@@ -165,8 +163,8 @@ fn full_id(job: &Job) -> &str {
 }
 
 fn same_job(job: &Job) -> String {
-    let stamp = |time: Option<Time>| time.map_or(0, |time| time.timestamp()).to_string();
-    shell::line("same_job", [full_id(job), &stamp(job.submitted), &stamp(job.started)])
+    let [submitted, started] = job.stamps();
+    shell::line("same_job", [full_id(job), &submitted, &started])
 }
 
 fn same_note(node: &Node) -> String {
@@ -197,5 +195,5 @@ fn text(answer: Answer) -> Result<String, Problem> {
 
 #[cfg(test)]
 fn recorded(name: &str) -> String {
-    std::fs::read_to_string(format!("{}/tests/fixtures/torque/{name}.txt", env!("CARGO_MANIFEST_DIR"))).unwrap()
+    crate::cluster::damage::fixture(&format!("torque/{name}.txt"))
 }

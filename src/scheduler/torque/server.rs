@@ -92,7 +92,7 @@ fn judge_rights(identity: &str, settings: &[Setting]) -> Result<String, Problem>
     };
     let is_here = |pattern: &str| match pattern.strip_prefix('*') {
         Some(domain) => host.ends_with(domain),
-        None => host.eq_ignore_ascii_case(pattern) || host.split('.').next() == Some(pattern),
+        None => host.eq_ignore_ascii_case(pattern) || crate::cluster::hostlist::short(host) == pattern,
     };
     let mut managers = settings.iter().filter(|setting| setting.queue.is_none() && setting.name() == "managers");
     let listed =

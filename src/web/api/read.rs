@@ -159,7 +159,7 @@ pub struct IncidentInFull {
 }
 
 pub async fn incident(State(app): State<App>, Path(id): Path<i64>) -> Result<Json<IncidentInFull>> {
-    let db = &mut *app.pool.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
+    let db = &mut *app.pool.begin_with(crate::incident::chain::SNAPSHOT).await?;
     let (summary, mut runs) = (Incident::get(db, id).await?.into(), Vec::new());
     for run in Run::of_incident(db, id).await? {
         runs.push(RunView::of(db, run).await?);

@@ -80,7 +80,7 @@ pub async fn show(
     Query(view): Query<View>,
 ) -> Result<IncidentPage> {
     // One snapshot, so that the parts of the page agree with each other and with its version.
-    let db = &mut *app.pool.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
+    let db = &mut *app.pool.begin_with(crate::incident::chain::SNAPSHOT).await?;
     let incident = Incident::get(db, id).await?;
     let settings = app.settings(&incident.cluster);
     let all_runs = Run::of_incident(db, id).await?;

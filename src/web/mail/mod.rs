@@ -4,11 +4,6 @@ pub mod digest;
 pub mod draft;
 pub mod report;
 
-use axum::{http::header, response::IntoResponse};
+use super::download::download;
 
 const EML: &str = "message/rfc822";
-
-pub fn download(kind: &str, name: String, bytes: Vec<u8>) -> impl IntoResponse + use<> {
-    let disposition = format!("attachment; filename=\"{name}\"");
-    ([(header::CONTENT_TYPE, kind.into()), (header::CONTENT_DISPOSITION, disposition)], bytes)
-}

@@ -24,7 +24,7 @@ pub const REBOOT: &str = "reboot";
 /// node that does not answer has only its names.
 pub fn spare_the_vital(cx: Context<'_>, head: &Boot, node: &Node, boot: Option<&Boot>) -> Result<(), Problem> {
     let own = |file| std::fs::read_to_string(format!("/proc/sys/kernel/{file}")).unwrap_or_default();
-    let short = |name: &str| name.trim().split('.').next().unwrap_or_default().to_lowercase();
+    let short = |name: &str| crate::cluster::hostlist::short(name.trim()).to_lowercase();
     let is = |id: &str, names: &[&str]| {
         boot.is_some_and(|boot| boot.id == id.trim())
             || names.iter().any(|name| {
