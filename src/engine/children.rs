@@ -13,6 +13,9 @@ use crate::{
 };
 
 const MAX_ITEMS: usize = 20_000;
+const MAX_PARAMS_BYTES: usize = 16 << 20;
+/// Each child stores its own copy of the runbook.
+const MAX_AT_ONCE: u64 = 256;
 
 impl Tick<'_> {
     /// No further child starts after one has failed, or while one is paused at a failed step.
@@ -20,7 +23,7 @@ impl Tick<'_> {
         let book = self.run.book.child(runbook);
         let all = self.children_params(&book)?;
         let at_once = self.step.at_once.as_ref().map(|count| expression::value(count, &self.scope)).transpose()?;
-        let at_once = at_once.and_then(|count| count.as_u64()).unwrap_or(1).max(1) as usize;
+        let at_once = at_once.and_then(|count| count.as_u64()).unwrap_or(1).clamp(1, MAX_AT_ONCE) as usize;
 
         let (mut db, incident) = self.run.fence().begin(self.pool).await?;
         let query = sqlx::query_as("SELECT * FROM runs WHERE parent_step_id = $1 ORDER BY id");
@@ -70,10 +73,14 @@ impl Tick<'_> {
         if items.len() > MAX_ITEMS {
             return Err(Problem::new(format!("`{each}` has over {MAX_ITEMS} items."), "Work on fewer at a time."));
         }
-        let mut scope = self.scope.clone();
+        let (mut scope, mut bytes) = (self.scope.clone(), 0);
         let params = items.into_iter().map(|item| {
             scope.insert("item".into(), item);
-            expression::arguments(self.step, names(), &scope)
+            let params = expression::arguments(self.step, names(), &scope)?;
+            bytes += serde_json::json!(params).to_string().len();
+            let too_large =
+                || Problem::new("The runs' parameters come to over 16 MiB.", "Correct `with` in the runbook.");
+            (bytes <= MAX_PARAMS_BYTES).then_some(params).ok_or_else(too_large)
         });
         params.collect()
     }

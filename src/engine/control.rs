@@ -64,7 +64,8 @@ impl Engine {
                 set_waiting(&mut db, &run, &record).await?;
             }
             (StepAction::ReadBack, _) => {
-                people::read_back(&mut db, step, by).await?;
+                let is_judged = run.current_step().is_some_and(|step| step.is_judged(&cluster.settings.vouched));
+                people::read_back(&mut db, step, by, is_judged).await?;
                 set_going(&mut db, &run, &record).await?;
             }
             (StepAction::Judge(typed), _) => {

@@ -181,8 +181,11 @@ pub async fn replan(db: &mut PgConnection, step: i64) -> Result<()> {
 }
 
 /// For a change that was run by hand, or whose outcome is unknown: from here the read-back decides.
-pub async fn read_back(db: &mut PgConnection, step: i64, by: &Actor) -> Result<()> {
+pub async fn read_back(db: &mut PgConnection, step: i64, by: &Actor, is_judged: bool) -> Result<()> {
     let record = ChangeRecord::in_state(db, step, &[State::ByHand, State::Unknown]).await?;
+    if is_judged && record.state == State::Unknown {
+        return Err(Error::conflict("Nothing reads this step back. Look at the hosts, and judge whether it worked."));
+    }
     record.move_to(db, State::Checking, None).await?;
     let did =
         if record.state == State::ByHand { "ran the commands by hand" } else { "left the outcome to a read-back" };

@@ -230,6 +230,11 @@ impl StepInBook<'_> {
                 self.earlier_step(id)?.act.as_ref().map(|_| Vec::new()).ok_or(format!("`{id}` is not an act"))
             }
             Action::Ask(ask) => {
+                let ids =
+                    std::collections::HashSet::<_>::from_iter(ask.choose.iter().map(|choice| choice.id.to_lowercase()));
+                if ids.len() < ask.choose.len() {
+                    return Err("two choices have the same id".into());
+                }
                 ask.select.iter().try_for_each(|id| self.earlier_step(id).map(drop))?;
                 ask.choose.iter().flat_map(|choice| &choice.when).try_for_each(|when| self.expression(when, None))?;
                 Ok(Vec::new())
@@ -328,6 +333,7 @@ mod tests {
             ("{id: b, probe: node.vitals, with: {node: params.nodes}}", "no argument `node`"),
             ("{id: b, end: failed, when: later.ok}", "no earlier step `later`"),
             ("{id: b, end: failed, when: params.node}", "no parameter `node`"),
+            ("{id: b, ask: {choose: [{id: go, label: A, advance: true}, {id: go, label: B}]}}", "the same id"),
             ("{id: b, undo: a}", "not an act"),
             ("{id: a, end: failed}", "unique"),
             ("{id: b, run: mine}", "runs itself"),

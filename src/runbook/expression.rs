@@ -23,6 +23,8 @@ fn environment() -> Environment<'static> {
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     environment.set_fuel(Some(FUEL));
     environment.set_recursion_limit(MAX_RECURSION);
+    // With `namespace`, a loop can nest a list so deep that dropping it overflows the stack.
+    ["namespace", "debug"].into_iter().for_each(|name| environment.remove_global(name));
     environment
 }
 

@@ -78,6 +78,16 @@ impl Param {
         self.label.clone().unwrap_or(name)
     }
 
+    /// Whether `read` could have given this text. Nodes and jobs are checked where they are used.
+    pub fn fits(&self, text: &str) -> bool {
+        match self.kind {
+            ParamKind::Number | ParamKind::Duration => text.parse::<u64>().is_ok(),
+            ParamKind::Choice => self.choices.iter().any(|choice| choice == text),
+            ParamKind::Time => text.parse::<crate::cluster::Time>().is_ok(),
+            _ => true,
+        }
+    }
+
     pub async fn read(&self, db: &mut PgConnection, cluster: &Cluster, typed: &str) -> Result<Value> {
         let label = self.label().to_lowercase();
         let typed = typed.trim_start_matches('\u{feff}').trim();

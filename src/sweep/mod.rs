@@ -7,7 +7,7 @@ mod undone;
 
 use std::sync::Arc;
 
-use sqlx::types::Json;
+use sqlx::{PgConnection, types::Json};
 use tokio_util::sync::CancellationToken;
 
 use crate::{

@@ -11,10 +11,10 @@ use serde::Deserialize;
 
 use super::{
     App,
+    download::download,
     error::{Failure, Result},
     format,
     incident::{back_to, forms::Reason},
-    mail::download,
     page::Page,
 };
 use crate::{

@@ -74,13 +74,14 @@ impl Script {
     pub fn arguments(&self, book: &Runbook, step: &Step, params: &Args, scope: &Scope) -> Result<Args, Problem> {
         let mut args = expression::arguments(step, self.takes.iter().map(String::as_str), scope)?;
         for name in &self.takes {
-            let optional = book.params.iter().any(|param| param.name == *name && param.optional);
+            let (param, text) = (book.params.iter().find(|param| param.name == *name), as_text(name, &args.0[name])?);
             // `rm -r "$NT_FOLDER"/*` must not meet an empty folder name.
-            if as_text(name, &args.0[name])?.trim().is_empty() && !optional {
-                return Err(Problem::new(
-                    format!("The script was given no {name}, so it was not run."),
-                    "Abandon the run, and start it again with a value.",
-                ));
+            if text.trim().is_empty() && !param.is_some_and(|param| param.optional) {
+                return Err(not_given(&format!("no {name}")));
+            }
+            // A `run` step can hand its child any value, and no form has checked that.
+            if param.is_some_and(|param| !text.is_empty() && !param.fits(&text)) {
+                return Err(not_given(&format!("a {name} that is not of the parameter's type")));
             }
         }
         for (name, kinds) in
@@ -93,6 +94,12 @@ impl Script {
                 }
                 None => args.with(name, book.values(params, kinds)),
             };
+            // Many tools take an empty list for all.
+            if args.list(name).is_err()
+                && book.params.iter().any(|param| kinds.contains(&param.kind) && !param.optional)
+            {
+                return Err(not_given(&format!("no {name}")));
+            }
         }
         Ok(args)
     }
@@ -121,6 +128,13 @@ impl Script {
             })),
         })
     }
+}
+
+fn not_given(what: &str) -> Problem {
+    Problem::new(
+        format!("The script was given {what}, so it was not run."),
+        "Abandon the run, and start it again with a value.",
+    )
 }
 
 fn as_text(name: &str, value: &Value) -> Result<String, Problem> {
@@ -169,5 +183,19 @@ mod tests {
         assert!(arguments(takes, json!({"path": " "})).unwrap_err().what.contains("no path"));
         let selects = "{script: {where: nodes, text: x}, with: {nodes: '[]'}}";
         assert!(arguments(selects, json!({"host": "n1"})).unwrap_err().what.contains("no nodes"));
+    }
+
+    #[test]
+    fn a_script_gets_no_value_that_its_form_would_refuse() {
+        let book = "{format: 1, id: own, title: T, params: {nodes: nodes, days: number},
+                     steps: [{id: s, script: {where: head, takes: [days], text: x}}]}";
+        let book: Runbook = serde_saphyr::from_str(book).unwrap();
+        let (step, script) = (&book.steps[0], book.steps[0].script.as_ref().unwrap());
+        let is_run = |nodes: &[&str], days: &str| {
+            let params = Args::default().with("nodes", nodes).with("days", days);
+            let scope = Scope::from_iter([("params".into(), serde_json::json!(params))]);
+            script.arguments(&book, step, &params, &scope).is_ok()
+        };
+        assert_eq!([is_run(&["n1"], "7"), is_run(&[], "7"), is_run(&["n1"], "a[$(id)]")], [true, false, false]);
     }
 }

@@ -86,7 +86,7 @@ pub async fn nodes(State(app): State<App>, Path(cluster): Path<String>) -> Resul
 pub struct NodeInFull {
     sweep: Sweep,
     node: Node,
-    /// Their own `nodes` are left empty.
+    /// Their own `nodes` and `grid_identity` are left empty.
     jobs: Vec<Job>,
     /// The incident that holds it.
     held_by: Option<i64>,
@@ -95,6 +95,7 @@ pub struct NodeInFull {
 pub async fn node(State(app): State<App>, Path((cluster, name)): Path<(String, String)>) -> Result<Json<NodeInFull>> {
     let (cluster, db) = (app.fleet.get(&cluster)?, &mut *app.db().await?);
     let (node, jobs) = inventory::node(db, &cluster.name, &name).await?;
+    let jobs = jobs.into_iter().map(|job| Job { grid_identity: None, ..job }).collect();
     let held_by = locks::holders(db, &cluster.name, &[name]).await?.pop().map(|holder| holder.incident_id);
     Ok(Json(NodeInFull { sweep: Sweep::of(db, cluster).await?, node, jobs, held_by }))
 }

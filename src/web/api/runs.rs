@@ -54,6 +54,8 @@ struct Choice {
     label: String,
     /// Whether it needs a selection.
     rows: bool,
+    /// Whether it confirms, in advance, every later step that loses no job, reboots included.
+    advance: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -119,7 +121,12 @@ fn step(run: &Run, record: &StepRecord, change: Option<ChangeRecord>) -> Step {
     let (step, outcome) = (&run.runbook().steps[record.position as usize], record.outcome());
     let question = step.ask.as_ref().filter(|_| record.status == StepStatus::Waiting).map(|ask| {
         let (choices, rows) = engine::offered(ask, record);
-        let choices = choices.iter().map(|own| Choice { id: own.id.clone(), label: own.label.clone(), rows: own.rows });
+        let choices = choices.iter().map(|own| Choice {
+            id: own.id.clone(),
+            label: own.label.clone(),
+            rows: own.rows,
+            advance: own.advance,
+        });
         let rows = rows.into_iter().flat_map(|table| table.rows).filter_map(|row| row.key);
         Question { choices: choices.collect(), rows: rows.collect(), cause: ask.cause }
     });

@@ -43,6 +43,8 @@ pub struct PlanView {
     /// Other incidents that hold its nodes.
     pub holders: Vec<Holder>,
     pub lacks_cause: bool,
+    /// The configuration now vouches differently for it than when it was planned.
+    pub script_is_outdated: bool,
 }
 
 pub struct HostView {
@@ -119,6 +121,9 @@ impl PlanView {
             evidence: coverage::of(db, incident.id, change.plan.needs(), std::time::Duration::from_hours(24 * 36500))
                 .await?,
             holders,
+            script_is_outdated: step.script.as_ref().zip(cluster).is_some_and(|(script, cluster)| {
+                change.plan.script.as_ref() != Some(&cluster.settings.vouched.script(&script.text))
+            }),
             lacks_cause: change.lacks_cause(incident),
             change,
         })

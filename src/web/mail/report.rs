@@ -81,7 +81,7 @@ pub async fn text(
     Query(choices): Query<Choices>,
 ) -> Result<impl IntoResponse> {
     let text = report(&app, id, &by, &choices).await?.1.letter.text;
-    Ok(download("text/plain; charset=utf-8", format!("incident-{id}.txt"), text.into()))
+    Ok(download("text/plain; charset=utf-8", format!("incident-{id}.txt"), text))
 }
 
 pub async fn markdown(
@@ -91,7 +91,7 @@ pub async fn markdown(
     Query(choices): Query<Choices>,
 ) -> Result<impl IntoResponse> {
     let text = report(&app, id, &by, &choices).await?.1.document.markdown();
-    Ok(download("text/markdown; charset=utf-8", format!("incident-{id}.md"), text.into()))
+    Ok(download("text/markdown; charset=utf-8", format!("incident-{id}.md"), text))
 }
 
 pub async fn eml(
