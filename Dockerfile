@@ -15,6 +15,6 @@ COPY --from=build /source/target/release/nodetriage /usr/local/bin/
 USER nodetriage
 ENV NODETRIAGE_LISTEN=0.0.0.0:8470
 EXPOSE 8470
-HEALTHCHECK CMD ["curl", "-fsS", "http://127.0.0.1:8470/healthz"]
+HEALTHCHECK --start-period=30s CMD ["curl", "-fsS", "http://127.0.0.1:8470/healthz"]
 ENTRYPOINT ["nodetriage"]
 CMD ["serve"]

@@ -1,4 +1,4 @@
-# docs/configuration.md says what goes into ./site.
+# docs/deploying.md says what goes into ./site.
 services:
   nodetriage:
     build: .
@@ -16,6 +16,19 @@ services:
       - 127.0.0.1:8470:8470
     volumes:
       - ./site:/etc/nodetriage:ro
+    read_only: true
+    tmpfs: [/tmp]
+    cap_drop: [ALL]
+    security_opt: [no-new-privileges]
+
+  # For `docker compose run`: the commands that write into ./site.
+  setup:
+    build: .
+    profiles: [setup]
+    init: true
+    working_dir: /etc/nodetriage
+    volumes:
+      - ./site:/etc/nodetriage
 
   postgres:
     image: postgres:17

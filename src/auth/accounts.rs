@@ -1,16 +1,21 @@
 use sqlx::{PgConnection, PgPool};
 
-use super::{Actor, Role, SERVICE, password};
+use super::{Actor, Role, SERVICE, password, sso};
 use crate::{
     cluster::words,
     error::{Error, Result},
 };
+
+/// Room for the subject of a grid certificate.
+pub(super) const MAX_NAME: usize = 255;
 
 #[derive(sqlx::FromRow)]
 pub struct Account {
     pub name: String,
     pub role: Role,
     pub disabled: bool,
+    /// Comes from single sign-on.
+    pub sso: bool,
 }
 
 pub enum Edit<'a> {
@@ -20,7 +25,7 @@ pub enum Edit<'a> {
 }
 
 pub(super) fn normal_name(typed: &str) -> String {
-    words::shorten(&typed.to_lowercase(), 65)
+    words::shorten(&typed.to_lowercase(), MAX_NAME)
 }
 
 pub async fn add(db: &mut PgConnection, name: &str, role: Role, password: &str, origin: &str) -> Result<()> {
@@ -40,6 +45,9 @@ pub async fn add(db: &mut PgConnection, name: &str, role: Role, password: &str, 
 /// Also signs the account out everywhere.
 pub async fn edit(db: &mut PgConnection, name: &str, edit: Edit<'_>, origin: &str) -> Result<()> {
     let name = normal_name(name);
+    if !matches!(edit, Edit::Disabled(_)) {
+        sso::refuse(db, &name, "has no password here, and its groups decide its role").await?;
+    }
     let (query, event) = match edit {
         Edit::Password(password) => (
             sqlx::query("UPDATE users SET password_hash = $1 WHERE name = $2").bind(password::hash(password).await?),
@@ -73,7 +81,9 @@ pub async fn edit_as(pool: &PgPool, by: &Actor, name: &str, change: Edit<'_>) ->
 }
 
 pub async fn list(db: &mut PgConnection) -> sqlx::Result<Vec<Account>> {
-    sqlx::query_as("SELECT name, role, disabled FROM users ORDER BY name").fetch_all(db).await
+    sqlx::query_as("SELECT name, role, disabled, identity IS NOT NULL AS sso FROM users ORDER BY name")
+        .fetch_all(db)
+        .await
 }
 
 /// The names of those who can work on an incident.

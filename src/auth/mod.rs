@@ -1,9 +1,10 @@
-//! Local accounts, sessions and API tokens.
+//! Accounts, sessions and API tokens.
 
 pub mod accounts;
 mod password;
 mod role;
 pub mod sessions;
+pub mod sso;
 pub mod tokens;
 
 pub use role::{Actor, Role};

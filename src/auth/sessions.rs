@@ -44,7 +44,8 @@ async fn try_password(
     address: &str,
 ) -> Result<Option<(PgTransaction<'static>, i64)>> {
     let attempt = count_attempt(pool, name, address).await?;
-    let query = sqlx::query_scalar("SELECT password_hash FROM users WHERE name = $1 AND NOT disabled");
+    let query =
+        sqlx::query_scalar("SELECT password_hash FROM users WHERE name = $1 AND identity IS NULL AND NOT disabled");
     let hash: Option<String> = query.bind(name).fetch_optional(pool).await?;
     if !password::matches(password, hash.clone()).await {
         return Ok(None);

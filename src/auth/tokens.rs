@@ -5,7 +5,7 @@ use sqlx::PgConnection;
 use super::{
     Actor,
     accounts::{normal_name, record},
-    hash_secret, new_secret,
+    hash_secret, new_secret, sso,
 };
 use crate::{
     cluster::Time,
@@ -24,6 +24,7 @@ pub struct Token {
 /// Returns the secret, which is not stored.
 pub async fn issue(db: &mut PgConnection, name: &str, label: &str, origin: &str) -> Result<String> {
     let (name, secret) = (normal_name(name), format!("nt_{}", new_secret()));
+    sso::refuse(db, &name, "gets no token, which would outlive its groups. Add a local account for that").await?;
     let query = sqlx::query_scalar(
         "INSERT INTO tokens (secret_hash, user_name, label) SELECT $1, name, $3 FROM users WHERE name = $2 RETURNING id",
     );

@@ -15,7 +15,7 @@ use crate::{
 const TOOLS: &str = "id -u; for tool in flock setsid setpriv ps; do command -v $tool >/dev/null || echo $tool; done";
 
 pub async fn run(config: &Config) -> anyhow::Result<ExitCode> {
-    ensure!(!config.clusters.is_empty(), "no cluster is configured; docs/configuration.md shows how to add one");
+    ensure!(!config.clusters.is_empty(), "no cluster is configured; start with `nodetriage init HEAD`");
     println!("ok    the configuration names {}", words::count(config.clusters.len(), "cluster"));
     let fleet = Fleet::new(config, scheduler::ALL)?;
     let runbooks = &config.site.runbooks;
@@ -33,14 +33,8 @@ pub async fn run(config: &Config) -> anyhow::Result<ExitCode> {
 }
 
 async fn check(cluster: &Cluster) -> Result<(), Problem> {
-    let reader = Direct { cluster, hosts: OnceLock::new() };
-    let cx = Context {
-        reader: &reader,
-        scheduler: cluster.scheduler,
-        settings: &cluster.settings,
-        head: cluster.head.as_str(),
-        incident: None,
-    };
+    let reader = Direct::new(cluster);
+    let cx = reader.context();
     check_host(cx, Place::Head).await?;
     println!("ok    {} answers", cluster.scheduler.version(cx).await?);
     if let Some(rights) = cluster.scheduler.rights(cx).await? {
@@ -80,9 +74,25 @@ async fn check_host(cx: Context<'_>, place: Place) -> Result<(), Problem> {
     Ok(())
 }
 
-struct Direct<'a> {
+pub(super) fn explained(problem: Problem) -> anyhow::Error {
+    anyhow::anyhow!("{} {}", problem.what, problem.next)
+}
+
+/// Reads without storing.
+pub(super) struct Direct<'a> {
     cluster: &'a Cluster,
     hosts: OnceLock<HashMap<String, Host>>,
+}
+
+impl<'a> Direct<'a> {
+    pub fn new(cluster: &'a Cluster) -> Self {
+        Self { cluster, hosts: OnceLock::new() }
+    }
+
+    pub fn context(&self) -> Context<'_> {
+        let Cluster { scheduler, settings, head, .. } = self.cluster;
+        Context { reader: self, scheduler: *scheduler, settings, head: head.as_str(), incident: None }
+    }
 }
 
 #[async_trait]

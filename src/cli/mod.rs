@@ -1,6 +1,8 @@
 //! The command line.
 
 mod check;
+mod host_keys;
+mod init;
 mod read;
 mod runbook;
 mod serve;
@@ -40,6 +42,10 @@ struct Places {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Look at a cluster, and write a read-only configuration for it
+    Init(Box<init::Init>),
+    /// Show the host keys that ssh does not know yet, and accept them
+    HostKeys(host_keys::HostKeys),
     /// Run the web service, the sweeps and the runbooks
     Serve(serve::Serve),
     /// Try the configuration, and each cluster's SSH, sudo and scheduler
@@ -61,6 +67,8 @@ enum Command {
 pub async fn run() -> anyhow::Result<ExitCode> {
     let Cli { places, command } = Cli::parse();
     match command {
+        Command::Init(command) => command.run(&places).await?,
+        Command::HostKeys(command) => return command.run(&places.config()?).await,
         Command::Serve(serve) => serve.run(&places).await?,
         Command::Check => return check::run(&places.config()?).await,
         Command::Read(command) => command.run()?,

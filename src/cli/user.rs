@@ -84,7 +84,8 @@ impl Command {
             Self::Token { name, label } => lines.push(tokens::issue(db, &name, &label, ORIGIN).await?),
             Self::Revoke { id } => tokens::revoke(db, id, ORIGIN).await?,
             Self::List => lines.extend(accounts::list(db).await?.iter().map(|account| {
-                format!("{}\t{}{}", account.name, account.role, if account.disabled { "\tdisabled" } else { "" })
+                let disabled = if account.disabled { "\tdisabled" } else { "" };
+                format!("{}\t{}{disabled}{}", account.name, account.role, if account.sso { "\tsso" } else { "" })
             })),
             Self::Tokens => lines.extend(tokens::list(db).await?.iter().map(|token| {
                 format!("{}\t{}\t{}\t{}", token.id, token.user_name, token.created_at.date_naive(), token.label)

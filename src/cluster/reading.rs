@@ -162,7 +162,7 @@ impl Trouble {
             ),
             Self::HostKey => (
                 format!("The host key of {host} is unknown or has changed"),
-                "Verify the key's fingerprint at the host's console, then correct known_hosts.",
+                "Verify the key's fingerprint at the host's console. `nodetriage host-keys` adds it to known_hosts.",
             ),
             Self::LoginRefused => (
                 format!("{host} refused the SSH login"),

@@ -24,6 +24,7 @@ pub struct File {
     pub mail: super::mail::WrittenMail,
     #[serde(default)]
     pub notices: super::mail::WrittenNotices,
+    pub sso: Option<super::sso::Written>,
     #[serde(default)]
     pub runbooks: super::runbooks::Written,
     #[serde(default)]

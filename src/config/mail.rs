@@ -155,7 +155,7 @@ fn mailbox(written: &Spanned<String>) -> Result<Mailbox, Mistake> {
     written.get_ref().trim().parse().map_err(|_| mistake(written, "expected one address, such as \"list@example.org\""))
 }
 
-fn read(written: &Spanned<PathBuf>, folder: &Path) -> Result<String, Mistake> {
+pub fn read(written: &Spanned<PathBuf>, folder: &Path) -> Result<String, Mistake> {
     super::read_text(&existing_file(written, folder)?, MAX_FILE)
         .map(|text| text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
         .map_err(|why| mistake(written, format!("{why:#}")))

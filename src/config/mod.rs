@@ -5,6 +5,7 @@ mod file;
 mod mail;
 mod reboot;
 mod runbooks;
+mod sso;
 mod values;
 
 use std::{
@@ -54,6 +55,8 @@ pub struct Site {
     pub notices: mail::Notices,
     #[serde(skip)]
     pub runbooks: Runbooks,
+    #[serde(skip)]
+    pub sso: Option<sso::Sso>,
 }
 
 #[derive(Clone, Debug)]
@@ -103,6 +106,11 @@ impl Config {
         })
     }
 
+    /// For a text that is not in a file yet.
+    pub fn from_text(text: &str, schedulers: &[&str]) -> anyhow::Result<Self> {
+        Self::parse(text, Path::new("."), schedulers).map_err(|mistake| anyhow!(mistake.message))
+    }
+
     fn parse(text: &str, folder: &Path, schedulers: &[&str]) -> Result<Self, Mistake> {
         let mut file: file::File = toml::from_str(text).map_err(|error| Mistake {
             span: error.span(),
@@ -111,6 +119,7 @@ impl Config {
         file.mail.add_to(&mut file.site, folder)?;
         file.notices.add_to(&mut file.site)?;
         file.site.runbooks = file.runbooks.check(folder)?;
+        file.site.sso = file.sso.map(|sso| sso.check(folder)).transpose()?;
         let clusters = file.clusters.into_iter().map(|(name, cluster)| cluster.check(name, folder, schedulers));
         let mut clusters: Vec<_> = clusters.collect::<Result<_, _>>()?;
         clusters.iter_mut().for_each(|cluster| cluster.settings.vouched = file.site.runbooks.vouched.clone());

@@ -3,6 +3,7 @@
 mod attempt;
 mod background;
 mod frame;
+mod host_keys;
 mod pool;
 
 use std::time::Duration;
@@ -11,6 +12,7 @@ pub use attempt::{AttemptId, Progress, TICKET_LIFE};
 use background::Share;
 pub use background::{in_background, in_bulk};
 use frame::{Capture, Frame};
+pub use host_keys::{HostKey, NewKey};
 use openssh::Stdio;
 use pool::{Connection, Pool};
 use tokio::{io::AsyncWriteExt, time::Instant};

@@ -4,6 +4,7 @@ use std::{
     collections::HashMap,
     fmt::Write,
     num::NonZeroUsize,
+    path::PathBuf,
     sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
@@ -23,7 +24,7 @@ const MAX_CONNECTIONS: usize = 256;
 /// sshd allows 10 sessions on a connection, and drops handshakes above 10 at once.
 const MAX_SESSIONS: usize = 8;
 const MAX_HANDSHAKES: usize = 8;
-const CONNECT_LIMIT: Duration = Duration::from_secs(30);
+pub const CONNECT_LIMIT: Duration = Duration::from_secs(30);
 
 pub struct Pool {
     folder: tempfile::TempDir,
@@ -65,6 +66,10 @@ impl Pool {
             handshakes: Semaphore::new(MAX_HANDSHAKES),
             handshake_share: super::Share::new(),
         })
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.folder.path().join("config")
     }
 
     /// The error is what ssh said.
@@ -125,7 +130,7 @@ impl Pool {
         let mut builder = SessionBuilder::default();
         builder
             .known_hosts_check(KnownHosts::Strict)
-            .config_file(self.folder.path().join("config"))
+            .config_file(self.config_file())
             .control_directory(self.folder.path())
             .control_persist(ControlPersist::IdleFor(ORPHAN_SECONDS));
         match tokio::time::timeout(CONNECT_LIMIT, builder.connect_mux(host.as_str())).await {

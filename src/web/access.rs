@@ -1,4 +1,4 @@
-//! Who is asking. The API takes only tokens and pages take only sessions.
+//! Who is asking. The API takes only tokens and pages take a session, or else the proxy's word.
 
 use axum::{
     extract::{Request, State},
@@ -8,7 +8,7 @@ use axum::{
 };
 use axum_extra::extract::CookieJar;
 
-use super::{App, error::Failure};
+use super::{App, error::Failure, sso};
 use crate::auth::{Actor, Role, sessions, tokens};
 
 pub const COOKIE: &str = "nodetriage_session";
@@ -24,7 +24,12 @@ pub async fn admit(
 ) -> Result<Response, Failure> {
     if let Some(needed) = needed {
         let api = is_api(request.uri().path());
-        let Some(actor) = identify(&app, request.headers(), api).await? else {
+        let mut actor = identify(&app, request.headers(), api).await?;
+        if actor.is_none() && !api {
+            actor = sso::identify(&app, request.headers()).await?;
+            request.extensions_mut().insert(sso::ByProxy);
+        }
+        let Some(actor) = actor else {
             let message = if api { "Send a valid token: Authorization: Bearer TOKEN." } else { "You are signed out." };
             return Err(Failure::new(StatusCode::UNAUTHORIZED, message));
         };

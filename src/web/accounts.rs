@@ -37,8 +37,8 @@ pub struct AccountsPage {
 }
 
 impl AccountsPage {
-    fn names(&self) -> Vec<String> {
-        self.accounts.iter().map(|account| account.name.clone()).collect()
+    fn local_names(&self) -> Vec<String> {
+        self.accounts.iter().filter(|account| !account.sso).map(|account| account.name.clone()).collect()
     }
 }
 

@@ -12,7 +12,7 @@ use axum_extra::extract::{
 };
 use serde::Deserialize;
 
-use super::{App, access::COOKIE, error::Result, page::Page};
+use super::{App, access::COOKIE, error::Result, page::Page, sub_path};
 use crate::auth::{accounts, sessions};
 
 #[derive(Template, WebTemplate)]
@@ -22,6 +22,7 @@ pub struct LoginPage {
     next: String,
     no_accounts: bool,
     no_clusters: bool,
+    sso_url: Option<url::Url>,
 }
 
 #[derive(Default, Deserialize)]
@@ -34,7 +35,8 @@ pub struct Login {
 
 pub async fn form(State(app): State<App>, page: Page, Query(login): Query<Login>) -> Result<LoginPage> {
     let no_accounts = accounts::list(&mut *app.db().await?).await?.is_empty();
-    Ok(LoginPage { page, next: login.next, no_accounts, no_clusters: app.fleet.clusters.is_empty() })
+    let sso_url = app.site.sso.as_ref().and_then(|sso| sso.sign_in_url.clone());
+    Ok(LoginPage { page, sso_url, next: login.next, no_accounts, no_clusters: app.fleet.clusters.is_empty() })
 }
 
 pub async fn sign_in(
@@ -53,12 +55,13 @@ pub async fn sign_in(
 
 pub fn session_cookie(app: &App, secret: String) -> Cookie<'static> {
     let secure = app.site.url.as_ref().is_some_and(|url| url.scheme() == "https");
-    Cookie::build((COOKIE, secret)).path("/").http_only(true).same_site(SameSite::Lax).secure(secure).build()
+    let path = sub_path::prefix(&app.site).unwrap_or("/").to_owned();
+    Cookie::build((COOKIE, secret)).path(path).http_only(true).same_site(SameSite::Lax).secure(secure).build()
 }
 
 pub async fn sign_out(State(app): State<App>, jar: CookieJar) -> Result<(CookieJar, Redirect)> {
     if let Some(cookie) = jar.get(COOKIE) {
         sessions::sign_out(&mut *app.db().await?, cookie.value()).await?;
     }
-    Ok((jar.remove(Cookie::build(COOKIE).path("/")), Redirect::to("/login")))
+    Ok((jar.remove(session_cookie(&app, String::new())), Redirect::to("/login")))
 }

@@ -26,6 +26,8 @@ mod rejected;
 mod review;
 mod routes;
 mod runbooks;
+mod sso;
+mod sub_path;
 mod tasks;
 mod trends;
 
@@ -77,6 +79,7 @@ pub fn router(engine: Arc<Engine>, site: Site) -> anyhow::Result<Router> {
     if let Some(url) = &site.url {
         csrf = csrf.add_trusted_origin(url.origin().ascii_serialization())?;
     }
+    let prefix = sub_path::prefix(&site).map(Arc::<str>::from);
     let app = App { engine, site: Arc::new(site) };
     let mut routed = Router::new();
     for route in routes() {
@@ -86,6 +89,10 @@ pub fn router(engine: Arc<Engine>, site: Site) -> anyhow::Result<Router> {
     let routed = routed.fallback(error::no_such_page).with_state(app);
     // A second router, so that `rejected` can ask the first for another path.
     let mut router = Router::new().fallback_service(routed).layer(middleware::from_fn(rejected::explain)).layer(csrf);
+    if let Some(prefix) = prefix {
+        sub_path::check(&prefix)?;
+        router = router.layer(middleware::from_fn_with_state(prefix, sub_path::translate));
+    }
     for (name, value) in [
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),

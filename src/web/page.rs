@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::{extract::FromRequestParts, http::request::Parts};
 
-use super::{App, error::Failure, rejected::Rejected};
+use super::{App, error::Failure, rejected::Rejected, sso::ByProxy};
 use crate::{
     auth::{Actor, Role},
     notice::{self, Notice},
@@ -13,6 +13,7 @@ use crate::{
 #[derive(Default)]
 pub struct Page {
     pub actor: Option<Actor>,
+    pub by_proxy: bool,
     pub rejected: Option<Arc<Rejected>>,
     pub path: String,
     pub unread: Vec<Notice>,
@@ -27,7 +28,8 @@ impl FromRequestParts<App> for Page {
             Some(actor) => notice::unread(&mut *app.db().await?, &actor.name).await?,
             None => Vec::new(),
         };
-        Ok(Self { actor, rejected, path: parts.uri.to_string(), unread })
+        let by_proxy = parts.extensions.get::<ByProxy>().is_some();
+        Ok(Self { actor, by_proxy, rejected, path: parts.uri.to_string(), unread })
     }
 }
 
