@@ -10,7 +10,7 @@ lint:
 # Lab tests are marked `ignore`, so that plain `cargo test` needs no root.
 test: lint
 	tests/lab/lab build
-	cargo test --locked -- --include-ignored --skip soak:: --test-threads=8
+	cargo test --locked -- --include-ignored --skip soak:: --test-threads=6
 
 soak:
 	scripts/install test

@@ -2,6 +2,8 @@
 services:
   nodetriage:
     build: .
+    image: nodetriage
+    pull_policy: build
     # Reaps the ssh processes that keep connections open.
     init: true
     restart: unless-stopped
@@ -24,6 +26,8 @@ services:
   # For `docker compose run`: the commands that write into ./site.
   setup:
     build: .
+    image: nodetriage
+    pull_policy: build
     profiles: [setup]
     init: true
     working_dir: /etc/nodetriage

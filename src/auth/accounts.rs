@@ -73,9 +73,19 @@ pub async fn edit_as(pool: &PgPool, by: &Actor, name: &str, change: Edit<'_>) ->
     let mut db = pool.begin().await?;
     // Two admins who disable each other at once must take turns.
     sqlx::query("LOCK TABLE users IN SHARE ROW EXCLUSIVE MODE").execute(&mut *db).await?;
+    // A local admin is the way in when single sign-on is down.
+    let admins = |accounts: Vec<Account>| {
+        let admins =
+            Vec::from_iter(accounts.into_iter().filter(|account| account.role == Role::Admin && !account.disabled));
+        (!admins.is_empty(), admins.iter().any(|admin| !admin.sso))
+    };
+    let (_, had_local) = admins(list(&mut db).await?);
     edit(&mut db, name, change, &by.name).await?;
-    if !list(&mut db).await?.iter().any(|account| account.role == Role::Admin && !account.disabled) {
-        return Err(Error::conflict("This is the last enabled admin. Make someone else an admin first."));
+    let (has_any, has_local) = admins(list(&mut db).await?);
+    if !has_any || (had_local && !has_local) {
+        return Err(Error::conflict(
+            "This is the last enabled admin with a password. Make someone else an admin first.",
+        ));
     }
     Ok(db.commit().await?)
 }

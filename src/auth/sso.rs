@@ -24,10 +24,16 @@ pub async fn admit(pool: &PgPool, identity: &str, role: Option<Role>) -> Result<
     if name.is_empty() || name.chars().count() > MAX_NAME || name == SERVICE {
         return Err(Error::Forbidden(format!("A name has 1 to {MAX_NAME} characters, and is not {SERVICE}.")));
     }
-    let role = role.ok_or_else(|| {
-        Error::Forbidden(format!("You are signed in as {name}, but none of your groups has a role here. Ask an admin."))
-    })?;
     let mut db = pool.begin().await?;
+    let Some(role) = role else {
+        // So that what they confirmed in advance, or approved, lapses.
+        if find(&mut db, &name).await?.is_some_and(|account| account.identity == Some(identity)) {
+            set_role(&mut db, &name, Role::Viewer).await?;
+        }
+        db.commit().await?;
+        let refusal = format!("You are signed in as {name}, but none of your groups has a role here. Ask an admin.");
+        return Err(Error::Forbidden(refusal));
+    };
     let account = match find(&mut db, &name).await? {
         Some(account) => account,
         None => add(&mut db, &name, &identity, role).await?,
@@ -42,10 +48,7 @@ pub async fn admit(pool: &PgPool, identity: &str, role: Option<Role>) -> Result<
         return Err(Error::Forbidden(format!("The account {name} is disabled. Ask an admin.")));
     }
     if account.role != role {
-        let query = sqlx::query("UPDATE users SET role = $2 WHERE name = $1 AND role <> $2");
-        if query.bind(&name).bind(role).execute(&mut *db).await?.rows_affected() > 0 {
-            record(&mut db, &name, &format!("made {role}"), ORIGIN).await?;
-        }
+        set_role(&mut db, &name, role).await?;
     }
     db.commit().await?;
     Ok(Actor { name, role })
@@ -59,6 +62,14 @@ pub(super) async fn refuse(db: &mut PgConnection, name: &str, what: &str) -> Res
         }
         _ => Ok(()),
     }
+}
+
+async fn set_role(db: &mut PgConnection, name: &str, role: Role) -> sqlx::Result<()> {
+    let query = sqlx::query("UPDATE users SET role = $2 WHERE name = $1 AND role <> $2");
+    if query.bind(name).bind(role).execute(&mut *db).await?.rows_affected() > 0 {
+        record(db, name, &format!("made {role}"), ORIGIN).await?;
+    }
+    Ok(())
 }
 
 async fn find(db: &mut PgConnection, name: &str) -> sqlx::Result<Option<Stored>> {

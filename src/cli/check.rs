@@ -16,6 +16,7 @@ const TOOLS: &str = "id -u; for tool in flock setsid setpriv ps; do command -v $
 
 pub async fn run(config: &Config) -> anyhow::Result<ExitCode> {
     ensure!(!config.clusters.is_empty(), "no cluster is configured; start with `nodetriage init HEAD`");
+    crate::web::check(&config.site)?;
     println!("ok    the configuration names {}", words::count(config.clusters.len(), "cluster"));
     let fleet = Fleet::new(config, scheduler::ALL)?;
     let runbooks = &config.site.runbooks;
@@ -36,7 +37,7 @@ async fn check(cluster: &Cluster) -> Result<(), Problem> {
     let reader = Direct::new(cluster);
     let cx = reader.context();
     check_host(cx, Place::Head).await?;
-    println!("ok    {} answers", cluster.scheduler.version(cx).await?);
+    println!("ok    {} answers", words::shorten(&cluster.scheduler.version(cx).await?, 80));
     if let Some(rights) = cluster.scheduler.rights(cx).await? {
         println!("ok    {rights}");
     }

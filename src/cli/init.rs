@@ -169,6 +169,7 @@ impl Init {
             let cx = Context { scheduler, ..cx };
             match async { Ok::<_, Problem>((scheduler.version(cx).await?, scheduler.survey(cx).await?)) }.await {
                 Ok((version, survey)) => {
+                    let version = words::shorten(&version, 80);
                     println!("ok    {version} answers, with {}", words::count(survey.nodes.len(), "node"));
                     found.push((scheduler, survey));
                 }

@@ -36,7 +36,7 @@ impl Sso {
 
     /// The names of the roles that a groups header gives.
     pub fn roles(&self, groups: &str) -> impl Iterator<Item = &str> {
-        let held = |group: &str| groups.split(self.separator).any(|sent| sent.trim() == group);
+        let held = |group: &str| groups.split(self.separator).any(|sent| sent.trim_ascii() == group);
         self.grants.iter().filter(move |(group, _)| held(group)).map(|(_, role)| role.as_str())
     }
 }

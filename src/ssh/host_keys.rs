@@ -39,7 +39,9 @@ impl Ssh {
         if said.contains("HAS CHANGED") || said.contains("REVOKED") {
             return Ok(HostKey::Changed);
         }
-        match refusal(&said) {
+        // Then the refusal is a jump host's, and this host was never reached.
+        let cut_short = said.contains("kex_exchange_identification") || said.contains("closed by UNKNOWN");
+        match refusal(&said).filter(|_| !cut_short) {
             Some(Trouble::HostKey) => self.fetch_key(host).await,
             Some(Trouble::LoginRefused) => Ok(HostKey::Known),
             _ if said.is_empty() => Ok(HostKey::Known),
@@ -79,6 +81,7 @@ impl Ssh {
     /// Offers no credential and forwards nothing, because the host is not trusted yet. Returns ssh's complaint.
     async fn greet(&self, host: &Host, options: &[&str]) -> anyhow::Result<String> {
         let mut ssh = self.bare();
+        ssh.args(self.pool.jump_for(host).into_iter().flat_map(|head| ["-J", head]));
         let closed =
             ["PreferredAuthentications=none", "ForwardAgent=no", "ClearAllForwardings=yes", "UpdateHostKeys=no"];
         ssh.args(closed.iter().chain(options).flat_map(|option| ["-o", option])).args([host.as_str(), "true"]);

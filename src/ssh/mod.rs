@@ -125,7 +125,7 @@ async fn exchange(
     let send = async move { input.write_all(script.as_bytes()).await };
     let _ = tokio::join!(send, stdout.fill(output), stderr.fill(errors));
     // Waiting frees sshd's session slot, but a stuck process may hold the channel for ever.
-    tokio::time::timeout(Duration::from_millis(250), child.wait()).await.ok()?.ok().map(drop)
+    tokio::time::timeout(Duration::from_secs(2), child.wait()).await.ok()?.ok().map(drop)
 }
 
 /// Reads why ssh or sudo gave up. Only for text from before the command began.

@@ -30,6 +30,7 @@ pub struct Pool {
     folder: tempfile::TempDir,
     slots: Mutex<HashMap<Host, (Arc<Slot>, Instant)>>,
     head: Host,
+    jumps: bool,
     handshakes: Semaphore,
     handshake_share: super::Share,
 }
@@ -63,6 +64,7 @@ impl Pool {
             folder,
             slots: Mutex::default(),
             head: cluster.head.clone(),
+            jumps: cluster.ssh.route == Route::Jump,
             handshakes: Semaphore::new(MAX_HANDSHAKES),
             handshake_share: super::Share::new(),
         })
@@ -121,6 +123,11 @@ impl Pool {
         (slot.clone(), evicted)
     }
 
+    /// Not in the file, where it would also apply to a bastion in front of the head, and make a loop.
+    pub fn jump_for(&self, host: &Host) -> Option<&str> {
+        (self.jumps && *host != self.head).then(|| self.head.as_str())
+    }
+
     async fn open(&self, host: &Host) -> Result<Arc<Session>, String> {
         // The head never waits behind dead nodes.
         let _handshake = match *host == self.head {
@@ -129,6 +136,7 @@ impl Pool {
         };
         let mut builder = SessionBuilder::default();
         builder
+            .jump_hosts(self.jump_for(host))
             .known_hosts_check(KnownHosts::Strict)
             .config_file(self.config_file())
             .control_directory(self.folder.path())
@@ -180,13 +188,10 @@ async fn close_session(session: Arc<Session>) {
 fn ssh_config(cluster: &ClusterConfig) -> String {
     let ssh = &cluster.ssh;
     let mut text = String::new();
-    if ssh.route == Route::Jump {
-        let _ = writeln!(text, "Host * !{0}\nProxyJump {0}", cluster.head);
-    }
     text.push_str(
         "Host *\nStrictHostKeyChecking yes\nBatchMode yes\nConnectTimeout 10\nServerAliveInterval 5\n\
          ServerAliveCountMax 3\nControlMaster no\nControlPath none\nRequestTTY no\nRemoteCommand none\n\
-         ForwardX11 no\nLogLevel ERROR\n",
+         ForwardX11 no\nNoHostAuthenticationForLocalhost no\nLogLevel ERROR\n",
     );
     if let Some(user) = &ssh.user {
         let _ = writeln!(text, "User {user}");

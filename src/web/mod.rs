@@ -74,6 +74,11 @@ impl App {
     }
 }
 
+/// What `router` would refuse.
+pub fn check(site: &Site) -> anyhow::Result<()> {
+    sub_path::prefix(site).map_or(Ok(()), sub_path::check)
+}
+
 pub fn router(engine: Arc<Engine>, site: Site) -> anyhow::Result<Router> {
     let mut csrf = CsrfLayer::new();
     if let Some(url) = &site.url {

@@ -32,7 +32,7 @@ fn only<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<Option<&'a str>
     if values.next().is_some() {
         return Err(refuse("came more than once. The proxy must replace it, not add to it"));
     }
-    let text = str::from_utf8(value.as_bytes()).map_err(|_| refuse("is not UTF-8"))?.trim();
+    let text = str::from_utf8(value.as_bytes()).map_err(|_| refuse("is not UTF-8"))?.trim_ascii();
     // Apache sends this for a variable that is not set.
     Ok(Some(text).filter(|text| !text.is_empty() && *text != "(null)"))
 }

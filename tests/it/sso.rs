@@ -82,7 +82,7 @@ async fn the_api_takes_only_tokens_and_forms_only_from_this_site() {
 #[tokio::test]
 async fn groups_decide_the_role_at_every_request() {
     let service = start().await;
-    for groups in ["", "Wheel", "wheels,x;wheel"] {
+    for groups in ["", "Wheel", "wheel\u{a0}", "wheels,x;wheel"] {
         assert_has(visit(&service, "/", SUBJECT, groups).await.expect(403).text(), "none of your groups");
     }
     let at_once = (0..6).map(|_| visit(&service, "/accounts", SUBJECT, "staff, wheel ,ops"));
@@ -95,6 +95,13 @@ async fn groups_decide_the_role_at_every_request() {
     for event in ["opératrice: first signed in, as admin", "opératrice: made viewer"] {
         assert_eq!(audit.matches(event).count(), 1, "{audit}");
     }
+
+    visit(&service, "/accounts", "leaver", "wheel").await.expect(200);
+    let last_local =
+        service.signed_in(Role::Admin).await.form("/accounts/role", &[("name", "admin"), ("role", "lead")]).await;
+    assert_has(last_local.expect(409).text(), "last enabled admin");
+    visit(&service, "/", "leaver", "").await.expect(403);
+    assert_eq!(service.count("SELECT count(*) FROM users WHERE name = 'leaver' AND role = 'viewer'").await, 1);
 }
 
 #[tokio::test]
