@@ -86,7 +86,12 @@ impl Ssh {
             ["PreferredAuthentications=none", "ForwardAgent=no", "ClearAllForwardings=yes", "UpdateHostKeys=no"];
         ssh.args(closed.iter().chain(options).flat_map(|option| ["-o", option])).args([host.as_str(), "true"]);
         match tokio::time::timeout(CONNECT_LIMIT, output(&mut ssh)).await {
-            Ok(output) => output.map(|end| if end.status.success() { String::new() } else { words::text(&end.stderr) }),
+            Ok(output) => output.map(|end| match words::text(&end.stderr) {
+                _ if end.status.success() => String::new(),
+                // As when the link breaks before ssh has sent its banner.
+                said if said.trim().is_empty() => "ssh failed without a word".into(),
+                said => said,
+            }),
             Err(_) => Ok("it did not answer in time".into()),
         }
     }

@@ -70,6 +70,15 @@ async fn init_leads_from_nothing_to_a_sweep() {
 }
 
 #[test]
+fn a_silent_failure_of_ssh_is_not_a_known_key() {
+    let folder = tempfile::tempdir().unwrap();
+    // The proxy takes no input, so ssh cannot send its banner. It says that only at a higher log level.
+    fs::write(folder.path().join("ssh"), "ProxyCommand sh -c 'exec <&-; echo SSH-2.0-x'\n").unwrap();
+    let (done, said) = run(folder.path(), "init head -F ssh");
+    assert!(!done && !said.contains("already knows"), "{said}");
+}
+
+#[test]
 #[ignore = "needs the lab"]
 fn init_tells_the_schedulers_apart() {
     for scheduler in ["htcondor", "gridengine", "torque"] {
