@@ -35,3 +35,4 @@ mod support;
 mod sweep;
 mod tasks;
 mod torque;
+mod upgrade;
