@@ -128,6 +128,13 @@ impl Mail {
         Ok(drafts::rewrite(db, self.draft.id, &typed.list, &subject, body.trim_start_matches('\u{feff}')).await?)
     }
 
+    pub async fn discard(&self, db: &mut PgConnection) -> Result<()> {
+        if self.delivery.as_ref().is_some_and(|delivery| delivery.state == State::Queued) {
+            return Err(Error::conflict("This mail is on its way."));
+        }
+        Ok(drafts::discard(db, self.draft.id).await?)
+    }
+
     /// The caller holds the incident's lock. Asked twice, it sends once.
     pub async fn send(&self, db: &mut PgConnection, site: &Site, shown: &str, by: &Actor) -> Result<()> {
         if self.has_gone() {

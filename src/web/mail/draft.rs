@@ -12,7 +12,7 @@ use crate::{
     auth::{Actor, Role},
     config::Site,
     error::Error,
-    incident::{Incident, drafts},
+    incident::Incident,
     outbox,
     report::{Edit, Mail},
     web::{App, error::Result, format, incident::back_to, page::Page},
@@ -71,14 +71,7 @@ pub async fn send(
 pub async fn discard(State(app): State<App>, Path((id, draft)): Within) -> Result<Redirect> {
     let mut db = app.pool.begin().await?;
     Incident::lock(&mut db, id).await?;
-    if Mail::get(&mut db, id, draft, &app.site)
-        .await?
-        .delivery
-        .is_some_and(|delivery| delivery.state == outbox::State::Queued)
-    {
-        return Err(Error::conflict("This mail is on its way.").into());
-    }
-    drafts::discard(&mut db, draft).await?;
+    Mail::get(&mut db, id, draft, &app.site).await?.discard(&mut db).await?;
     db.commit().await?;
     Ok(back_to(id))
 }
