@@ -33,6 +33,8 @@ pub struct Snapshot {
     pub boot_id: String,
     /// In order of pid.
     pub processes: Vec<Process>,
+    /// The pid of the shell that read them.
+    pub reader: Option<u32>,
     /// Why the command lines are missing, if they are.
     pub no_commands: Option<Problem>,
 }
@@ -101,6 +103,15 @@ impl Snapshot {
             self.trees(pids).into_iter().map(move |(_, process)| (process.pid, claim.clone()))
         };
         by_job.into_iter().flat_map(claim).collect()
+    }
+
+    /// What the service's own SSH connection runs. With sudo, some of that is not root's.
+    pub fn own_login(&self) -> Vec<(u32, Claim)> {
+        let upwards = std::iter::successors(self.reader.and_then(|pid| self.get(pid)), |below| self.get(below.parent));
+        // Not root's sshd, which may be the one that listens, and has everybody's logins below it.
+        let session = upwards.take(20).find(|process| process.name.starts_with("sshd")).filter(|sshd| sshd.uid != 0);
+        let claim = Claim::System("Part of this service's own SSH login".into());
+        self.trees(session.map(|sshd| sshd.pid)).into_iter().map(|(_, process)| (process.pid, claim.clone())).collect()
     }
 
     /// A zombie has ended, and only waits for its parent.

@@ -1,10 +1,10 @@
 //! A node's processes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use chrono::TimeDelta;
 
-use crate::cluster::{Context, Problem, Process, Read, Row, Snapshot, Table, words};
+use crate::cluster::{Context, Problem, Process, Read, Row, Snapshot, Table, shell, words};
 
 const LIBRARY: &str = include_str!("processes.sh");
 const MAX_BYTES: usize = 32 << 20;
@@ -30,6 +30,14 @@ pub async fn snapshot(cx: Context<'_>, node: &str) -> Result<Snapshot, Problem> 
     Ok(snapshot)
 }
 
+/// The job id that each process has in its environment under `name`. Empty if that cannot be read.
+pub async fn job_variables(cx: Context<'_>, node: &str, name: &str) -> HashMap<u32, String> {
+    let read = Read::on_node(node, shell::line("job_variables", [name])).using(LIBRARY);
+    let (text, middle) = (cx.read(read).await.text().unwrap_or_default(), format!("/environ:{name}="));
+    let pairs = text.lines().filter_map(|line| line.split_once(&middle));
+    pairs.filter_map(|(pid, id)| Some((pid.parse().ok()?, id.into()))).collect()
+}
+
 fn parse(node: &str, text: &str) -> Result<Snapshot, &'static str> {
     let mut lines = text.split('\n');
     let host: Vec<_> = lines.next().unwrap_or_default().split(' ').collect();
@@ -50,7 +58,8 @@ fn parse(node: &str, text: &str) -> Result<Snapshot, &'static str> {
     if processes.first().is_none_or(|first| first.pid != 1) {
         return Err("it lacks process 1, so this account cannot see other users' processes");
     }
-    Ok(Snapshot { node: node.into(), boot_id: boot_id.into(), processes, no_commands: None })
+    let reader = host.get(6).and_then(|pid| pid.parse().ok());
+    Ok(Snapshot { node: node.into(), boot_id: boot_id.into(), processes, reader, no_commands: None })
 }
 
 struct Clock {
@@ -163,6 +172,7 @@ mod tests {
         let snapshot = parse("here", &words::text(&output.stdout)).unwrap();
         let process = snapshot.processes.iter().find(|process| process.pid == pid).unwrap();
         assert_eq!((process.name.as_str(), process.parent), ("a) D 7?1 (b) Z", std::process::id()));
+        assert_eq!(snapshot.reader, Some(pid));
         assert!(snapshot.trees([std::process::id()]).contains(&(1, process)));
     }
 

@@ -101,7 +101,9 @@ async fn high_load_and_stray_processes_work_on_slurm_too() {
         (lab.run(&["submit", "node02", "cms001"]), lab.run(&["submit", "node02", "cms001", "working"]));
     let stray = lab.sh("node02", "setsid setpriv --reuid 2003 sleep 7000 </dev/null >/dev/null 2>&1 & echo $!");
     lab.run(&["stage", "high-load", "node02"]);
-    let service = Service::on(&lab, "checks.settle_for = '1s'\nchecks.sample_gap = '3s'").await;
+    // With sudo, the service's own login is a user's process that no job owns.
+    let settings = "checks.settle_for = '1s'\nchecks.sample_gap = '3s'\nssh.user = 'triage'\nssh.sudo = true";
+    let service = Service::on(&lab, settings).await;
     let case = service.found("high-load").await;
     assert_eq!(case.step("progress", "done").await["summary"], "Verdicts: stalled: 1 job; working: 1 job.");
     case.answer("decide", json!({"choice": "cancel", "selected": [stalled], "cause": "stuck"})).await;

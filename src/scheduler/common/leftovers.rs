@@ -20,6 +20,7 @@ const NOBODY: u32 = 65534;
 async fn classify(cx: Context<'_>, snapshot: &Snapshot) -> Result<Vec<Claim>, Problem> {
     let jobs = cx.scheduler.jobs(cx, JobFilter::OnNodes(std::slice::from_ref(&snapshot.node))).await?;
     let mut claims: HashMap<_, _> = cx.scheduler.claims(cx, snapshot, &jobs).await?.into_iter().collect();
+    claims.extend(snapshot.own_login());
     let first_user = cx.settings.checks.first_user_uid;
     let claim = |process: &Process| match claims.remove(&process.pid) {
         Some(live @ Claim::Live(..)) => live,

@@ -5,11 +5,11 @@
 
 use std::collections::HashMap;
 
-use super::{
-    ask,
-    spool::{self, Active, Configuration},
+use super::spool::{self, Active, Configuration};
+use crate::{
+    cluster::{Claim, Context, Job, JobId, Problem, Process, Snapshot},
+    node::processes::job_variables,
 };
-use crate::cluster::{Claim, Context, Job, JobId, Problem, Process, Read, Snapshot};
 
 struct Signs<'a> {
     node: &'a Snapshot,
@@ -24,21 +24,14 @@ struct Signs<'a> {
 /// The snapshot is older than the spool, so a job that has just started is in the spool.
 pub async fn claims(cx: Context<'_>, node: &Snapshot, jobs: &[Job]) -> Result<Vec<(u32, Claim)>, Problem> {
     let configuration = Configuration::of(cx, &node.node).await?;
-    let (active, variables) = tokio::join!(
-        spool::active_jobs(cx, &node.node, &configuration),
-        ask(cx, Read::on_node(&node.node, "job_variables"))
-    );
-    let variables = variables.unwrap_or_default();
-    let numbers = variables
-        .lines()
-        .filter_map(|line| line.split_once("/environ:JOB_ID="))
-        .filter_map(|(pid, number)| Some((pid.parse().ok()?, number.into())));
+    let (active, numbers) =
+        tokio::join!(spool::active_jobs(cx, &node.node, &configuration), job_variables(cx, &node.node, "JOB_ID"));
     let signs = Signs {
         node,
         jobs,
         configuration,
         active: active?,
-        numbers: numbers.collect(),
+        numbers,
         first_user_uid: cx.settings.checks.first_user_uid,
     };
     Ok(signs.claims())
@@ -77,7 +70,8 @@ impl Signs<'_> {
     /// A group that equals the uid is the account's own, as systemd's dynamic users have.
     fn by_group(&self, process: &Process) -> Option<Claim> {
         let gid = *process.groups.iter().find(|gid| self.configuration.is_job_gid(**gid) && **gid != process.uid)?;
-        let number = self.numbers.get(&process.pid).map(String::as_str);
+        // Anything but a number is the job's own use of the name.
+        let number = self.numbers.get(&process.pid).map(String::as_str).filter(|id| id.parse::<u64>().is_ok());
         let is_number_of = |id: &str| id.split('.').next() == number;
         let named = number.map(|number| format!("; its environment names job {number}")).unwrap_or_default();
         let unknown = |grounds: &str| Some(Claim::Unknown(format!("{grounds}{named}")));
@@ -174,6 +168,9 @@ mod tests {
         let spool = include_str!("../../../tests/fixtures/gridengine/reused-gid-spool.txt");
         let shepherds = [("6.1", 490, 10600), ("10.1", 877, 16500), ("10.2", 878, 16500), ("10.3", 879, 16500)];
         assert_eq!(classes(table, spool, &shepherds), "leftover leftover leftover 6.1 6.1 unknown unknown");
+        let renamed = table.replace("|6|", "|run-7|");
+        assert_ne!(renamed, table);
+        assert_eq!(classes(&renamed, spool, &shepherds), classes(table, spool, &shepherds));
         let unreadable = spool.replace("6.1/addgrpid:65405", "");
         assert_eq!(classes(table, &unreadable, &shepherds), "leftover unknown unknown unknown 6.1 unknown unknown");
         assert_eq!(classes(table, spool, &[]), "unknown leftover leftover unknown unknown unknown unknown");

@@ -32,8 +32,3 @@ active_jobs() {
     grep -sHE '^(add_grp_id|job_owner|job_name|stdout_path|stderr_path|merge_stderr|tmpdir|cwd)=' ./*/config ./*/*/config
     return 0
 }
-
-# Apart, because the environment of a stuck process can hang its reader.
-job_variables() {
-    cd /proc && grep -zsH '^JOB_ID=[0-9]*$' [0-9]*/environ | tr '\0' '\n'
-}

@@ -6,7 +6,10 @@ use super::{
     ask,
     queue::{self, Entry},
 };
-use crate::cluster::{Claim, Context, Job, JobFiles, Place, Problem, Process, Read, Snapshot, in_parallel};
+use crate::{
+    cluster::{Claim, Context, Job, JobFiles, Place, Problem, Process, Read, Snapshot, in_parallel},
+    node::processes::job_variables,
+};
 
 async fn entries(cx: Context<'_>, jobs: &[Job]) -> Result<Vec<Entry>, Problem> {
     let ids: Vec<_> = jobs.iter().map(|job| job.id.clone()).collect();
@@ -18,21 +21,18 @@ fn session(entry: &Entry) -> Option<u32> {
 }
 
 pub async fn claims(cx: Context<'_>, node: &Snapshot, jobs: &[Job]) -> Result<Vec<(u32, Claim)>, Problem> {
-    let (entries, variables) = tokio::join!(entries(cx, jobs), ask(cx, Read::on_node(&node.node, "job_variables")));
-    let variables = variables.unwrap_or_default();
-    let named = variables.lines().filter_map(|line| line.split_once("/environ:PBS_JOBID="));
-    let named = named.filter_map(|(pid, id)| Some((pid.parse().ok()?, id))).collect();
+    let (entries, named) = tokio::join!(entries(cx, jobs), job_variables(cx, &node.node, "PBS_JOBID"));
     Ok(judge(node, &entries?, &named, cx.settings.checks.first_user_uid))
 }
 
 /// `named` is each process's `PBS_JOBID`. Users control that, so it counts only for their own jobs.
-fn judge(node: &Snapshot, entries: &[Entry], named: &HashMap<u32, &str>, first_user_uid: u32) -> Vec<(u32, Claim)> {
+fn judge(node: &Snapshot, entries: &[Entry], named: &HashMap<u32, String>, first_user_uid: u32) -> Vec<(u32, Claim)> {
     let owns = |entry: &Entry, process: &Process| {
         let (job, id) = (&entry.job, entry.record.get("Job_Id"));
         // The session is that of the job's first node, and pids are reused.
         let in_session = job.nodes.first() == Some(&node.node) && session(entry) == Some(process.session);
         process.cgroups.iter().any(|path| path.contains("torque") && path.split('/').any(|part| part == id))
-            || (process.user == job.owner && (in_session || named.get(&process.pid) == Some(&id)))
+            || (process.user == job.owner && (in_session || named.get(&process.pid).is_some_and(|own| own == id)))
     };
     let pids = entries.iter().flat_map(|entry| {
         let owned = node.processes.iter().filter(move |process| owns(entry, process));
@@ -80,7 +80,9 @@ mod tests {
             user: user.into(),
             ..Process::default()
         };
-        let named = HashMap::from([(41, "4711.master"), (42, "4000.master"), (43, "4711.master")]);
+        let named = HashMap::from(
+            [(41, "4711.master"), (42, "4000.master"), (43, "4711.master")].map(|(pid, id)| (pid, id.into())),
+        );
         let classes = |name: &str| {
             let node = Snapshot { node: name.into(), processes: rows.map(process).into(), ..Snapshot::default() };
             let claims = HashMap::<_, _>::from_iter(judge(&node, &entries[..1], &named, 1000));

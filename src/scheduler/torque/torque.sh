@@ -40,11 +40,6 @@ maui_reservations() {
     date +%s && showres -n && diagnose -r
 }
 
-# Apart, because the environment of a stuck process can hang its reader.
-job_variables() {
-    cd /proc && grep -zsH '^PBS_JOBID=[][0-9A-Za-z._-]*$' [0-9]*/environ | tr '\0' '\n'
-}
-
 # output_files PID: until a job ends, its output is not at Output_Path but where pbs_mom opened it.
 output_files() {
     readlink -v "/proc/$1/fd/1" && readlink -v "/proc/$1/fd/2"
