@@ -1,6 +1,6 @@
 //! `scontrol show node`.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, ops::Range, sync::Arc};
 
 use super::ask;
 use crate::cluster::{Context, Node, NodeState, Problem, Read, Reason, hostlist, shell};
@@ -23,19 +23,28 @@ pub struct Record {
 }
 
 /// The `Key=value` words of a record, up to its first free text. The first of a key counts.
-pub struct Fields(String);
+pub struct Fields {
+    /// The whole answer, which its records share.
+    answer: Arc<String>,
+    span: Range<usize>,
+}
 
 impl Fields {
     pub fn get(&self, key: &str) -> Option<&str> {
-        value_of(&self.0, key)
+        lookup(&self.answer[self.span.clone()])(key)
     }
 }
 
-fn value_of<'a>(text: &'a str, key: &str) -> Option<&'a str> {
-    let bytes = text.as_bytes();
-    let is_key = |&at: &usize| (at == 0 || b" \n".contains(&bytes[at - 1])) && bytes.get(at + key.len()) == Some(&b'=');
-    let rest = &text[memchr::memmem::find_iter(bytes, key).find(is_key)? + key.len() + 1..];
-    Some(&rest[..memchr::memchr2(b' ', b'\n', rest.as_bytes()).unwrap_or(rest.len())])
+/// Finds the equals signs once, for all keys: this is most of the work of a large sweep.
+fn lookup<'a>(text: &'a str) -> impl Fn(&str) -> Option<&'a str> {
+    let (bytes, mut signs) = (text.as_bytes(), Vec::with_capacity(64));
+    signs.extend(memchr::memchr_iter(b'=', bytes));
+    move |key| {
+        let starts_word = |at: usize| at == 0 || matches!(bytes[at - 1], b' ' | b'\n');
+        let is_key = |sign: usize| sign >= key.len() && starts_word(sign - key.len()) && text[..sign].ends_with(key);
+        let rest = &text[signs.iter().find(|sign| is_key(**sign))? + 1..];
+        Some(&rest[..memchr::memchr2(b' ', b'\n', rest.as_bytes()).unwrap_or(rest.len())])
+    }
 }
 
 pub async fn all(cx: Context<'_>) -> Result<Vec<Node>, Problem> {
@@ -45,7 +54,7 @@ pub async fn all(cx: Context<'_>) -> Result<Vec<Node>, Problem> {
 pub async fn all_records(cx: Context<'_>) -> Result<Vec<Record>, Problem> {
     let records = ask(cx, Read::on_head("scontrol -a show nodes").large());
     let (records, names) = tokio::join!(records, ask(cx, Read::on_head("sinfo -a -h -o %N").large()));
-    let mut records = parse(&records?);
+    let mut records = parse(records?);
     let names = hostlist::expand(&names?).map_err(|why| Problem::unreadable("sinfo", why))?;
     let names = HashSet::from_iter(names.iter().map(String::as_str));
     // A node's comment is printed raw and can imitate a whole record. sinfo prints no free text.
@@ -60,7 +69,7 @@ pub async fn named(cx: Context<'_>, names: &[String]) -> Result<Vec<Node>, Probl
 
 pub async fn records(cx: Context<'_>, names: &[String]) -> Result<Vec<Record>, Problem> {
     let read = Read::on_head(shell::line("scontrol -a show node", [hostlist::fold_in_order(names)])).large();
-    let mut records = parse(&ask(cx, read).await?);
+    let mut records = parse(ask(cx, read).await?);
     let names = HashSet::from_iter(names.iter().map(String::as_str));
     records.retain(|record| names.contains(record.node.name.as_str()));
     require(&records, names)?;
@@ -79,18 +88,19 @@ fn require(records: &[Record], mut names: HashSet<&str>) -> Result<(), Problem> 
     }
 }
 
-fn parse(text: &str) -> Vec<Record> {
+fn parse(text: impl Into<String>) -> Vec<Record> {
     const START: &str = "NodeName=";
+    let text = Arc::new(text.into());
     let starts = memchr::memmem::find_iter(text.as_bytes(), START).filter(|&at| at == 0 || text[..at].ends_with('\n'));
     let starts: Vec<_> = starts.collect();
     let ends = starts.iter().skip(1).map(|next| next - 1).chain([text.len()]);
-    let records = starts.iter().zip(ends).map(|(start, end)| record(&text[start + START.len()..end]));
+    let records = starts.iter().zip(ends).map(|(start, end)| record(&text, start + START.len()..end));
     // An imitation may lack a state. A real node that is dropped here is missed by `require`.
     records.flatten().collect()
 }
 
-fn record(text: &str) -> Option<Record> {
-    let (name, rest) = text.split_once(' ')?;
+fn record(answer: &Arc<String>, within: Range<usize>) -> Option<Record> {
+    let (name, rest) = answer[within.clone()].split_once(' ')?;
     let mut length = 0;
     let mut reason = None;
     let mut lines = rest.split('\n').peekable();
@@ -107,12 +117,13 @@ fn record(text: &str) -> Option<Record> {
         }
         length += line.len() + 1;
     }
-    let fields = &rest[..length.min(rest.len())];
-    let get = |key: &str| value_of(fields, key);
+    let start = within.end - rest.len();
+    let span = start..start + length.min(rest.len());
+    let get = lookup(&answer[span.clone()]);
     let is_number = |key: &str| get(key).is_some_and(|value| value.parse::<u32>().is_ok());
-    let node = described(name, get, reason);
+    let node = described(name, &get, reason);
     let whole = !node.flags.is_empty() && is_number("CPUTot") && is_number("CPUAlloc");
-    whole.then(|| Record { node, fields: Fields(fields.into()) })
+    whole.then(|| Record { node, fields: Fields { answer: answer.clone(), span } })
 }
 
 /// What is missing is left empty.
@@ -235,6 +246,6 @@ pub(super) mod tests {
 
     #[test]
     fn damaged_output_never_panics() {
-        damage::never_panics(&[DRAINED], parse);
+        damage::never_panics(&[DRAINED], |text| parse(text));
     }
 }
