@@ -174,6 +174,8 @@ async fn five_thousand_held_jobs_are_one_incident_and_a_few_commands() {
     let case = service.found("held-jobs").await;
     assert_eq!((service.incidents().await.len(), items(&case.read().await["jobs"]).len()), (1, 5000));
     case.answer("decide", json!({"choice": "release", "cause": "the input is back"})).await;
+    let whole_ads = case.raw_evidence().await.matches(r#""GlobalJobId""#).count();
+    assert!((5000..5010).contains(&whole_ads), "{whole_ads}: reading one job must not fetch its whole cluster");
     case.carry_out("release").await;
     assert_eq!(lab.sh("head", "condor_q -allusers -constraint 'JobStatus == 5' -af ProcId"), "5000");
     assert_eq!(lab.changes().lines().count(), 25);

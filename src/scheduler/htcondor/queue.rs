@@ -70,29 +70,33 @@ pub async fn all(cx: Context<'_>, constraint: Option<&str>) -> Result<Queues, Pr
 
 /// With `whole_ads`, every attribute is read, and so stored.
 pub async fn by_ids(cx: Context<'_>, ids: &[JobId], whole_ads: bool) -> Result<Vec<Queued>, Problem> {
-    let mut clusters = BTreeMap::<_, BTreeSet<u64>>::new();
+    let mut schedds = BTreeMap::<_, Vec<(u64, u64)>>::new();
     for id in ids {
         let (number, schedd) = split(id);
-        let cluster =
-            number.split_once('.').and_then(|(cluster, process)| process.parse::<u64>().and(cluster.parse()).ok());
+        let numbers =
+            number.split_once('.').and_then(|(cluster, process)| cluster.parse().ok().zip(process.parse().ok()));
         let hint = "Write it as 12.0, or as 12.0@SCHEDD for another schedd than the head's.";
-        clusters
-            .entry(schedd.unwrap_or(LOCAL))
-            .or_default()
-            .insert(cluster.ok_or(Problem::new(format!("{id} is not one HTCondor job."), hint))?);
+        let numbers = numbers.ok_or(Problem::new(format!("{id} is not one HTCondor job."), hint))?;
+        schedds.entry(schedd.unwrap_or(LOCAL)).or_default().push(numbers);
     }
-    let calls = clusters.iter().map(|(schedd, clusters)| {
-        let clusters: Vec<_> = clusters.iter().map(u64::to_string).collect();
-        let call = shell::line(
-            "queue",
-            [*schedd, "-constraint", format!("member(ClusterId, {{{}}})", clusters.join(",")).as_str()],
-        );
+    let calls = schedds.iter().map(|(schedd, numbers)| {
+        let call = shell::line("queue", [*schedd, "-constraint", &covering(numbers)]);
         call + if whole_ads { "" } else { " -attributes \"$brief\"" }
     });
     let read = Read::on_head(calls.collect::<Vec<_>>().join("; ")).using(&format!("brief={ATTRIBUTES}"));
     let queues = parse(&ask(cx, read.large()).await?)?;
     let ids: HashSet<_> = ids.iter().collect();
     Ok(queues.whole()?.into_iter().filter(|queued| ids.contains(&queued.job.id)).collect())
+}
+
+/// Matches these jobs and perhaps more. A list of all ids could be too long for a command line, and
+/// the clusters alone would fetch thousands of ads for one job of an array.
+fn covering(jobs: &[(u64, u64)]) -> String {
+    let clusters = BTreeSet::from_iter(jobs.iter().map(|(cluster, _)| cluster));
+    let clusters = Vec::from_iter(clusters.into_iter().map(u64::to_string)).join(",");
+    let processes = || jobs.iter().map(|(_, process)| *process);
+    let (first, last) = (processes().min().unwrap_or_default(), processes().max().unwrap_or_default());
+    format!("member(ClusterId, {{{clusters}}}) && ProcId >= {first} && ProcId <= {last}")
 }
 
 fn parse(text: &str) -> Result<Queues, Problem> {
