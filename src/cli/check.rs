@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, process::ExitCode, sync::OnceLock};
 
+use anstream::println;
 use anyhow::ensure;
 use async_trait::async_trait;
 

@@ -7,6 +7,7 @@ use std::{
     process::ExitCode,
 };
 
+use anstream::println;
 use anyhow::{bail, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 

@@ -6,6 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use anstream::println;
 use anyhow::{Context as _, bail, ensure};
 use askama::Template;
 use chrono_tz::Tz;

@@ -1,4 +1,4 @@
-//! The command line.
+//! The command line. It prints with anstream's `println`, which does not panic at `| head`.
 
 mod check;
 mod host_keys;

@@ -6,6 +6,7 @@ use std::{
     process::ExitCode,
 };
 
+use anstream::println;
 use anyhow::{Context, anyhow, ensure};
 
 use super::Places;

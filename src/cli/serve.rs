@@ -1,6 +1,7 @@
 use std::{io::IsTerminal, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, anyhow};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -11,7 +12,7 @@ use tracing_subscriber::EnvFilter;
 
 use super::Places;
 use crate::{
-    db::Database,
+    db::{Database, lease},
     engine::{self, Engine, Wakeups},
     fleet::Fleet,
     gate,
@@ -36,6 +37,8 @@ pub struct Serve {
 impl Serve {
     pub(super) async fn run(self, places: &Places) -> anyhow::Result<()> {
         start_logging();
+        allow_more_open_files().context("cannot raise the limit on open files")?;
+        lease::keep_timers_running();
         let config = places.config()?;
         let fleet = Fleet::new(&config, scheduler::ALL)?;
         let own = config.site.runbooks.folder.as_deref().map(Source::folder).unwrap_or_default();
@@ -120,6 +123,12 @@ async fn keep_database_up<T>(database: &Database) -> T {
             tracing::error!("{error:#}");
         }
     }
+}
+
+/// The usual 1,024 leave room for few kept shells.
+fn allow_more_open_files() -> nix::Result<()> {
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(16_384)), hard)
 }
 
 fn stop_on_signal() -> std::io::Result<CancellationToken> {

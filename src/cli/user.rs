@@ -1,6 +1,8 @@
 use anyhow::ensure;
 use sqlx::PgPool;
 
+use anstream::println;
+
 use super::Places;
 use crate::auth::{
     Role,

@@ -1,5 +1,6 @@
 use std::{fs::File, path::PathBuf, process::ExitCode};
 
+use anstream::println;
 use anyhow::{Context, ensure};
 use sqlx::PgPool;
 

@@ -21,11 +21,13 @@ pub struct Read {
     /// Shell functions and variables that the command needs.
     pub library: String,
     pub max_bytes: usize,
+    /// It starts nothing in the background, so the next such read may use the same shell.
+    pub shares_shell: bool,
 }
 
 impl Read {
     pub fn at(place: Place, command: impl Into<String>) -> Self {
-        Self { place, command: command.into(), library: String::new(), max_bytes: 1 << 20 }
+        Self { place, command: command.into(), library: String::new(), max_bytes: 1 << 20, shares_shell: false }
     }
 
     pub fn on_head(command: impl Into<String>) -> Self {

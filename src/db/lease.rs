@@ -3,17 +3,73 @@
 use std::time::Duration;
 
 use sqlx::{PgPool, Postgres, postgres::PgArguments, query::Query};
+use tokio_util::task::AbortOnDropHandle;
 
 pub const LEASE: Duration = Duration::from_secs(12);
 const RENEW_EVERY: Duration = Duration::from_secs(3);
 
 /// Returns once `renewal` finds no row, which means that the work has passed to someone else. Its
 /// last parameter is left unbound, for the lease's length.
-pub async fn renew_until_lost<'q>(pool: &PgPool, renewal: impl Fn() -> Query<'q, Postgres, PgArguments>) {
-    loop {
-        tokio::time::sleep(RENEW_EVERY).await;
-        if renewal().bind(LEASE).execute(pool).await.is_ok_and(|renewed| renewed.rows_affected() == 0) {
-            return;
+pub async fn renew_until_lost(
+    pool: &PgPool,
+    renewal: impl Fn() -> Query<'static, Postgres, PgArguments> + Send + 'static,
+) {
+    let pool = pool.clone();
+    repeat_until(RENEW_EVERY, move || {
+        let (query, pool) = (renewal().bind(LEASE), pool.clone());
+        async move { query.execute(&pool).await.is_ok_and(|renewed| renewed.rows_affected() == 0) }
+    })
+    .await;
+}
+
+/// When the one thread that is awake starts a long computation, tokio leaves timers and sockets
+/// unattended until it ends. A nudge from outside hands them to another thread.
+pub fn keep_timers_running() {
+    let runtime = tokio::runtime::Handle::current();
+    std::thread::spawn(move || {
+        loop {
+            std::thread::sleep(Duration::from_millis(100));
+            runtime.spawn(async {});
         }
+    });
+}
+
+/// In a task of its own. Parsing a huge answer could otherwise outlast the lease, on every try.
+async fn repeat_until<F: Future<Output = bool> + Send>(pause: Duration, done: impl Fn() -> F + Send + 'static) {
+    let task = tokio::spawn(async move {
+        loop {
+            tokio::time::sleep(pause).await;
+            if done().await {
+                return;
+            }
+        }
+    });
+    let _ = AbortOnDropHandle::new(task).await;
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use super::*;
+
+    #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+    async fn renewal_goes_on_while_the_work_never_yields_and_stops_with_it() {
+        keep_timers_running();
+        let (renewed, renewals) = mpsc::channel();
+        let work = tokio::spawn(async move {
+            let busy = async move {
+                tokio::time::sleep(Duration::from_millis(1)).await;
+                (0..3).for_each(|_| renewals.recv_timeout(Duration::from_mins(1)).unwrap());
+                renewals
+            };
+            let renew = move || std::future::ready(renewed.send(()).is_err());
+            tokio::select! {
+                biased;
+                () = repeat_until(Duration::from_millis(20), renew) => unreachable!("the lease is never lost"),
+                renewals = busy => renewals,
+            }
+        });
+        assert!(work.await.unwrap().iter().take(1000).count() < 1000);
     }
 }

@@ -96,10 +96,9 @@ async fn claim(pool: &PgPool, cluster: &str, background: bool, room: usize) -> s
 
 async fn attend(engine: Arc<Engine>, cluster: String, run: Run) {
     let Ok(cluster) = engine.fleet.get(&cluster) else { return };
-    let renewal = || {
-        sqlx::query("UPDATE runs SET lease_until = now() + $3 WHERE id = $1 AND epoch = $2")
-            .bind(run.id)
-            .bind(run.epoch)
+    let (id, epoch) = (run.id, run.epoch);
+    let renewal = move || {
+        sqlx::query("UPDATE runs SET lease_until = now() + $3 WHERE id = $1 AND epoch = $2").bind(id).bind(epoch)
     };
     let mut work = Box::pin(tick(&engine.pool, cluster, &run));
     let lost = lease::renew_until_lost(&engine.pool, renewal);

@@ -111,6 +111,9 @@ impl Reader for Recorder<'_> {
         };
         let script = read.script();
         let reply = match host {
+            Some(host) if read.shares_shell => {
+                self.cluster.ssh.read_in_kept_shell(&host, &script, read.max_bytes).await
+            }
             Some(host) => self.cluster.ssh.read(&host, &script, read.max_bytes).await,
             None => Reply::failed(Trouble::UnknownHost, ""),
         };

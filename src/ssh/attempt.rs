@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Ssh;
+use super::{Shell, Ssh};
 use crate::cluster::{Host, Read, Reply, Trouble, shell};
 
 const LIBRARY: &str = include_str!("attempt.sh");
@@ -67,6 +67,6 @@ impl Ssh {
         if !self.cluster.settings.allow_changes {
             return Reply::failed(Trouble::ReadOnly, "");
         }
-        self.run(host, &format!("{LIBRARY}\n{command}"), MAX_OUTPUT).await.0
+        self.run(Shell::Fresh, host, &format!("{LIBRARY}\n{command}"), MAX_OUTPUT).await.0
     }
 }

@@ -45,9 +45,13 @@ impl Capture {
         self.began
     }
 
+    pub fn ended(&self) -> bool {
+        self.exit_status.is_some()
+    }
+
     pub async fn fill(&mut self, mut stream: impl AsyncRead + Unpin) {
         let mut chunk = vec![0; 32 << 10];
-        while self.exit_status.is_none() {
+        while !self.ended() {
             match stream.read(&mut chunk).await {
                 Ok(length) if length > 0 => self.push(&chunk[..length]),
                 _ => break,
@@ -109,10 +113,10 @@ pub fn reply(stdout: Capture, stderr: Capture) -> Reply {
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use super::*;
 
-    fn shell(script: &[u8]) -> std::process::Output {
+    pub fn shell(script: &[u8]) -> std::process::Output {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, script).unwrap();
         std::process::Command::new("sh").arg("-s").stdin(file.reopen().unwrap()).output().unwrap()

@@ -4,6 +4,7 @@ mod attempt;
 mod background;
 mod frame;
 mod host_keys;
+mod kept_shell;
 mod pool;
 
 use std::time::Duration;
@@ -13,7 +14,7 @@ use background::Share;
 pub use background::{in_background, in_bulk};
 use frame::{Capture, Frame};
 pub use host_keys::{HostKey, NewKey};
-use openssh::Stdio;
+use kept_shell::KeptShell;
 use pool::{Connection, Pool};
 use tokio::{io::AsyncWriteExt, time::Instant};
 
@@ -45,13 +46,22 @@ impl Ssh {
 
     /// Runs a script that changes nothing. It may be run twice.
     pub async fn read(&self, host: &Host, script: &str, max_bytes: usize) -> Reply {
+        self.read_in(Shell::Fresh, host, script, max_bytes).await
+    }
+
+    /// As `read`, for a script that leaves no process behind: that could write into a later answer.
+    pub async fn read_in_kept_shell(&self, host: &Host, script: &str, max_bytes: usize) -> Reply {
+        self.read_in(Shell::Kept, host, script, max_bytes).await
+    }
+
+    async fn read_in(&self, shell: Shell, host: &Host, script: &str, max_bytes: usize) -> Reply {
         let _share = match *host == self.cluster.head || self.cluster.ssh.route == Route::ViaHead {
             true => self.head_share.wait_if_bulk().await,
             false => self.node_share.wait_if_background().await,
         };
-        match self.run(host, script, max_bytes).await {
+        match self.run(shell, host, script, max_bytes).await {
             // A kept connection dies unnoticed when its host reboots.
-            (_, Link::Stale) => self.run(host, script, max_bytes).await.0,
+            (_, Link::Stale) => self.run(shell, host, script, max_bytes).await.0,
             (reply, Link::Sound) => reply,
         }
     }
@@ -64,7 +74,7 @@ impl Ssh {
         self.pool.close_idle(Duration::ZERO).await;
     }
 
-    async fn run(&self, host: &Host, script: &str, max_bytes: usize) -> (Reply, Link) {
+    async fn run(&self, shell: Shell, host: &Host, script: &str, max_bytes: usize) -> (Reply, Link) {
         let via_head = self.cluster.ssh.route == Route::ViaHead && *host != self.cluster.head;
         let connection = match self.pool.connect(if via_head { &self.cluster.head } else { host }).await {
             Ok(connection) => connection,
@@ -75,7 +85,17 @@ impl Ssh {
         let (mut stdout, mut stderr) = (frame.capture(max_bytes), frame.capture(64 << 10));
         let limit = self.cluster.settings.read_timeout;
         let started = Instant::now();
-        let exchange = exchange(&connection, self.command(via_head.then_some(host)), &script, &mut stdout, &mut stderr);
+        let command = self.command(via_head.then_some(host));
+        // On the head, one node's lingering ssh would hold up the question to the next.
+        let shell = if via_head { Shell::Fresh } else { shell };
+        let exchange = async {
+            match shell.on(&connection).await {
+                Some(kept) => {
+                    kept.ask(&command, &script, &mut stdout, &mut stderr).await.map(|kept| connection.keep_shell(kept))
+                }
+                None => exchange(&connection, &command, &script, &mut stdout, &mut stderr).await,
+            }
+        };
         let _ = tokio::time::timeout(limit + LOCAL_GRACE, exchange).await;
 
         let began = stdout.began();
@@ -106,6 +126,23 @@ impl Ssh {
     }
 }
 
+#[derive(Clone, Copy)]
+enum Shell {
+    Fresh,
+    Kept,
+}
+
+impl Shell {
+    /// Other work ends the idle shell, so that it holds no session and shows in no list of processes.
+    async fn on(self, connection: &Connection) -> Option<KeptShell> {
+        match (self, connection.take_shell()) {
+            (Self::Fresh, _) => None,
+            (Self::Kept, Some(idle)) => Some(idle),
+            (Self::Kept, None) => KeptShell::open(connection).await,
+        }
+    }
+}
+
 enum Link {
     Sound,
     Stale,
@@ -114,13 +151,12 @@ enum Link {
 /// What went wrong is judged from what the captures hold, so the error carries nothing.
 async fn exchange(
     connection: &Connection,
-    command: String,
+    command: &str,
     script: &str,
     stdout: &mut Capture,
     stderr: &mut Capture,
 ) -> Option<()> {
-    let mut command = connection.session().raw_command(command);
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().await.ok()?;
+    let mut child = connection.start(command).await?;
     let (mut input, output, errors) = (child.stdin().take()?, child.stdout().take()?, child.stderr().take()?);
     let send = async move { input.write_all(script.as_bytes()).await };
     let _ = tokio::join!(send, stdout.fill(output), stderr.fill(errors));

@@ -9,9 +9,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use openssh::{ControlPersist, KnownHosts, Session, SessionBuilder};
+use openssh::{Child, ControlPersist, KnownHosts, Session, SessionBuilder, Stdio};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::kept_shell::KeptShell;
 use crate::{
     cluster::Host,
     config::{ClusterConfig, Route},
@@ -36,7 +37,7 @@ pub struct Pool {
 }
 
 struct Slot {
-    session: tokio::sync::Mutex<Kept>,
+    login: tokio::sync::Mutex<Kept>,
     turns: Arc<Semaphore>,
 }
 
@@ -44,13 +45,18 @@ struct Slot {
 enum Kept {
     #[default]
     Nothing,
-    Session(Arc<Session>),
+    Login(Arc<Login>),
     Failure(Instant, String),
+}
+
+struct Login {
+    idle_shell: Mutex<Option<KeptShell>>,
+    session: Arc<Session>,
 }
 
 pub struct Connection {
     slot: Arc<Slot>,
-    session: Arc<Session>,
+    login: Arc<Login>,
     kept: bool,
     _turn: OwnedSemaphorePermit,
 }
@@ -80,20 +86,20 @@ impl Pool {
         let (slot, evicted) = self.slot(host);
         close(evicted).await;
         let turn = slot.turns.clone().acquire_owned().await.expect("the semaphore is never closed");
-        let mut kept = slot.session.lock().await;
-        let (session, was_kept) = match &*kept {
-            Kept::Session(session) => (session.clone(), true),
+        let mut kept = slot.login.lock().await;
+        let (login, was_kept) = match &*kept {
+            Kept::Login(login) => (login.clone(), true),
             // Those who queued behind a failed handshake share its verdict, and not its wait.
             Kept::Failure(at, said) if *at > asked => return Err(said.clone()),
             _ => {
                 let opened = self.open(host).await;
-                let session = opened.inspect_err(|said| *kept = Kept::Failure(Instant::now(), said.clone()))?;
-                *kept = Kept::Session(session.clone());
-                (session, false)
+                let login = opened.inspect_err(|said| *kept = Kept::Failure(Instant::now(), said.clone()))?;
+                *kept = Kept::Login(login.clone());
+                (login, false)
             }
         };
         drop(kept);
-        Ok(Connection { slot, session, kept: was_kept, _turn: turn })
+        Ok(Connection { slot, login, kept: was_kept, _turn: turn })
     }
 
     pub async fn close_idle(&self, limit: Duration) {
@@ -115,7 +121,7 @@ impl Pool {
         }
         let (slot, used) = slots.entry(host.clone()).or_insert_with(|| {
             (
-                Arc::new(Slot { session: Default::default(), turns: Arc::new(Semaphore::new(MAX_SESSIONS)) }),
+                Arc::new(Slot { login: Default::default(), turns: Arc::new(Semaphore::new(MAX_SESSIONS)) }),
                 Instant::now(),
             )
         });
@@ -128,7 +134,7 @@ impl Pool {
         (self.jumps && *host != self.head).then(|| self.head.as_str())
     }
 
-    async fn open(&self, host: &Host) -> Result<Arc<Session>, String> {
+    async fn open(&self, host: &Host) -> Result<Arc<Login>, String> {
         // The head never waits behind dead nodes.
         let _handshake = match *host == self.head {
             true => None,
@@ -142,7 +148,7 @@ impl Pool {
             .control_directory(self.folder.path())
             .control_persist(ControlPersist::IdleFor(ORPHAN_SECONDS));
         match tokio::time::timeout(CONNECT_LIMIT, builder.connect_mux(host.as_str())).await {
-            Ok(Ok(session)) => Ok(Arc::new(session)),
+            Ok(Ok(session)) => Ok(Arc::new(Login { idle_shell: Mutex::default(), session: Arc::new(session) })),
             Ok(Err(error)) => Err(std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string)),
             Err(_) => Err("the login did not finish in time".into()),
         }
@@ -150,8 +156,27 @@ impl Pool {
 }
 
 impl Connection {
-    pub fn session(&self) -> &Session {
-        &self.session
+    /// Starts a command with its three streams piped. sshd refuses for a moment while it still counts
+    /// sessions that were dropped, and nothing has run then.
+    pub async fn start(&self, command: &str) -> Option<Child<Arc<Session>>> {
+        let mut command = self.login.session.clone().arc_raw_command(command);
+        for _ in 0..10 {
+            match command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().await {
+                Err(openssh::Error::SshMux(why)) if why.to_string().contains("refused by peer") => {
+                    tokio::time::sleep(Duration::from_millis(200)).await;
+                }
+                started => return started.ok(),
+            }
+        }
+        None
+    }
+
+    pub fn take_shell(&self) -> Option<KeptShell> {
+        self.login.idle_shell.lock().expect("no holder panics").take()
+    }
+
+    pub fn keep_shell(&self, shell: KeptShell) {
+        *self.login.idle_shell.lock().expect("no holder panics") = Some(shell);
     }
 
     pub fn was_kept(&self) -> bool {
@@ -159,25 +184,27 @@ impl Connection {
     }
 
     pub async fn discard(self) {
-        let mut kept = self.slot.session.lock().await;
-        if matches!(&*kept, Kept::Session(session) if Arc::ptr_eq(session, &self.session)) {
+        let mut kept = self.slot.login.lock().await;
+        if matches!(&*kept, Kept::Login(login) if Arc::ptr_eq(login, &self.login)) {
             *kept = Kept::Nothing;
         }
         drop(kept);
-        close_session(self.session).await;
+        log_out(self.login).await;
     }
 }
 
 async fn close(slot: Option<Arc<Slot>>) {
     if let Some(slot) = slot
-        && let Kept::Session(session) = std::mem::take(&mut *slot.session.lock().await)
+        && let Kept::Login(login) = std::mem::take(&mut *slot.login.lock().await)
     {
-        close_session(session).await;
+        log_out(login).await;
     }
 }
 
 /// Dropping a session would block the thread.
-async fn close_session(session: Arc<Session>) {
+async fn log_out(login: Arc<Login>) {
+    let Some(Login { idle_shell, session }) = Arc::into_inner(login) else { return };
+    drop(idle_shell);
     if let Some(session) = Arc::into_inner(session) {
         let _ = session.close().await;
     }

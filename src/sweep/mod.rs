@@ -77,11 +77,12 @@ async fn sweep_if_due(engine: &Engine, cluster: &Cluster) -> Result<()> {
     );
     let claim = claim.bind(&cluster.name).bind(LEASE).bind(cluster.settings.sweep_every);
     let Some((epoch, began)): Option<(i64, Time)> = claim.fetch_optional(&engine.pool).await? else { return Ok(()) };
-    let renewal = || {
+    let name = cluster.name.clone();
+    let renewal = move || {
         let query = sqlx::query(
             "UPDATE sweeps SET lease_until = now() + $3 WHERE cluster = $1 AND epoch = $2 AND lease_until IS NOT NULL",
         );
-        query.bind(&cluster.name).bind(epoch)
+        query.bind(name.clone()).bind(epoch)
     };
     let sweep = Sweep { engine, cluster, began };
     tokio::select! {

@@ -59,3 +59,12 @@ fn check_tries_ssh_sudo_and_the_scheduler() {
     let (sound, said) = check(&lab.config("ssh.user = 'nosudo'"));
     assert!(!sound && said.contains("ssh.sudo = true"), "{said}");
 }
+
+#[test]
+fn a_reader_that_has_gone_is_no_failure() {
+    let folder = tempfile::tempdir().unwrap();
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let ended = nodetriage(folder.path()).args(["runbook", "schema"]).stdout(writer).output().unwrap();
+    assert_eq!((ended.status.code(), String::from_utf8(ended.stderr).unwrap()), (Some(0), String::new()));
+}

@@ -20,6 +20,10 @@ async fn read(ssh: &Ssh, name: &str, script: &str) -> Reply {
     ssh.read(&host(name), script, 1000).await
 }
 
+async fn ask(ssh: &Ssh, name: &str, script: &str) -> Reply {
+    ssh.read_in_kept_shell(&host(name), script, 1000).await
+}
+
 #[tokio::test]
 #[ignore = "needs the lab"]
 async fn each_route_reaches_a_node_as_root_or_through_sudo_and_tcsh() {
@@ -31,19 +35,18 @@ async fn each_route_reaches_a_node_as_root_or_through_sudo_and_tcsh() {
     {
         for account in ["", "ssh.user = 'triage'\nssh.sudo = true"] {
             let ssh = connect(&lab, &format!("{route}\n{account}\nsetup = 'echo noise; SITE=t2'"));
-            let reply = read(
-                &ssh,
-                "node01",
-                "printf '%s \\377' \"$(hostname) $(id -un) $SITE $LC_ALL\"; echo oops >&2; exit 127",
-            )
-            .await;
-            let seen = (reply.stdout, reply.stderr, reply.exit_status, reply.trouble);
-            assert_eq!(
-                seen,
-                (b"node01 root t2 C \xff".to_vec(), b"oops\n".to_vec(), Some(127), None),
-                "{route} {account}"
-            );
-            assert_eq!(read(&ssh, "node09", "true").await.trouble, Some(Trouble::Unreachable), "{route} {account}");
+            let script = "printf '%s \\377' \"$(hostname) $(id -un) $SITE $LC_ALL\"; echo oops >&2; exit 127";
+            let fresh = read(&ssh, "node01", script).await;
+            for reply in [fresh, ask(&ssh, "node01", script).await, ask(&ssh, "node01", script).await] {
+                assert_eq!(
+                    (reply.stdout, reply.stderr, reply.exit_status, reply.trouble),
+                    (b"node01 root t2 C \xff".to_vec(), b"oops\n".to_vec(), Some(127), None),
+                    "{route} {account}"
+                );
+            }
+            for reply in [read(&ssh, "node09", "true").await, ask(&ssh, "node09", "true").await] {
+                assert_eq!(reply.trouble, Some(Trouble::Unreachable), "{route} {account}");
+            }
             ssh.close().await;
         }
     }
@@ -69,6 +72,7 @@ async fn each_refusal_is_named() {
         ("setup = '. /no/such/setup.sh'", "node01", Trouble::ShellFailed),
     ] {
         assert_eq!(read(&connect(&lab, settings), node, "true").await.trouble, Some(trouble), "{settings}");
+        assert_eq!(ask(&connect(&lab, settings), node, "true").await.trouble, Some(trouble), "{settings}");
     }
 }
 
@@ -97,6 +101,64 @@ async fn hung_and_endless_reads_end_and_leave_the_connection_usable() {
     }
     lab.run(&["reboot", "node01"]);
     assert_eq!(read(&ssh, "node01", "echo back").await.stdout, b"back\n");
+}
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn a_kept_shell_serves_one_whole_answer_after_another_and_then_goes() {
+    let lab = Lab::without_scheduler();
+    lab.run(&["stage", "hung-mount", "node01"]);
+    let ssh = connect(&lab, "read_timeout = '4s'");
+    // The parent of `timeout`.
+    let shell = async || {
+        let reply = ask(&ssh, "node01", "ps -o ppid= $PPID").await;
+        assert_eq!((reply.trouble, reply.stderr), (None, vec![]));
+        String::from_utf8(reply.stdout).unwrap().trim().parse::<u32>().unwrap()
+    };
+    let gone = async |pid: u32| lab.wait_for("node01", &format!("[ -e /proc/{pid} ] || echo gone"), "gone").await;
+
+    let first = shell().await;
+    assert_eq!(ask(&ssh, "node01", "LEFT=over; cd /tmp; cat; exit 3").await.exit_status, Some(3));
+    assert_eq!(ask(&ssh, "node01", "echo \"$LEFT$PWD\"").await.stdout, b"/root\n");
+    assert_eq!(ask(&ssh, "node01", "seq 1000000").await.trouble, Some(Trouble::TooLong));
+    assert_eq!(shell().await, first);
+
+    for (script, trouble) in [
+        ("echo so far; ls /mnt/hung", Trouble::TimedOut),
+        ("echo so far; sleep 777", Trouble::TimedOut),
+        ("echo so far; kill -KILL 0", Trouble::CutOff),
+    ] {
+        let (before, connection) = (shell().await, ask(&ssh, "node01", "echo $SSH_CONNECTION").await.stdout);
+        let reply = ask(&ssh, "node01", script).await;
+        assert_eq!((reply.trouble, reply.stdout), (Some(trouble), b"so far\n".to_vec()), "{script}");
+        assert_ne!(shell().await, before, "{script}");
+        assert_eq!(ask(&ssh, "node01", "echo $SSH_CONNECTION").await.stdout, connection, "{script}");
+    }
+    assert_eq!(lab.sh("node01", "pgrep -cf '^sleep 777' || true"), "0");
+
+    let numbers = Vec::from_iter((0..40).map(|number| format!("echo {number}")));
+    let replies = futures_util::future::join_all(numbers.iter().map(|script| ask(&ssh, "node01", script))).await;
+    for (number, reply) in replies.into_iter().enumerate() {
+        assert_eq!(reply.stdout, format!("{number}\n").into_bytes());
+    }
+
+    let killed = shell().await;
+    lab.sh("node01", &format!("kill -KILL {killed}"));
+    let idle = shell().await;
+    read(&ssh, "node01", "true").await;
+    gone(idle).await;
+    let last = shell().await;
+    ssh.close().await;
+    gone(last).await;
+
+    // Without an end to the wait for stderr, this would outlast the test.
+    let quiet = connect(&lab, "setup = 'exec 2>/dev/null'\nread_timeout = '10m'");
+    let reply = tokio::time::timeout(Duration::from_mins(2), ask(&quiet, "node01", "echo heard")).await.unwrap();
+    assert_eq!((reply.trouble, reply.stdout), (None, b"heard\n".to_vec()));
+
+    shell().await;
+    lab.run(&["reboot", "node01"]);
+    assert_eq!(ask(&ssh, "node01", "echo back").await.stdout, b"back\n");
 }
 
 #[tokio::test]

@@ -58,7 +58,8 @@ impl Question {
     }
 
     pub fn on(&self, node: &str) -> Read {
-        Read::on_node(node, self.command).using(self.library)
+        // A library's functions may leave a reader stuck on a dead mount.
+        Read { shares_shell: self.library.is_empty(), ..Read::on_node(node, self.command).using(self.library) }
     }
 }
 
