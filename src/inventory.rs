@@ -93,16 +93,17 @@ impl Digests {
 /// Sends only the rows that differ, so that sweeping a quiet cluster costs the database little.
 pub async fn replace(db: &mut PgConnection, cluster: &str, survey: &Survey, stored: Digests) -> sqlx::Result<()> {
     let Digests(mut unseen) = stored;
+    // A wide job's node list would be repeated on each of its nodes.
+    let running = survey.jobs.iter().filter(|job| job.state.has_processes());
+    let running = Vec::from_iter(running.map(|job| (&job.nodes, Job { nodes: Vec::new(), ..job.clone() })));
     let mut jobs_on: HashMap<&str, Vec<&Job>> = HashMap::new();
-    for job in survey.jobs.iter().filter(|job| job.state.has_processes()) {
-        job.nodes.iter().for_each(|node| jobs_on.entry(node).or_default().push(job));
+    for (nodes, job) in &running {
+        nodes.iter().for_each(|node| jobs_on.entry(node).or_default().push(job));
     }
     for nodes in survey.nodes.chunks(500) {
         let (mut rows, mut jobs, mut digests) = (Vec::new(), Vec::new(), Vec::new());
         for node in nodes {
-            // A wide job's node list would be repeated on each of its nodes.
-            let brief = |job: &&Job| Job { nodes: Vec::new(), ..(*job).clone() };
-            let own_jobs = Vec::from_iter(jobs_on.get(&*node.name).into_iter().flatten().map(brief));
+            let own_jobs = jobs_on.remove(&*node.name).unwrap_or_default();
             let digest = digest(node, &own_jobs);
             if unseen.remove(&node.name) != Some(Some(digest)) {
                 rows.push(Json(node));
@@ -135,10 +136,12 @@ pub async fn replace(db: &mut PgConnection, cluster: &str, survey: &Survey, stor
 }
 
 /// Another release may hash differently. That costs one rewrite.
-fn digest(node: &Node, jobs: &[Job]) -> i64 {
-    let (mut hasher, mut json) = (DefaultHasher::new(), Vec::with_capacity(1000));
-    serde_json::to_writer(&mut json, &(node, jobs)).expect("plain data");
-    json.hash(&mut hasher);
+fn digest(node: &Node, jobs: &[&Job]) -> i64 {
+    // Every field is named, so that a new one cannot be forgotten.
+    let Node { name, host, state, flags, closed, reason, cores, cores_used, load, memory_mb, booted, groups } = node;
+    let mut hasher = DefaultHasher::new();
+    (name, host, state, flags, closed, reason, cores, cores_used).hash(&mut hasher);
+    (load.map(f64::to_bits), memory_mb, booted, groups, jobs).hash(&mut hasher);
     hasher.finish() as i64
 }
 

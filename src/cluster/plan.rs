@@ -274,3 +274,17 @@ pub struct ReadBack {
     pub reached: bool,
     pub seen: String,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_script_that_is_no_longer_vouched_for_is_not_within_the_confirmed_plan() {
+        let script = |effect| Some(SiteScript { text: "true".into(), sha256: "b5be".into(), effect });
+        let confirmed = Plan { script: script(Effect::Change), check: script(Effect::Read), ..Plan::default() };
+        assert!(confirmed.is_within(&confirmed));
+        assert!(!Plan { script: script(Effect::Destroy), ..confirmed.clone() }.is_within(&confirmed));
+        assert!(!Plan { check: None, ..confirmed.clone() }.is_within(&confirmed));
+    }
+}

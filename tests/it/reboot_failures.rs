@@ -123,6 +123,23 @@ async fn each_guard_stops_what_changed_after_the_confirmation() {
 
 #[tokio::test]
 #[ignore = "needs the lab"]
+async fn a_fence_that_was_lost_stands_again_before_the_node_is_online() {
+    let lab = Lab::slurm();
+    let service = Service::on(&lab, ADMIN).await;
+    let case = begin(&service, "node02", "yes", "each").await;
+    case.carry_out("drain").await;
+    case.carry_out("fence").await;
+    case.step("work", "waiting").await;
+    lab.sh("head", "scontrol delete ReservationName=nodetriage_node02; ssh node02 reboot; true");
+    case.answer("work", json!({"choice": "done"})).await;
+    case.carry_out("refence").await;
+    case.step("online", "waiting").await;
+    assert_eq!(lab.sh("head", RESERVATIONS), "nodetriage_node02");
+    assert_has(lab.node_state("node02"), "DRAIN");
+}
+
+#[tokio::test]
+#[ignore = "needs the lab"]
 async fn a_node_that_does_not_return_stays_out_until_its_power_is_cycled() {
     let lab = Lab::slurm();
     // It hangs on its way down. Its stand-in BMC watches the shared /home.

@@ -106,6 +106,17 @@ async fn a_removal_and_an_eviction_on_htcondor() {
     lab.wait_for("head", "condor_q -allusers -af JobStatus", "1").await;
 }
 
+#[tokio::test]
+#[ignore = "part of make soak"]
+async fn a_job_left_in_x_on_htcondor() {
+    let lab = Lab::with("htcondor");
+    let lines = "executable = /bin/true\\nhold = true\\nleave_in_queue = true\\nqueue\\n";
+    lab.sh("head", &format!("cd /home/bio003; printf '{lines}' | runuser -u bio003 -- condor_submit -; condor_rm 1.0"));
+    let service = Service::on(&lab, "").await;
+    carry_out(&service, "force-remove", "force", json!({"jobs": "1.0"})).await;
+    assert_eq!(lab.sh("head", "condor_q -allusers -af ClusterId"), "");
+}
+
 #[test]
 #[ignore = "part of make soak"]
 fn roll_call() {
@@ -118,5 +129,5 @@ fn roll_call() {
     }
     let missed: Vec<_> = changing.iter().filter(|step| !struck(step)).collect();
     println!("{} of {} changing steps were struck at every boundary", changing.len() - missed.len(), changing.len());
-    assert_eq!(missed, ["force-remove force", "reboot-node refence"], "docs/reliability.md names those left out");
+    assert!(missed.is_empty(), "no scenario reaches {missed:?}");
 }

@@ -52,10 +52,13 @@ pub async fn all(cx: Context<'_>) -> Result<Vec<Node>, Problem> {
 }
 
 pub async fn all_records(cx: Context<'_>) -> Result<Vec<Record>, Problem> {
-    let records = ask(cx, Read::on_head("scontrol -a show nodes").large());
-    let (records, names) = tokio::join!(records, ask(cx, Read::on_head("sinfo -a -h -o %N").large()));
-    let mut records = parse(records?);
-    let names = hostlist::expand(&names?).map_err(|why| Problem::unreadable("sinfo", why))?;
+    let records = async { ask(cx, Read::on_head("scontrol -a show nodes").large()).await.map(parse) };
+    let names = async {
+        let list = ask(cx, Read::on_head("sinfo -a -h -o %N").large()).await?;
+        hostlist::expand(&list).map_err(|why| Problem::unreadable("sinfo", why))
+    };
+    let (records, names) = tokio::join!(records, names);
+    let (mut records, names) = (records?, names?);
     let names = HashSet::from_iter(names.iter().map(String::as_str));
     // A node's comment is printed raw and can imitate a whole record. sinfo prints no free text.
     records.retain(|record| names.contains(record.node.name.as_str()));
