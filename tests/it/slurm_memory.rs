@@ -20,6 +20,8 @@ async fn short_of_memory(settings: &str) -> (Lab, Service, Case, String) {
     lab.run(&["stage", "low-memory", "node02"]);
     let service = Service::on(&lab, settings).await;
     let case = service.found("low-memory").await;
+    // The tests meddle with slurm.conf, which the first probes need.
+    case.step("decide", "waiting").await;
     (lab, service, case, job)
 }
 
