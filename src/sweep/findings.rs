@@ -38,7 +38,8 @@ impl Sweep<'_> {
         // A finding about a node clears only when that node was read.
         let read =
             survey.nodes.iter().filter(|node| !matches!(node.state, NodeState::Unknown | NodeState::NotResponding));
-        let read: HashSet<_> = read.map(|node| &node.name).collect();
+        let subjects: HashSet<_> = known.iter().map(|row| &row.subject).collect();
+        let read: HashSet<_> = read.map(|node| &node.name).filter(|name| subjects.contains(name)).collect();
         let (mut cleared, mut seen) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
         for row in &known {
             let active = row.cleared_at.is_none();

@@ -5,6 +5,9 @@ use std::{collections::HashSet, ops::Range, sync::Arc};
 use super::ask;
 use crate::cluster::{Context, Node, NodeState, Problem, Read, Reason, hostlist, shell};
 
+const REASON: &str = "   Reason=";
+const FREE_TEXT: [&str; 3] = [REASON, "   Comment=", "   Extra="];
+
 /// Slurm indents the later lines of a reason by this much, so a reason cannot imitate a field.
 const REASON_INDENT: &str = "          ";
 
@@ -104,24 +107,12 @@ fn parse(text: impl Into<String>) -> Vec<Record> {
 
 fn record(answer: &Arc<String>, within: Range<usize>) -> Option<Record> {
     let (name, rest) = answer[within.clone()].split_once(' ')?;
-    let mut length = 0;
-    let mut reason = None;
-    let mut lines = rest.split('\n').peekable();
-    while let Some(line) = lines.next() {
-        if line.starts_with("   Comment=") || line.starts_with("   Extra=") {
-            break;
-        }
-        if let Some(first) = line.strip_prefix("   Reason=") {
-            let reason = reason.insert(stamped(first));
-            while let Some(more) = lines.next_if(|line| line.starts_with(REASON_INDENT)) {
-                reason.text = format!("{}\n{}", reason.text, &more[REASON_INDENT.len()..]);
-            }
-            break;
-        }
-        length += line.len() + 1;
-    }
+    let is_free_text = |at: &usize| FREE_TEXT.iter().any(|key| rest[*at..].starts_with(key));
+    let mut line_starts = memchr::memchr_iter(b'\n', rest.as_bytes()).map(|at| at + 1);
+    let length = line_starts.find(is_free_text).unwrap_or(rest.len());
+    let reason = rest[length..].strip_prefix(REASON).map(reason);
     let start = within.end - rest.len();
-    let span = start..start + length.min(rest.len());
+    let span = start..start + length;
     let get = lookup(&answer[span.clone()]);
     let is_number = |key: &str| get(key).is_some_and(|value| value.parse::<u32>().is_ok());
     let node = described(name, &get, reason);
@@ -150,9 +141,12 @@ pub fn described<'a>(name: &str, get: impl Fn(&str) -> Option<&'a str>, reason: 
     node
 }
 
-fn stamped(line: &str) -> Reason {
-    let (text, stamp) = split_stamp(line);
-    Reason { text: text.into(), by: stamp.map(|(by, _)| by.into()), at: stamp.and_then(|(_, at)| super::time(at)) }
+fn reason(to_end_of_record: &str) -> Reason {
+    let mut lines = to_end_of_record.split('\n');
+    let (first, stamp) = split_stamp(lines.next().unwrap_or_default());
+    let later = lines.map_while(|line| line.strip_prefix(REASON_INDENT));
+    let text = Vec::from_iter([first].into_iter().chain(later)).join("\n");
+    Reason { text, by: stamp.map(|(by, _)| by.into()), at: stamp.and_then(|(_, at)| super::time(at)) }
 }
 
 /// Splits `text [user@time]`.
