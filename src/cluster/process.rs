@@ -110,8 +110,15 @@ impl Snapshot {
         let upwards = std::iter::successors(self.reader.and_then(|pid| self.get(pid)), |below| self.get(below.parent));
         // Not root's sshd, which may be the one that listens, and has everybody's logins below it.
         let session = upwards.take(20).find(|process| process.name.starts_with("sshd")).filter(|sshd| sshd.uid != 0);
-        let claim = Claim::System("Part of this service's own SSH login".into());
-        self.trees(session.map(|sshd| sshd.pid)).into_iter().map(|(_, process)| (process.pid, claim.clone())).collect()
+        let Some(session) = session else { return Vec::new() };
+        // Another instance keeps such a connection, and so, for a while, does one that crashed.
+        let is_idle_twin = |other: &&Process| {
+            (other.uid, &other.name) == (session.uid, &session.name)
+                && self.processes.iter().all(|child| child.parent != other.pid)
+        };
+        let logins = self.processes.iter().filter(is_idle_twin).chain([session]).map(|sshd| sshd.pid);
+        let claim = Claim::System("Part of an SSH login of this service's account".into());
+        self.trees(logins).into_iter().map(|(_, process)| (process.pid, claim.clone())).collect()
     }
 
     /// A zombie has ended, and only waits for its parent.
@@ -148,5 +155,31 @@ impl Claim {
     pub fn live_pids(claims: Vec<(u32, Self)>) -> Vec<(JobId, u32)> {
         let live = |(pid, claim)| if let Self::Live(job, _) = claim { Some((job, pid)) } else { None };
         claims.into_iter().filter_map(live).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_services_login_and_idle_ones_of_its_account_are_its_own() {
+        let processes = [
+            (10, 1, 3001, "sshd"),
+            (11, 10, 0, "sh"),
+            (20, 1, 3001, "sshd"),
+            (30, 1, 3001, "sshd"),
+            (31, 30, 3001, "miner"),
+            (40, 1, 2003, "sshd"),
+        ];
+        let process = |(pid, parent, uid, name): (_, _, _, &str)| Process {
+            pid,
+            parent,
+            uid,
+            name: name.into(),
+            ..Process::default()
+        };
+        let snapshot = Snapshot { processes: processes.map(process).into(), reader: Some(11), ..Snapshot::default() };
+        assert_eq!(Vec::from_iter(snapshot.own_login().into_iter().map(|(pid, _)| pid)), [10, 11, 20]);
     }
 }

@@ -133,5 +133,7 @@ async fn a_job_is_deleted_after_its_evidence_and_an_unreachable_host_is_no_load_
     service.task("resume", json!({"nodes": "node03"})).await.carry_out("resume").await;
 
     lab.run(&["stage", "controller-down"]);
-    assert_has(service.found("sweep-failed").await.timeline().await, "The qmaster does not answer");
+    let failed = service.found("sweep-failed").await;
+    eventually("it names the qmaster", async || containing(failed.timeline().await, "The qmaster does not answer"))
+        .await;
 }

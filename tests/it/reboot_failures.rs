@@ -130,7 +130,7 @@ async fn a_fence_that_was_lost_stands_again_before_the_node_is_online() {
     case.carry_out("drain").await;
     case.carry_out("fence").await;
     case.step("work", "waiting").await;
-    lab.sh("head", "scontrol delete ReservationName=nodetriage_node02; ssh node02 reboot; true");
+    lab.sh("head", "scontrol delete ReservationName=nodetriage_node02; ssh node02 reboot || true");
     case.answer("work", json!({"choice": "done"})).await;
     case.carry_out("refence").await;
     case.step("online", "waiting").await;

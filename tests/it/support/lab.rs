@@ -78,8 +78,8 @@ impl Lab {
 
     /// Runs `before` whenever the service calls `tool` on `host`, and then the real tool.
     pub fn intercept(&self, host: &str, tool: &str, before: &str) {
-        let script =
-            format!("#!/bin/sh\nif [ -n \"$SSH_CONNECTION\" ]; then\n{before}\nfi\nexec /usr/bin/{tool} \"$@\"");
+        let is_service = r#"[ -n "$SSH_CONNECTION" ] || [ "$SUDO_USER" = triage ]"#;
+        let script = format!("#!/bin/sh\nif {is_service}; then\n{before}\nfi\nexec /usr/bin/{tool} \"$@\"");
         self.write(host, &format!("/usr/local/bin/{tool}"), &script);
     }
 

@@ -153,10 +153,13 @@ impl Service {
     }
 
     pub async fn incidents(&self) -> Vec<Value> {
-        let open = self.api(Role::Viewer).get("/api/v1/incidents?status=open").await.json();
         // A crasher cuts links, and so now and then a sweep.
-        let is_own = |incident: &&Value| self.crasher.is_none() || incident["kind"] != "sweep-failed";
-        items(&open["incidents"]).iter().filter(is_own).cloned().collect()
+        let is_own = |incident: &Value| self.crasher.is_none() || incident["kind"] != "sweep-failed";
+        self.all_open().await.into_iter().filter(is_own).collect()
+    }
+
+    async fn all_open(&self) -> Vec<Value> {
+        items(&self.api(Role::Viewer).get("/api/v1/incidents?status=open").await.json()["incidents"]).to_vec()
     }
 
     pub fn case(&self, id: &Value) -> Case {
@@ -166,7 +169,7 @@ impl Service {
     /// Waits for a sweep to open an incident of this kind.
     pub async fn found(&self, kind: &str) -> Case {
         eventually(&format!("a {kind} incident opens"), async || {
-            let incidents = self.incidents().await;
+            let incidents = self.all_open().await;
             let found = incidents.iter().find(|incident| incident["kind"] == kind);
             found.map(|incident| self.case(&incident["id"])).ok_or_else(|| format!("{incidents:?}"))
         })
