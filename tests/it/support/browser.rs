@@ -92,8 +92,12 @@ impl Browser {
         self.client.find_all(Locator::Css(selector)).await.unwrap().len()
     }
 
+    /// Waits for the field, because a step shows its title before its form.
     pub async fn value(&self, selector: &str) -> String {
-        self.client.find(Locator::Css(selector)).await.unwrap().prop("value").await.unwrap().unwrap()
+        let read = async || self.client.find(Locator::Css(selector)).await?.prop("value").await;
+        eventually(&format!("{selector} is there"), async || read().await.map_err(|error| error.to_string()))
+            .await
+            .unwrap()
     }
 
     pub async fn fill(&self, selector: &str, text: &str) {
