@@ -1,7 +1,6 @@
+use anstream::println;
 use anyhow::ensure;
 use sqlx::PgPool;
-
-use anstream::println;
 
 use super::Places;
 use crate::auth::{

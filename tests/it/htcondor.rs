@@ -167,8 +167,8 @@ async fn held_jobs_are_one_incident_that_ends_in_an_answer_to_their_owner() {
 #[ignore = "needs the lab"]
 async fn five_thousand_held_jobs_are_one_incident_and_a_few_commands() {
     let lab = Lab::with("htcondor");
-    let submit = "printf 'executable = /bin/true\\nrequirements = false\\nhold = true\\nqueue 5001\\n' | runuser -u bio003 -- condor_submit -";
-    lab.sh("head", &format!("cd /home/bio003; {submit}; condor_qedit -constraint 'ProcId < 5000' HoldReasonCode 13"));
+    lab.condor_submit("executable = /bin/true\nrequirements = false\nhold = true\nqueue 5001");
+    lab.sh("head", "condor_qedit -constraint 'ProcId < 5000' HoldReasonCode 13");
     lab.intercept("head", "condor_release", "echo release >>/run/changes");
     let service = Service::on(&lab, "sweep_every = '1h'").await;
     let case = service.found("held-jobs").await;
@@ -186,11 +186,9 @@ async fn five_thousand_held_jobs_are_one_incident_and_a_few_commands() {
 async fn an_idle_job_gets_the_clause_that_no_slot_meets_and_the_sites_limits() {
     let lab = Lab::with("htcondor");
     lab.run(&["submit", "node01", "bio003"]);
-    let lines = "executable = /bin/true\\nrequest_memory = 64000\\ntransfer_input_files = in.dat\\nshould_transfer_files = YES\\nqueue\\n";
-    lab.sh(
-        "head",
-        &format!("cd /home/bio003; touch in.dat; printf '{lines}' | runuser -u bio003 -- condor_submit -; rm in.dat"),
-    );
+    lab.sh("head", "touch /home/bio003/in.dat");
+    lab.condor_submit("executable = /bin/true\nrequest_memory = 64000\ntransfer_input_files = in.dat\nshould_transfer_files = YES\nqueue");
+    lab.sh("head", "rm /home/bio003/in.dat");
     let service = Service::on(&lab, "checks.max_running_per_user = 1").await;
     let case = service.open(json!({"jobs": "2.0"})).await;
     case.answer("decide", json!({"choice": "leave", "cause": "too large"})).await;
@@ -275,10 +273,9 @@ async fn the_sweep_finds_a_user_on_the_access_node_a_dead_schedd_and_an_orphan_s
 async fn a_workflow_is_refused_a_local_job_takes_a_waiver_and_a_failing_ps_costs_no_evidence() {
     let lab = Lab::with("htcondor");
     lab.run(&["submit", "node02", "cms001"]);
-    let lines = "executable = /bin/sleep\\narguments = 999\\nuniverse = scheduler\\nqueue\\n";
-    for lines in [lines.into(), lines.replace("scheduler", "local")] {
-        lab.sh("head", &format!("cd /home/bio003; printf '{lines}' | runuser -u bio003 -- condor_submit -"));
-    }
+    let lines = "executable = /bin/sleep\narguments = 999\nuniverse = scheduler\nqueue";
+    lab.condor_submit(lines);
+    lab.condor_submit(&lines.replace("scheduler", "local"));
     lab.wait_for("head", "pgrep -cu bio003 -x sleep", "2").await;
     lab.intercept("node02", "ps", "[ $1 != -eww ] || exit 1");
     let service = Service::on(&lab, "").await;

@@ -110,8 +110,8 @@ async fn a_removal_and_an_eviction_on_htcondor() {
 #[ignore = "part of make soak"]
 async fn a_job_left_in_x_on_htcondor() {
     let lab = Lab::with("htcondor");
-    let lines = "executable = /bin/true\\nhold = true\\nleave_in_queue = true\\nqueue\\n";
-    lab.sh("head", &format!("cd /home/bio003; printf '{lines}' | runuser -u bio003 -- condor_submit -; condor_rm 1.0"));
+    lab.condor_submit("executable = /bin/true\nhold = true\nleave_in_queue = true\nqueue");
+    lab.sh("head", "condor_rm 1.0");
     let service = Service::on(&lab, "").await;
     carry_out(&service, "force-remove", "force", json!({"jobs": "1.0"})).await;
     assert_eq!(lab.sh("head", "condor_q -allusers -af ClusterId"), "");

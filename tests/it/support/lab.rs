@@ -55,6 +55,12 @@ impl Lab {
         self.run(&["exec", host, "sh", "-ec", script, "sh", path, content]);
     }
 
+    /// Submits this description as bio003, from that account's home.
+    #[track_caller]
+    pub fn condor_submit(&self, description: &str) {
+        self.sh("head", &format!("cd /home/bio003; runuser -u bio003 -- condor_submit - <<'END'\n{description}\nEND"));
+    }
+
     pub async fn wait_for(&self, host: &str, script: &str, wanted: &str) {
         let printed =
             || String::from_utf8_lossy(&self.try_run(&["exec", host, "sh", "-c", script]).stdout).into_owned();
