@@ -181,7 +181,7 @@ fn pages() -> Vec<Route> {
         post(OPERATOR, "/incidents/new", incident_list::open),
         get(VIEWER, "/incidents/{id}", incident::show),
         get(VIEWER, "/incidents/{id}/version", incident::version),
-        post(OPERATOR, "/incidents/{id}/details", incident::forms::details),
+        post(OPERATOR, "/incidents/{id}/details", incident::details::save),
         post(OPERATOR, "/incidents/{id}/cause", incident::forms::cause),
         post(OPERATOR, "/incidents/{id}/notes", incident::forms::note),
         post(OPERATOR, "/incidents/{id}/resolve", incident::forms::resolve),

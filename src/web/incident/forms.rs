@@ -15,7 +15,7 @@ use crate::{
         approval::Approval,
         people::{Confirmation, Judgement},
     },
-    incident::{Cause, Details, Incident},
+    incident::{Cause, Incident},
     web::{App, error::Result},
 };
 
@@ -67,12 +67,6 @@ impl Note {
 }
 
 impl App {
-    pub async fn edit(&self, id: i64, typed: &Details, by: &Actor) -> crate::error::Result<()> {
-        let mut db = self.pool.begin().await?;
-        Incident::lock(&mut db, id).await?.edit(&mut db, by, typed).await?;
-        Ok(db.commit().await?)
-    }
-
     pub async fn record_cause(&self, id: i64, typed: &Cause, by: &Actor) -> crate::error::Result<()> {
         let mut db = self.pool.begin().await?;
         Incident::lock(&mut db, id).await?.record_cause(&mut db, by, typed).await?;
@@ -84,16 +78,6 @@ impl App {
         Incident::lock(&mut db, id).await?.reopen(&mut db, by).await?;
         Ok(db.commit().await?)
     }
-}
-
-pub async fn details(
-    State(app): State<App>,
-    by: By,
-    Path(id): Path<i64>,
-    Form(typed): Form<Details>,
-) -> Result<Redirect> {
-    app.edit(id, &typed, &by).await?;
-    Ok(back_to(id))
 }
 
 pub async fn cause(State(app): State<App>, by: By, Path(id): Path<i64>, Form(typed): Form<Cause>) -> Result<Redirect> {

@@ -1,6 +1,7 @@
 //! The incident page.
 
 mod card;
+pub mod details;
 pub mod forms;
 mod history;
 mod results;
