@@ -170,6 +170,8 @@ impl Run {
                  ended_at = CASE WHEN $2 IN ('succeeded', 'failed', 'abandoned') THEN now() END
              WHERE id = $1",
         );
+        // An INTERVAL cannot hold nanoseconds.
+        let wake_in = wake_in.map(|pause| Duration::new(pause.as_secs(), pause.subsec_millis() * 1_000_000));
         query.bind(self.id).bind(status).bind(wake_in).execute(db).await.map(drop)
     }
 
