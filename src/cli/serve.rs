@@ -66,6 +66,7 @@ impl Serve {
         stop: CancellationToken,
     ) -> anyhow::Result<()> {
         gate::void_restored_confirmations(&engine.pool).await.context("cannot write to the database")?;
+        sweep::schedule_first(engine).await.context("cannot write to the database")?;
         let url = format!("http://{}", listener.local_addr()?);
         let courier = Courier::new(site.clone()).context("cannot prepare for sending mail and notices")?;
         let service = web::router(engine.clone(), site)?.into_make_service_with_connect_info::<SocketAddr>();

@@ -50,14 +50,17 @@ struct Sweep<'a> {
     began: Time,
 }
 
+/// A restart often follows a change to the configuration, so each cluster's first sweep is due at once.
+pub async fn schedule_first(engine: &Engine) -> sqlx::Result<()> {
+    let query = sqlx::query(
+        "INSERT INTO sweeps (cluster) SELECT unnest($1::text[]) ON CONFLICT (cluster) DO UPDATE SET due_at = now()",
+    );
+    query.bind(engine.fleet.names()).execute(&engine.pool).await.map(drop)
+}
+
 pub async fn keep_sweeping(engine: Arc<Engine>, cluster: String, mut wakeups: Wakeups, stop: CancellationToken) {
     let Ok(cluster) = engine.fleet.get(&cluster) else { return };
     let sweeping = async {
-        // A restart often follows a change to the configuration, so the first sweep is due at once.
-        let first = "INSERT INTO sweeps (cluster) VALUES ($1) ON CONFLICT (cluster) DO UPDATE SET due_at = now()";
-        while sqlx::query(first).bind(&cluster.name).execute(&engine.pool).await.is_err() {
-            wakeups.next().await;
-        }
         loop {
             if let Err(error) = sweep_if_due(&engine, cluster).await {
                 tracing::warn!(cluster = cluster.name, %error, "the sweep was interrupted");

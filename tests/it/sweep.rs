@@ -1,3 +1,4 @@
+use nix::sys::signal::Signal;
 use nodetriage::for_tests::Role;
 
 use crate::support::*;
@@ -54,4 +55,18 @@ async fn a_reason_with_its_own_runbook_leads_there() {
     case.step("low_memory", "running").await;
     case.step("decide", "waiting").await;
     assert_eq!(items(&case.read().await["runs"]).last().unwrap()["runbook"], "low-memory");
+}
+
+#[tokio::test]
+async fn a_start_has_asked_for_its_sweep_by_the_time_the_service_answers() {
+    let mut service = Service::offline().await;
+    service.stop(Signal::SIGTERM);
+    // As on a busy machine.
+    let slow =
+        "CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(2); RETURN NEW; END';
+                CREATE TRIGGER slow BEFORE INSERT ON sweeps FOR EACH ROW EXECUTE FUNCTION slow();
+                UPDATE sweeps SET epoch = 0";
+    service.sql(slow).await;
+    service.start().await;
+    assert_eq!(service.count("SELECT count(*) FROM sweeps WHERE due_at <= now() OR epoch > 0").await, 1);
 }

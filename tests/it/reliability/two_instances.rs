@@ -10,12 +10,8 @@ async fn they_share_sweeps_steps_and_live_updates() {
     let service = Service::on(&lab, "sweep_every = '1h'").await;
     let other = Process::new(service.folder.path().into());
     let other_url = other.start().await;
-    until_counted(
-        &service,
-        "SELECT count(*) FROM sweeps WHERE epoch > 1 AND lease_until IS NULL AND due_at > now()",
-        1,
-    )
-    .await;
+    // The second instance asks for a sweep at its start, which must not be among those counted.
+    until_counted(&service, "SELECT count(*) FROM sweeps WHERE lease_until IS NULL AND due_at > now()", 1).await;
     lab.intercept("head", "sinfo", "echo >>/run/sweeps");
     for _ in 0..4 {
         service.sweep().await;
