@@ -63,7 +63,7 @@ impl Database {
         if let Some(server) = self.private
             && let Err(error) = server.leave().await
         {
-            tracing::warn!("the private PostgreSQL did not stop: {error:#}");
+            tracing::warn!(error = format!("{error:#}"), "the private PostgreSQL did not stop");
         }
     }
 }

@@ -42,6 +42,7 @@ async fn with_nothing_set_up_it_runs_its_own_database_and_says_what_to_do() {
     assert!(
         log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).any(|line| line["message"] == "serving")
     );
+    assert_eq!(unexpected_errors(&log, DATABASE_AWAY), [""; 0]);
 }
 
 #[test]

@@ -54,6 +54,7 @@ async fn under_postgresql_it_stops_changes_and_loses_nothing_that_was_acknowledg
     lab.count_changes();
     let mut service = Service::on(&lab, "sweep_every = '1h'\nread_timeout = '5m'").await;
     let disk = move_to_small_disk(&mut service).await;
+    service.expect_errors(&["No space left on device"]);
     let browser = service.signed_in(Role::Operator).await;
     let case = drain(&service, "node02").await;
     lab.hold("head", "find");

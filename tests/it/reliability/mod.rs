@@ -2,8 +2,10 @@
 
 mod backup;
 mod crashes;
+mod default_timers;
 mod full_disk;
 mod limits;
+mod logged_errors;
 mod storm;
 mod two_instances;
 

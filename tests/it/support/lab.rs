@@ -69,8 +69,16 @@ impl Lab {
 
     /// The configuration of a cluster named `lab`. `settings` replace those with the same key.
     pub fn config(&self, settings: &str) -> String {
+        self.config_with_timers("sweep_every = '2s'\nsteady_for = '1s'\n", settings)
+    }
+
+    pub fn config_with_default_timers(&self) -> String {
+        self.config_with_timers("", "")
+    }
+
+    fn config_with_timers(&self, timers: &str, settings: &str) -> String {
         let usual = format!(
-            "scheduler = '{}'\nhead = 'head'\nallow_changes = true\nsweep_every = '2s'\nsteady_for = '1s'\n\
+            "scheduler = '{}'\nhead = 'head'\nallow_changes = true\n{timers}\
              ssh.user = 'root'\nssh.config_file = '{}/ssh_config'",
             self.scheduler,
             self.run(&["dir"])

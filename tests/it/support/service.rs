@@ -3,6 +3,7 @@ use std::{
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::Command,
+    sync::Mutex,
 };
 
 use nix::sys::signal::{Signal, kill};
@@ -10,14 +11,15 @@ use nodetriage::for_tests::{Actor, Catalogue, Config, Database, Engine, Fleet, R
 use sqlx::PgPool;
 
 use super::{
-    Case, Client, Lab, Process, Value, Victim,
+    Case, Client, DATABASE_AWAY, Lab, Process, Value, Victim,
     crasher::{self, Crasher},
-    database, eventually, items, json,
+    database, eventually, items, json, unexpected_errors,
 };
 
 pub const PASSWORD: &str = "correct horse battery";
 
-/// The real binary, with a PostgreSQL of its own and one account named after each role.
+/// The real binary, with a PostgreSQL of its own and one account named after each role. Dropping it
+/// fails the test if it has logged an error that `expect_errors` has not named.
 pub struct Service {
     pub folder: tempfile::TempDir,
     pub url: String,
@@ -25,6 +27,7 @@ pub struct Service {
     crasher: Option<Crasher>,
     database: Option<Database>,
     tokens: Vec<String>,
+    expected_errors: Mutex<Vec<&'static str>>,
 }
 
 pub fn nodetriage(folder: &Path) -> Command {
@@ -62,7 +65,8 @@ impl Service {
         fs::write(folder.path().join("nodetriage.toml"), config).unwrap();
         let tokens = database::copy_into(folder.path()).await;
         let process = Process::new(folder.path().into());
-        let mut service = Self { folder, url: String::new(), process, crasher: None, database: None, tokens };
+        let (url, expected_errors) = Default::default();
+        let mut service = Self { folder, url, process, crasher: None, database: None, tokens, expected_errors };
         service.start_database().await;
         service.start().await;
         service
@@ -92,6 +96,9 @@ impl Service {
     }
 
     pub async fn attach_crasher(&mut self, lab: &Lab, victim: Victim) {
+        if victim == Victim::Database {
+            self.expect_errors(DATABASE_AWAY);
+        }
         self.crasher = Some(Crasher::attach(self, lab, victim).await);
     }
 
@@ -105,6 +112,7 @@ impl Service {
     }
 
     pub async fn stop_database(&mut self) {
+        self.expect_errors(DATABASE_AWAY);
         self.database.take().unwrap().close().await;
     }
 
@@ -130,6 +138,11 @@ impl Service {
         fs::read_to_string(self.file("log")).unwrap_or_default()
     }
 
+    /// Lets the service log errors that hold one of these texts.
+    pub fn expect_errors(&self, texts: &[&'static str]) {
+        self.expected_errors.lock().unwrap().extend(texts);
+    }
+
     pub fn api(&self, role: Role) -> Client {
         Client::new(&self.url, Some(&self.tokens[role as usize]))
     }
@@ -142,8 +155,9 @@ impl Service {
 
     /// Returns once a sweep that began after this call is stored.
     pub async fn sweep(&self) {
-        let before = self.count("SELECT coalesce(max(epoch), 0) FROM sweeps").await;
-        self.sql("UPDATE sweeps SET due_at = now()").await;
+        // One statement: a sweep that began between two would be taken for ours, and ours would come later.
+        let ask = "WITH due AS (UPDATE sweeps SET due_at = now() RETURNING epoch) SELECT max(epoch) FROM due";
+        let before = self.count(ask).await;
         eventually("a sweep is stored", async || {
             let stored =
                 self.count("SELECT coalesce(max(epoch - (lease_until IS NOT NULL)::int), 0) FROM sweeps").await;
@@ -211,6 +225,11 @@ impl Drop for Service {
         if let Some(pid) = database::postmaster(self.folder.path()) {
             let _ = kill(pid, Signal::SIGQUIT);
         }
-        assert!(!faulted || std::thread::panicking(), "the crasher has found a fault");
+        if !std::thread::panicking() {
+            assert!(!faulted, "the crasher has found a fault");
+            let log = self.log();
+            let errors = unexpected_errors(&log, self.expected_errors.get_mut().unwrap()).join("\n");
+            assert!(errors.is_empty(), "the service has logged errors that the test did not expect:\n{errors}");
+        }
     }
 }
