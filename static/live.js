@@ -46,8 +46,7 @@ function restoreTyped() {
     sessionStorage.removeItem(form.action);
     for (const [name, value] of new URLSearchParams(typed)) {
       const field = form.elements.namedItem(name);
-      // The hash must be that of the plan now shown.
-      if (field && "value" in field && name !== "plan_hash") field.value = value;
+      if (field && "value" in field) field.value = value;
     }
   }
 }
@@ -105,11 +104,16 @@ document.addEventListener("input", (event) => {
   if (event.target instanceof Element) event.target.closest("form")?.toggleAttribute("data-touched", true);
 });
 
+// The server brings back every other form itself.
 document.addEventListener("submit", ({ target, submitter }) => {
-  if (target instanceof HTMLFormElement && submitter?.hasAttribute("formaction")) {
-    const typed = [...new FormData(target)].map(([name, value]) => [name, String(value)]);
-    sessionStorage.setItem(target.action, new URLSearchParams(typed).toString());
+  if (!(target instanceof HTMLFormElement) || !submitter?.matches("[formaction$='/retry']")) return;
+  const typed = new URLSearchParams();
+  for (const field of target.querySelectorAll("input, textarea, select")) {
+    const { name, type, value } = /** @type {HTMLInputElement} */ (field);
+    // A hash or a tick stands for the plan that was shown, and the next one may differ.
+    if (!["hidden", "checkbox", "radio"].includes(type)) typed.append(name, value);
   }
+  sessionStorage.setItem(target.action, typed.toString());
 });
 restoreTyped();
 

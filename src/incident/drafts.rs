@@ -2,6 +2,7 @@
 
 use sqlx::PgConnection;
 
+use super::{Incident, edit::MEETING_ENTRIES, timeline::Entry};
 use crate::config::USUAL_LIST;
 
 #[derive(Clone, Debug, sqlx::FromRow, serde::Serialize, schemars::JsonSchema)]
@@ -19,11 +20,23 @@ pub struct Draft {
     /// It quotes raw evidence, so only operators may read it.
     #[serde(skip)]
     pub private: bool,
+    /// The length of the timeline when it was written.
+    #[serde(skip)]
+    written_after: i32,
 }
 
 impl Draft {
     pub fn list_names(&self) -> Vec<String> {
         self.lists.clone().unwrap_or_else(|| Vec::from_iter(self.recipients.is_empty().then(|| USUAL_LIST.into())))
+    }
+
+    /// What has happened since it was written that could make it untrue, oldest first.
+    pub async fn news(&self, db: &mut PgConnection) -> sqlx::Result<Vec<Entry>> {
+        let query = sqlx::query_as(
+            "SELECT * FROM entries WHERE incident_id = $1 AND position > greatest($2, 1)
+               AND kind IN ('status', 'cause', 'change') AND summary <> ALL($3) ORDER BY position",
+        );
+        query.bind(self.incident_id).bind(self.written_after).bind(MEETING_ENTRIES).fetch_all(db).await
     }
 }
 
@@ -34,22 +47,28 @@ pub async fn add(
     subject: &str,
     body: &str,
 ) -> sqlx::Result<()> {
-    let query = sqlx::query("INSERT INTO drafts (incident_id, recipients, subject, body) VALUES ($1, $2, $3, $4)");
+    let query = sqlx::query(
+        "INSERT INTO drafts (incident_id, recipients, subject, body, written_after)
+         SELECT id, $2, $3, $4, chain_length FROM incidents WHERE id = $1",
+    );
     query.bind(incident).bind(recipients).bind(subject).bind(body).execute(db).await.map(drop)
 }
 
+/// `incident` is as the report saw it.
 pub async fn add_report(
     db: &mut PgConnection,
-    incident: i64,
+    incident: &Incident,
     lists: &[String],
     subject: &str,
     body: &str,
     private: bool,
 ) -> sqlx::Result<i64> {
     let query = sqlx::query_scalar(
-        "INSERT INTO drafts (incident_id, recipients, lists, subject, body, private) VALUES ($1, '{}', $2, $3, $4, $5) RETURNING id",
+        "INSERT INTO drafts (incident_id, recipients, lists, subject, body, private, written_after)
+         VALUES ($1, '{}', $2, $3, $4, $5, $6) RETURNING id",
     );
-    query.bind(incident).bind(lists).bind(subject).bind(body).bind(private).fetch_one(db).await
+    let query = query.bind(incident.id).bind(lists).bind(subject).bind(body).bind(private);
+    query.bind(incident.chain_length).fetch_one(db).await
 }
 
 pub async fn rewrite(db: &mut PgConnection, id: i64, lists: &[String], subject: &str, body: &str) -> sqlx::Result<()> {

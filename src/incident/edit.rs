@@ -16,6 +16,12 @@ use crate::{
     input,
 };
 
+const FLAGGED: &str = "Flagged for the next meeting";
+const UNFLAGGED: &str = "No longer flagged for the next meeting";
+const PRESENTED: &str = "Presented at the meeting";
+/// The entries of kind `status` that change nothing which a report says.
+pub(super) const MEETING_ENTRIES: [&str; 3] = [FLAGGED, UNFLAGGED, PRESENTED];
+
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantArray, Serialize, sqlx::Type, schemars::JsonSchema,
 )]
@@ -64,6 +70,21 @@ pub struct Details {
     pub severity: Option<String>,
     pub ticket: Option<String>,
     pub known_until: Option<String>,
+}
+
+/// One of the `Details`, as it is stored.
+#[derive(PartialEq)]
+pub struct Detail {
+    pub field: &'static str,
+    label: &'static str,
+    /// Empty if it is not set.
+    pub value: String,
+}
+
+impl std::fmt::Display for Detail {
+    fn fmt(&self, to: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(to, "{}: {}", self.label, if self.value.is_empty() { "none" } else { &self.value })
+    }
 }
 
 impl Incident {
@@ -115,8 +136,7 @@ impl Incident {
             }
         }
         let changes = self.details().into_iter().zip(new.details()).filter(|(old, new)| old != new);
-        let changes: Vec<_> =
-            changes.map(|(_, (name, value))| format!("{name}: {}", value.unwrap_or("none".into()))).collect();
+        let changes: Vec<_> = changes.map(|(_, new)| new.to_string()).collect();
         if changes.is_empty() {
             return Ok(());
         }
@@ -144,7 +164,7 @@ impl Incident {
             .bind(flagged)
             .execute(&mut *db)
             .await?;
-        let summary = if flagged { "Flagged for the next meeting" } else { "No longer flagged for the next meeting" };
+        let summary = if flagged { FLAGGED } else { UNFLAGGED };
         timeline::add(db, self.id, NewEntry::new(&by.name, Kind::Status, summary)).await
     }
 
@@ -154,7 +174,7 @@ impl Incident {
         }
         let query = sqlx::query("UPDATE incidents SET flagged = false, presented_at = now() WHERE id = $1");
         query.bind(self.id).execute(&mut *db).await?;
-        timeline::add(db, self.id, NewEntry::new(&by.name, Kind::Status, "Presented at the meeting")).await
+        timeline::add(db, self.id, NewEntry::new(&by.name, Kind::Status, PRESENTED)).await
     }
 
     /// The first person to act on an incident owns it.
@@ -186,14 +206,15 @@ impl Incident {
         url::Url::parse(self.ticket.as_ref()?).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
     }
 
-    fn details(&self) -> [(&'static str, Option<String>); 5] {
+    pub fn details(&self) -> [Detail; 5] {
         [
-            ("Title", Some(self.title.clone())),
-            ("Owner", self.owner.clone()),
-            ("Severity", Some(self.severity.to_string())),
-            ("Ticket", self.ticket.clone()),
-            ("Known until", self.known_until.map(|day| day.to_string())),
+            ("title", "Title", Some(self.title.clone())),
+            ("owner", "Owner", self.owner.clone()),
+            ("severity", "Severity", Some(self.severity.to_string())),
+            ("ticket", "Ticket", self.ticket.clone()),
+            ("known_until", "Known until", self.known_until.map(|day| day.to_string())),
         ]
+        .map(|(field, label, value)| Detail { field, label, value: value.unwrap_or_default() })
     }
 }
 

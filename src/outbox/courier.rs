@@ -14,7 +14,11 @@ use crate::{
     auth::SERVICE,
     cluster::words,
     config::{Security, Site, Smtp},
-    incident::timeline::{self, Kind, NewEntry},
+    error::Result,
+    incident::{
+        Incident,
+        timeline::{self, Kind, NewEntry},
+    },
 };
 
 const DEADLINE: Duration = Duration::from_secs(60);
@@ -52,11 +56,12 @@ impl Courier {
         Ok(Self { smtp: site.smtp.as_ref().map(transport).transpose()?, http, site })
     }
 
-    pub async fn deliver_due(&self, pool: &PgPool) -> sqlx::Result<()> {
+    pub async fn deliver_due(&self, pool: &PgPool) -> Result<()> {
         let claim = sqlx::query(
             "WITH due AS MATERIALIZED (
                  SELECT id FROM outbox WHERE state = 'queued' AND due_at <= now() ORDER BY due_at LIMIT $2 FOR UPDATE SKIP LOCKED)
-             UPDATE outbox SET due_at = now() + $1, tries = tries + 1 FROM due WHERE outbox.id = due.id RETURNING outbox.*",
+             UPDATE outbox SET due_at = now() + $1, tries = tries + 1, in_hand = true
+             FROM due WHERE outbox.id = due.id RETURNING outbox.*",
         );
         let rows = claim.bind(LEASE).bind(AT_ONCE).fetch_all(pool).await?;
         let deliveries = rows.iter().map(async |row| {
@@ -67,7 +72,9 @@ impl Courier {
         futures_util::future::join_all(deliveries).await.into_iter().collect()
     }
 
-    async fn carry(&self, delivery: &Delivery, payload: Vec<u8>) -> Fate {
+    async fn carry(&self, delivery: &Delivery, payload: Option<Vec<u8>>) -> Fate {
+        // It was stopped in the hands of a courier that has since died.
+        let Some(payload) = payload else { return Fate::Later("nothing, so it may have arrived all the same".into()) };
         let fate = match delivery.channel {
             Channel::Mail => self.mail(&delivery.recipients, &payload).await,
             Channel::Webhook => self.post(&delivery.recipients, payload).await,
@@ -131,7 +138,7 @@ fn transport(smtp: &Smtp) -> Result<AsyncSmtpTransport<Tokio1Executor>, lettre::
     Ok(smtp.credentials.iter().cloned().fold(builder, |builder, own| builder.credentials(own)).build())
 }
 
-async fn store(pool: &PgPool, delivery: &Delivery, fate: Fate) -> sqlx::Result<()> {
+async fn store(pool: &PgPool, delivery: &Delivery, fate: Fate) -> Result<()> {
     let (state, said) = match fate {
         Fate::Sent(said) => (State::Sent, said),
         Fate::Refused(said) => (State::Refused, said),
@@ -142,6 +149,12 @@ async fn store(pool: &PgPool, delivery: &Delivery, fate: Fate) -> sqlx::Result<(
     };
     let (said, pause) = (words::shorten(&said, 300), Duration::from_secs(1 << delivery.tries.clamp(1, 11)));
     let mut db = pool.begin().await?;
+    if let Some(incident) = delivery.incident_id {
+        Incident::lock(&mut db, incident).await?;
+    }
+    let query = sqlx::query_scalar("SELECT stopped_by IS NOT NULL FROM outbox WHERE id = $1 FOR UPDATE");
+    let stopped: bool = query.bind(delivery.id).fetch_one(&mut *db).await?;
+    let state = if stopped && state == State::Queued { State::Stopped } else { state };
     // The first failure is news. The retries are not.
     if let Some(incident) = delivery.incident_id.filter(|_| state != State::Queued || delivery.last_words.is_none()) {
         let fate = if state == State::Queued { "delayed, and will be tried again".into() } else { state.to_string() };
@@ -151,9 +164,9 @@ async fn store(pool: &PgPool, delivery: &Delivery, fate: Fate) -> sqlx::Result<(
     }
     let query = sqlx::query(
         "UPDATE outbox SET state = $2, last_words = $3, due_at = now() + $4, payload = CASE WHEN $2 = 'queued' THEN payload END,
-             settled_at = CASE WHEN $2 <> 'queued' THEN now() END
+             settled_at = CASE WHEN $2 <> 'queued' THEN now() END, in_hand = false
          WHERE id = $1 AND state = 'queued'",
     );
     query.bind(delivery.id).bind(state).bind(said).bind(pause).execute(&mut *db).await?;
-    db.commit().await
+    Ok(db.commit().await?)
 }

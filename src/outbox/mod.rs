@@ -8,7 +8,10 @@ mod courier;
 pub use courier::{Courier, fingerprint};
 use sqlx::PgConnection;
 
-use crate::cluster::Time;
+use crate::{
+    cluster::Time,
+    error::{Error, Result},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, sqlx::Type)]
 #[sqlx(type_name = "text", rename_all = "lowercase")]
@@ -24,6 +27,7 @@ pub enum State {
     Queued,
     Sent,
     Refused,
+    Stopped,
 }
 
 pub struct Parcel {
@@ -39,6 +43,7 @@ pub struct Parcel {
 #[derive(Clone, Debug, sqlx::FromRow)]
 pub struct Delivery {
     pub id: i64,
+    pub key: String,
     pub incident_id: Option<i64>,
     pub channel: Channel,
     pub recipients: Vec<String>,
@@ -49,11 +54,41 @@ pub struct Delivery {
     pub last_words: Option<String>,
     pub queued_by: String,
     pub queued_at: Time,
+    pub stopped_by: Option<String>,
 }
 
 impl Delivery {
     pub fn to(&self) -> String {
         if self.channel == Channel::Mail { self.recipients.join(", ") } else { "a webhook".into() }
+    }
+
+    /// It has arrived, or still may.
+    pub fn has_gone(&self) -> bool {
+        matches!(self.state, State::Queued | State::Sent)
+    }
+
+    pub fn can_be_stopped(&self) -> bool {
+        self.state == State::Queued && self.stopped_by.is_none()
+    }
+
+    /// Returns a sentence for the timeline, or nothing if it was stopped already. A courier that has it in hand
+    /// finishes its try, and makes no other.
+    pub async fn stop(&self, db: &mut PgConnection, by: &str) -> Result<Option<String>> {
+        let query = sqlx::query_scalar(
+            "UPDATE outbox SET stopped_by = $2, payload = NULL, state = CASE WHEN in_hand THEN state ELSE 'stopped' END,
+                 settled_at = CASE WHEN NOT in_hand THEN now() END
+             WHERE id = $1 AND state = 'queued' AND stopped_by IS NULL RETURNING in_hand",
+        );
+        let in_hand: Option<bool> = query.bind(self.id).bind(by).fetch_optional(&mut *db).await?;
+        let Some(in_hand) = in_hand else {
+            let query = sqlx::query_scalar::<_, State>("SELECT state FROM outbox WHERE id = $1");
+            return match query.bind(self.id).fetch_one(db).await? {
+                State::Sent => Err(Error::conflict("It is too late: the mail server has accepted this mail.")),
+                _ => Ok(None),
+            };
+        };
+        let doubt = if in_hand { " It was being handed to the server, so it may still arrive." } else { "" };
+        Ok(Some(format!("Stopped the mail “{}” to {}.{doubt}", self.subject, self.to())))
     }
 }
 
@@ -68,29 +103,32 @@ pub async fn add(db: &mut PgConnection, parcel: &Parcel, by: &str) -> sqlx::Resu
     Ok(query.execute(db).await?.rows_affected() == 1)
 }
 
-/// Stops the incident's queued mail. One that is being handed over just now may still arrive.
-pub async fn withdraw(db: &mut PgConnection, incident: i64) -> sqlx::Result<()> {
-    let query = sqlx::query(
-        "UPDATE outbox SET state = 'refused', last_words = 'withdrawn by a purge', payload = NULL, settled_at = now()
-         WHERE incident_id = $1 AND state = 'queued'",
-    );
-    query.bind(incident).execute(db).await.map(drop)
-}
-
 pub async fn latest(db: &mut PgConnection, key: &str) -> sqlx::Result<Option<Delivery>> {
     sqlx::query_as("SELECT * FROM outbox WHERE key = $1 ORDER BY id DESC LIMIT 1").bind(key).fetch_optional(db).await
 }
 
-/// The incident's mails that were not refused, oldest first.
+pub async fn get(db: &mut PgConnection, id: i64) -> Result<Delivery> {
+    let query = sqlx::query_as("SELECT * FROM outbox WHERE id = $1");
+    query.bind(id).fetch_optional(db).await?.ok_or(Error::NotFound("mail"))
+}
+
+/// Those that wait under a key which begins like this, oldest first.
+pub async fn queued(db: &mut PgConnection, key: &str) -> sqlx::Result<Vec<Delivery>> {
+    let query = sqlx::query_as("SELECT * FROM outbox WHERE state = 'queued' AND starts_with(key, $1) ORDER BY id");
+    query.bind(key).fetch_all(db).await
+}
+
+/// The incident's mails that have arrived or still may, oldest first.
 pub async fn of_incident(db: &mut PgConnection, incident: i64) -> sqlx::Result<Vec<Delivery>> {
-    let query = sqlx::query_as("SELECT * FROM outbox WHERE incident_id = $1 AND state <> 'refused' ORDER BY id");
+    let query =
+        sqlx::query_as("SELECT * FROM outbox WHERE incident_id = $1 AND state IN ('queued', 'sent') ORDER BY id");
     query.bind(incident).fetch_all(db).await
 }
 
 /// Notices and digests of the last week that have not got through. No incident page shows those.
 pub async fn in_trouble(db: &mut PgConnection) -> sqlx::Result<Vec<Delivery>> {
     let query = sqlx::query_as(
-        "SELECT * FROM outbox WHERE incident_id IS NULL AND state <> 'sent' AND last_words IS NOT NULL
+        "SELECT * FROM outbox WHERE incident_id IS NULL AND state IN ('queued', 'refused') AND last_words IS NOT NULL
            AND queued_at > now() - interval '7 days' ORDER BY id DESC LIMIT 20",
     );
     query.fetch_all(db).await

@@ -1,6 +1,7 @@
 //! The incidents that were flagged for a meeting, on one page and in one mail.
 
 use chrono::NaiveDate;
+use lettre::message::Mailbox;
 use serde::{Deserialize, Serialize};
 use sqlx::PgConnection;
 
@@ -14,12 +15,17 @@ use crate::{
     cluster::{Settings, words},
     config::{Site, USUAL_LIST},
     error::{Error, Result},
-    incident::Incident,
+    incident::{
+        Incident,
+        timeline::{self, Bytes, Kind, NewEntry},
+    },
     input,
     outbox::{self, Delivery},
 };
 
 const MAX_INCIDENTS: usize = 60;
+/// How the key of each digest in the outbox begins.
+const KEY: &str = "digest ";
 
 /// As typed. Without dates it means all that have not been presented.
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -34,6 +40,13 @@ pub struct Digest {
     pub incidents: Vec<Incident>,
     pub document: Document,
     pub letter: Letter,
+}
+
+fn readers(site: &Site, list: &str) -> Result<Vec<Mailbox>> {
+    match list.trim() {
+        "" => Ok(Vec::from_iter(site.lists.get(USUAL_LIST).or(site.lists.values().next()).cloned())),
+        name => mail::lists(site, &[name.into()]),
+    }
 }
 
 impl Digest {
@@ -96,34 +109,56 @@ impl Digest {
         let redactor =
             Redactor::for_incidents(db, &incidents.iter().map(|incident| incident.id).collect::<Vec<_>>()).await?;
         let document = document.redacted(&redactor);
-        let to = match period.list.trim() {
-            "" => Vec::from_iter(site.lists.get(USUAL_LIST).or(site.lists.values().next()).cloned()),
-            name => mail::lists(site, &[name.into()])?,
-        };
+        let to = readers(site, &period.list)?;
         let tag = site.name.as_ref().map(|name| format!("[{name}] ")).unwrap_or_default();
         let letter = Letter::new(to, &(tag + &document.title), &document.text(), &redactor);
         Ok(Self { incidents, document, letter })
     }
 
     fn key(&self) -> String {
-        format!("digest {}", self.letter.hash())
+        format!("{KEY}{}", self.letter.hash())
     }
 
-    pub async fn delivery(&self, db: &mut PgConnection) -> sqlx::Result<Option<Delivery>> {
-        outbox::latest(db, &self.key()).await
+    /// Its own, and those of other digests that still wait: the page has to offer to stop them.
+    pub async fn deliveries(&self, db: &mut PgConnection) -> sqlx::Result<Vec<Delivery>> {
+        let mut all = outbox::queued(db, KEY).await?;
+        all.retain(|other| other.key != self.key());
+        all.extend(outbox::latest(db, &self.key()).await?);
+        Ok(all)
     }
 
-    pub async fn send(&self, db: &mut PgConnection, site: &Site, shown: &str, by: &Actor) -> Result<()> {
+    pub async fn stop(db: &mut PgConnection, delivery: i64, by: &Actor) -> Result<()> {
+        let delivery = outbox::get(db, delivery).await?;
+        if !delivery.key.starts_with(KEY) {
+            return Err(Error::NotFound("digest"));
+        }
+        // Each incident in it keeps a copy of the message.
+        let query = sqlx::query_scalar(
+            "SELECT DISTINCT incident_id FROM entries
+             WHERE kind = 'mail' AND sha256 = (SELECT encode(sha256(payload), 'hex') FROM outbox WHERE id = $1)
+               AND incident_id IN (SELECT id FROM incidents WHERE flagged OR presented_at IS NOT NULL) ORDER BY 1",
+        );
+        let incidents: Vec<i64> = query.bind(delivery.id).fetch_all(&mut *db).await?;
+        if let Some(summary) = delivery.stop(db, &by.name).await? {
+            for id in incidents {
+                timeline::add(db, id, NewEntry::new(&by.name, Kind::Mail, &summary)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends the text that was shown to `list`, which may have been chosen since.
+    pub async fn send(mut self, db: &mut PgConnection, site: &Site, shown: &str, list: &str, by: &Actor) -> Result<()> {
         if self.letter.hash() != shown || self.incidents.is_empty() {
             return Err(Error::conflict(
                 "The digest has changed since you saw it, so nothing was sent. Read it again.",
             ));
         }
+        self.letter.to = readers(site, list)?;
         let parcel = self.letter.parcel(site, self.key(), None, false)?;
         if outbox::add(db, &parcel, &by.name).await? {
             // In the order of their ids, like every transaction that takes several incidents.
             for id in std::collections::BTreeSet::from_iter(self.incidents.iter().map(|incident| incident.id)) {
-                use crate::incident::timeline::{self, Bytes, Kind, NewEntry};
                 let entry = NewEntry::new(
                     &by.name,
                     Kind::Mail,

@@ -38,6 +38,36 @@ async fn details_cause_and_status_are_recorded_as_people_type_them() {
 }
 
 #[tokio::test]
+#[ignore = "needs Chromium"]
+async fn editing_the_details_keeps_what_a_colleague_has_set_meanwhile() {
+    let service = Service::offline().await;
+    let (case, browser) = (service.open(json!({"jobs": "7"})).await, Browser::without_scripts(&service).await);
+    let stored = async || {
+        let incident = case.read().await;
+        json!(["title", "owner", "ticket"].map(|field| &incident[field]))
+    };
+    let edit = async |title: &str, colleagues: Value| {
+        browser.go(&case.page()).await;
+        browser.click("#edit summary").await;
+        browser.fill("#edit [name=title]", title).await;
+        case.post("/details", colleagues).await.expect(204);
+        browser.click("#edit button").await;
+    };
+
+    edit("Mine", json!({"owner": "lead", "ticket": "T-1"})).await;
+    browser.shows("h1", "Mine").await;
+    assert_eq!(stored().await, json!(["Mine", "lead", "T-1"]));
+
+    service.sql("UPDATE users SET disabled = true WHERE name = 'lead'").await;
+    edit("Mine again", json!({"title": "Theirs", "ticket": "T-2"})).await;
+    browser.shows("[role=alert]", "Title: Theirs").await;
+    assert_eq!(stored().await, json!(["Theirs", "lead", "T-2"]));
+    browser.click("#edit button").await;
+    browser.shows("h1", "Mine again").await;
+    assert_eq!(stored().await, json!(["Mine again", "lead", "T-2"]));
+}
+
+#[tokio::test]
 async fn a_refused_form_comes_back_with_what_was_typed() {
     let service = Service::offline().await;
     let browser = service.signed_in(Role::Operator).await;

@@ -25,7 +25,7 @@ pub struct DigestPage {
     site: std::sync::Arc<Site>,
     period: Period,
     digest: Digest,
-    delivery: Option<Delivery>,
+    deliveries: Vec<Delivery>,
 }
 
 impl Period {
@@ -39,33 +39,67 @@ async fn digest(app: &App, period: &Period) -> Result<Digest> {
 }
 
 pub async fn show(State(app): State<App>, page: Page, Query(period): Query<Period>) -> Result<DigestPage> {
+    // A refused form comes back without its query, and must not fall back to the usual list.
+    let typed = |field, usual| page.value(page.rejected_form(), field, usual);
+    let period =
+        Period { from: typed("from", period.from), to: typed("to", period.to), list: typed("list", period.list) };
     let digest = digest(&app, &period).await?;
-    let delivery = digest.delivery(&mut *app.db().await?).await?;
-    Ok(DigestPage { page, site: app.site, period, digest, delivery })
+    let deliveries = digest.deliveries(&mut *app.db().await?).await?;
+    Ok(DigestPage { page, site: app.site, period, digest, deliveries })
 }
 
 pub async fn eml(State(app): State<App>, Query(period): Query<Period>) -> Result<impl IntoResponse> {
     Ok(download(EML, "digest.eml".into(), digest(&app, &period).await?.letter.eml(&app.site)))
 }
 
+/// The form's fields as they stand. The query has the period and the list that were shown.
+/// Each field is a list, because an `Option` would take a date that was cleared for one that was left out.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Shown {
+pub struct Sending {
     hash: String,
-    incident: Vec<i64>,
+    from: Vec<String>,
+    to: Vec<String>,
+    list: Vec<String>,
 }
 
 pub async fn send(
     State(app): State<App>,
     by: Extension<Actor>,
-    Query(period): Query<Period>,
-    Form(shown): Form<Shown>,
+    Query(shown): Query<Period>,
+    Form(mut typed): Form<Sending>,
 ) -> Result<Redirect> {
+    let (from, to) = (typed.from.pop().unwrap_or(shown.from), typed.to.pop().unwrap_or(shown.to));
+    let mut period = Period { from, to, list: shown.list };
     let digest = digest(&app, &period).await?;
+    period.list = typed.list.pop().unwrap_or(period.list);
     let mut db = app.pool.begin().await?;
-    digest.send(&mut db, &app.site, &shown.hash, &by).await?;
+    digest.send(&mut db, &app.site, &typed.hash, &period.list, &by).await?;
     db.commit().await?;
     Ok(Redirect::to(&format!("/digest?{}", period.query())))
+}
+
+#[derive(Deserialize)]
+pub struct Waiting {
+    delivery: i64,
+}
+
+pub async fn stop(
+    State(app): State<App>,
+    by: Extension<Actor>,
+    Query(period): Query<Period>,
+    Form(waiting): Form<Waiting>,
+) -> Result<Redirect> {
+    let mut db = app.pool.begin().await?;
+    Digest::stop(&mut db, waiting.delivery, &by).await?;
+    db.commit().await?;
+    Ok(Redirect::to(&format!("/digest?{}", period.query())))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Shown {
+    incident: Vec<i64>,
 }
 
 pub async fn presented(State(app): State<App>, by: Extension<Actor>, Form(shown): Form<Shown>) -> Result<Redirect> {

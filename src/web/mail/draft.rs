@@ -2,10 +2,11 @@ use askama::Template;
 use askama_web::WebTemplate;
 use axum::{
     Extension,
-    extract::{Path, State},
+    extract::{Path, Query, State},
     response::{IntoResponse, Redirect},
 };
 use axum_extra::extract::Form;
+use serde::Deserialize;
 
 use super::{EML, download};
 use crate::{
@@ -27,10 +28,51 @@ pub struct DraftPage {
     page: Page,
     site: std::sync::Arc<Site>,
     mail: Mail,
+    /// The browser that asks shows the mail as it no longer is.
+    is_behind: bool,
 }
 
-pub async fn show(State(app): State<App>, page: Page, Path((id, draft)): Within) -> Result<DraftPage> {
-    Ok(DraftPage { page, mail: Mail::get(&mut *app.db().await?, id, draft, &app.site).await?, site: app.site })
+/// The preview and the form never change under a reader's eyes. An open page only asks whether they are current.
+#[derive(Deserialize)]
+pub struct Open {
+    showing: Option<String>,
+}
+
+fn showing(mail: &Mail) -> String {
+    if mail.has_gone() { "gone".into() } else { mail.letter.hash() }
+}
+
+impl DraftPage {
+    /// The refused form, if it was made from the mail as it is stored. Refilling an older one would undo a colleague's edit.
+    fn refilled(&self) -> Option<&str> {
+        let form = self.page.rejected_form();
+        self.page.was_ticked(form, "hash", self.mail.letter.hash()).then_some(form)
+    }
+
+    fn value(&self, field: &str, stored: &str) -> String {
+        self.refilled().map_or(stored.into(), |form| self.page.value(form, field, stored))
+    }
+
+    fn goes_to(&self, list: &String) -> bool {
+        self.refilled()
+            .map_or(self.mail.draft.list_names().contains(list), |form| self.page.was_ticked(form, "list", list))
+    }
+
+    /// What was typed into the field, if it is neither stored nor back in the form.
+    fn unsaved(&self, field: &str, stored: &str) -> Option<String> {
+        let typed = self.page.value(self.page.rejected_form(), field, stored).replace("\r\n", "\n");
+        (self.refilled().is_none() && typed != stored).then_some(typed)
+    }
+}
+
+pub async fn show(
+    State(app): State<App>,
+    page: Page,
+    Path((id, draft)): Within,
+    Query(open): Query<Open>,
+) -> Result<DraftPage> {
+    let mail = Mail::get(&mut *app.db().await?, id, draft, &app.site).await?;
+    Ok(DraftPage { page, is_behind: open.showing.is_some_and(|shown| shown != showing(&mail)), mail, site: app.site })
 }
 
 pub async fn eml(State(app): State<App>, by: Extension<Actor>, Path((id, draft)): Within) -> Result<impl IntoResponse> {
@@ -58,13 +100,32 @@ pub async fn send(
 ) -> Result<Redirect> {
     let mut db = app.pool.begin().await?;
     Incident::lock(&mut db, id).await?;
-    let stored = Mail::get(&mut db, id, draft, &app.site).await?;
-    if !stored.has_gone() {
-        stored.save(&mut db, &app.site, &typed).await?;
-    }
-    let sent = Mail::get(&mut db, id, draft, &app.site).await?.send(&mut db, &app.site, &typed.hash, &by).await;
+    let mail = Mail::get(&mut db, id, draft, &app.site).await?.save(&mut db, &app.site, &typed).await?;
+    let sent = mail.send(&mut db, &app.site, &typed, &by).await;
     db.commit().await?;
     sent?;
+    Ok(Redirect::to(&format!("/incidents/{id}/mail/{draft}")))
+}
+
+/// Like `send`, for the sender's own mail program.
+pub async fn hand_out(
+    State(app): State<App>,
+    Path((id, draft)): Within,
+    Form(typed): Form<Edit>,
+) -> Result<impl IntoResponse> {
+    let mut db = app.pool.begin().await?;
+    Incident::lock(&mut db, id).await?;
+    let mail = Mail::get(&mut db, id, draft, &app.site).await?.save(&mut db, &app.site, &typed).await?;
+    db.commit().await?;
+    mail.check_previewed(&typed)?;
+    Ok(download(EML, format!("draft-{draft}.eml"), mail.letter.eml(&app.site)))
+}
+
+pub async fn stop(State(app): State<App>, by: Extension<Actor>, Path((id, draft)): Within) -> Result<Redirect> {
+    let mut db = app.pool.begin().await?;
+    Incident::lock(&mut db, id).await?;
+    Mail::get(&mut db, id, draft, &app.site).await?.stop(&mut db, &by).await?;
+    db.commit().await?;
     Ok(Redirect::to(&format!("/incidents/{id}/mail/{draft}")))
 }
 

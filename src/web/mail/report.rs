@@ -2,7 +2,7 @@ use askama::Template;
 use askama_web::WebTemplate;
 use axum::{
     Extension,
-    extract::{Path, RawQuery, State},
+    extract::{Path, State},
     response::{IntoResponse, Redirect},
 };
 use axum_extra::extract::{Form, Query};
@@ -23,8 +23,6 @@ pub struct ReportPage {
     incident: Incident,
     report: Report,
     choices: Choices,
-    /// Hands the choices on to the downloads.
-    query: String,
 }
 
 #[derive(Template, WebTemplate)]
@@ -53,16 +51,10 @@ pub async fn preview(
     State(app): State<App>,
     (page, by): (Page, By),
     Path(id): Path<i64>,
-    (Query(choices), RawQuery(query)): (Query<Choices>, RawQuery),
+    Query(choices): Query<Choices>,
 ) -> Result<ReportPage> {
     let (incident, report) = report(&app, id, &by, &choices).await?;
-    Ok(ReportPage {
-        page,
-        incident,
-        report,
-        choices,
-        query: query.map(|query| format!("?{query}")).unwrap_or_default(),
-    })
+    Ok(ReportPage { page, incident, report, choices })
 }
 
 pub async fn print(
@@ -109,10 +101,10 @@ pub async fn write_mail(
     Path(id): Path<i64>,
     Form(choices): Form<Choices>,
 ) -> Result<Redirect> {
-    let (_, report) = report(&app, id, &by, &choices).await?;
+    let (incident, report) = report(&app, id, &by, &choices).await?;
     let mut db = app.pool.begin().await?;
     Incident::lock(&mut db, id).await?;
-    let draft = Mail::begin(&mut db, id, &app.site, report, !choices.excerpt.is_empty()).await?;
+    let draft = Mail::begin(&mut db, &incident, &app.site, report, !choices.excerpt.is_empty()).await?;
     db.commit().await?;
     Ok(Redirect::to(&format!("/incidents/{id}/mail/{draft}")))
 }

@@ -4,6 +4,11 @@ use std::{
     process::{Child, Command, Stdio},
 };
 
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+
 use super::{Value, containing, eventually};
 
 /// aiosmtpd, with TLS and a login.
@@ -45,6 +50,10 @@ impl MailServer {
             .await;
         assert!(file.metadata().unwrap().len() < 40_000);
         parse_mail(&file)
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.process.id() as i32), signal).unwrap();
     }
 
     pub fn count(&self) -> usize {

@@ -1,5 +1,8 @@
 //! Reports, letters and notices, through a real mail server.
 
+mod digest;
+mod drafts;
+
 use std::sync::{Arc, Mutex};
 
 use axum::http::StatusCode;
@@ -11,8 +14,46 @@ use crate::support::*;
 
 const OFFLINE: &str = "[clusters.lab]\nscheduler = 'slurm'\nhead = 'head'\nssh.config_file = 'no_ssh'\n";
 
+/// An incident on a site with three lists. The server puts off mail for the one named `slow`.
+struct Desk {
+    server: MailServer,
+    service: Service,
+    case: Case,
+    pages: Client,
+}
+
+impl Desk {
+    async fn new() -> Self {
+        let server = MailServer::start("starttls");
+        let lists = "lists.all = 'public@example.org'\nlists.slow = 'busy@example.org'\n";
+        let service = Service::with_config(&(server.config().await + lists + OFFLINE)).await;
+        let (case, pages) = (service.open(json!({"jobs": "7"})).await, service.signed_in(Role::Operator).await);
+        Self { server, service, case, pages }
+    }
+
+    /// Drafts the report, and returns the draft's page.
+    async fn draft(&self) -> String {
+        self.pages.form(&format!("{}/report", self.case.page()), &[]).await.expect(303).header("location").into()
+    }
+
+    /// From a page that was loaded just now.
+    async fn submit(&self, draft: &str, action: &str, list: &str, body: &str) -> Reply {
+        let hash = hash_on(&self.pages.get(draft).await.text());
+        let fields = [("list", list), ("subject", "Job 7"), ("body", body), ("hash", &hash)];
+        self.pages.form(&format!("{draft}/{action}"), &fields).await
+    }
+
+    async fn queued(&self) -> i64 {
+        self.service.count("SELECT count(*) FROM outbox").await
+    }
+}
+
+fn field_on(page: &str, name: &str) -> String {
+    Regex::new(&format!(r#"name="{name}" value="(\w+)""#)).unwrap().captures(page).unwrap()[1].into()
+}
+
 fn hash_on(page: &str) -> String {
-    Regex::new(r#"name="hash" value="(\w+)""#).unwrap().captures(page).unwrap()[1].into()
+    field_on(page, "hash")
 }
 
 async fn shows(pages: &Client, path: &str, wanted: &str) {
