@@ -2,10 +2,11 @@
 
 use sqlx::PgConnection;
 
-use super::Redactor;
+use super::{Redactor, redact::HELD_BACK};
 use crate::{
     cluster::{Block, Outcome, Table, words},
     incident::timeline::{self, Entry, Kind},
+    paste,
 };
 
 const MAX_OFFERED: usize = 30;
@@ -50,7 +51,13 @@ pub async fn offered(
     let ids: Vec<_> = quoted.values().copied().take(MAX_OFFERED).collect();
     let tails = timeline::tails(db, &ids, CONTEXT_BYTES).await?;
     let quoted = quoted.into_iter().filter_map(|(title, id)| {
-        let text = redactor.clean_excerpt(&words::text(&tails.iter().find(|(own, _)| *own == id)?.1));
+        let tail = &tails.iter().find(|(own, _)| *own == id)?.1;
+        let mut text = paste::decode(tail);
+        if tail.len() == CONTEXT_BYTES as usize {
+            // The cut may have parted a value from its name.
+            text.replace_range(..text.find('\n').unwrap_or(text.len()), HELD_BACK);
+        }
+        let text = redactor.clean_excerpt(&text);
         let lines: Vec<_> = text.trim_end().lines().collect();
         let earlier = lines.len().saturating_sub(LINES);
         let title = if earlier > 0 { format!("{title}, last {LINES} lines") } else { title.clone() };

@@ -6,6 +6,7 @@ use sqlx::{PgConnection, types::Json};
 
 use super::{
     Document, Letter, Part, Redactor,
+    events::events,
     excerpts::{self, Excerpt},
     link,
 };
@@ -328,18 +329,4 @@ fn losses(changes: &[ChangeRecord]) -> Vec<Lost<'_>> {
         }
     }
     all
-}
-
-fn events(entries: &[Entry], kinds: &[Kind], settings: &Settings) -> Vec<Part> {
-    let parts = |entry: &Entry| {
-        let item = Part::Item(format!("{}, {}: {}", settings.time(Some(entry.at)), entry.actor, entry.summary));
-        let command = entry.command.as_ref().map(|command| {
-            let lines: Vec<_> = command.lines().collect();
-            let mut shown: Vec<_> = lines.iter().take(3).map(|line| words::shorten(line, 400)).collect();
-            shown.extend((lines.len() > 3).then(|| format!("(and {})", words::count(lines.len() - 3, "more line"))));
-            Part::Verbatim(shown.join("\n"))
-        });
-        [item].into_iter().chain(command)
-    };
-    entries.iter().filter(|entry| kinds.contains(&entry.kind)).flat_map(parts).collect()
 }

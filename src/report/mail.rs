@@ -10,7 +10,7 @@ use lettre::{
 };
 use sqlx::PgConnection;
 
-use super::{Redactor, text};
+use super::{Redactor, Removed, text};
 use crate::{
     cluster::words,
     config::Site,
@@ -52,6 +52,10 @@ impl Letter {
 
     pub fn shown_to(&self) -> String {
         self.to.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+    }
+
+    pub fn removed(&self) -> Vec<String> {
+        Removed(&format!("{}\n{}", self.subject, self.text)).kinds()
     }
 
     /// A request to send must quote it, so that what goes out is what was shown.

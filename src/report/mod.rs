@@ -4,6 +4,7 @@ pub mod bundle;
 mod digest;
 mod document;
 mod drafts;
+mod events;
 mod excerpts;
 mod incident;
 mod mail;
@@ -18,6 +19,7 @@ pub use drafts::{Edit, Mail};
 pub use incident::{Choices, Report, usual_request};
 pub use mail::Letter;
 use redact::Redactor;
+pub use redact::Removed;
 
 fn link(site: &crate::config::Site, incident: i64) -> Option<String> {
     site.url.as_ref().map(|url| format!("{}/incidents/{incident}", url.as_str().trim_end_matches('/')))

@@ -1,7 +1,6 @@
 //! Editing, sending, stopping and discarding a draft.
 
 use nix::sys::signal::Signal;
-use nodetriage::for_tests::Role;
 
 use super::{Desk, field_on, hash_on, shows};
 use crate::support::*;

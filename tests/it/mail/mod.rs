@@ -2,6 +2,7 @@
 
 mod digest;
 mod drafts;
+mod report;
 
 use std::sync::{Arc, Mutex};
 
