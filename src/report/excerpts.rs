@@ -59,8 +59,8 @@ pub async fn offered(
         }
         let text = redactor.clean_excerpt(&text);
         let lines: Vec<_> = text.trim_end().lines().collect();
-        let earlier = lines.len().saturating_sub(LINES);
-        let title = if earlier > 0 { format!("{title}, last {LINES} lines") } else { title.clone() };
+        let earlier = start(&lines);
+        let title = if earlier > 0 { format!("{title}, last {} lines", lines.len() - earlier) } else { title.clone() };
         (!lines.is_empty()).then(|| (id.to_string(), title, cut(&lines[earlier..])))
     });
     let tables = tables
@@ -69,6 +69,13 @@ pub async fn offered(
         .map(|(key, title, table)| (key, title.clone(), aligned(table, redactor)));
     let excerpt = |(key, title, text): (String, String, String)| Excerpt { key, title: redactor.clean(&title), text };
     Ok(quoted.chain(tables).map(excerpt).collect())
+}
+
+/// Where the last lines begin. An indented record or a traceback says little without its first line.
+fn start(lines: &[&str]) -> usize {
+    let usual = lines.len().saturating_sub(LINES);
+    let begins = |at: &usize| lines.get(*at).is_some_and(|line| line.starts_with(|c: char| !c.is_whitespace()));
+    (usual.saturating_sub(LINES)..=usual).rev().find(begins).unwrap_or(usual)
 }
 
 fn cut(lines: &[impl AsRef<str>]) -> String {

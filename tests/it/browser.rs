@@ -155,3 +155,20 @@ async fn a_live_update_does_not_wipe_what_is_being_typed() {
     browser.shows("[role=alert]", "The run has moved on").await;
     assert_eq!(browser.value("[role=alert] textarea").await, "half a thought");
 }
+
+#[tokio::test]
+#[ignore = "needs the lab and Chromium"]
+async fn check_again_keeps_what_was_typed_into_a_confirmation() {
+    let lab = Lab::slurm();
+    let job = lab.run(&["submit", "node02", "cms001"]);
+    let service = Service::on(&lab, "").await;
+    let case = service.task("end-jobs", json!({"jobs": job, "how": "cancel"})).await;
+    case.step("end_jobs", "waiting").await;
+    let browser = Browser::on(&service).await;
+    browser.go(&case.page()).await;
+    browser.fill(".current [name=cause]", "typed before").await;
+    browser.press("Check again").await;
+    browser.press(&format!("Confirm: Cancel job {job}")).await;
+    case.step("end_jobs", "done").await;
+    assert_eq!(case.read().await["cause"], "typed before");
+}

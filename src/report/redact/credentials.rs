@@ -72,6 +72,8 @@ const RULES: &[(&str, IsSecret)] = &[
     (r"WORD(?:[ \t]*[:=]| is)?[ \t]*(?:[|>]-?|\\)?\n[ \t]*VALUE", is_opaque),
     (r"\b(?:(?:setenv|ENV|SetEnv)[ \t]+\w*NAME|rootpw|bindpw|requirepass|masterauth)[ \t]+VALUE", is_value),
     (r#"\(["'][\w.]*NAME["'], ?(QUOTED)"#, is_value),
+    (r#"(?i:auth)=?\((?:QUOTED), ?(QUOTED)"#, is_value),
+    (r#"(?i:(?:\b|_)auth)["']?[ \t]*[=:][ \t]*VALUE"#, is_opaque),
     // A shell's trace, as in a failed prolog's last words.
     (r"\+ (?:export )?[A-Za-z_]\w*=VALUE", is_value),
     (r#"\b(?:Environment|Env|Variable_List|env_list)"?[ \t]*[=:][ \t]*(\S.*(?:\n\t.*)*)"#, is_value),
@@ -81,7 +83,7 @@ const RULES: &[(&str, IsSecret)] = &[
     (r#"(?:^|[\s"'])--?(?:[\w.-]*NAME|(?:[\w-]+-)?SHORT|passin|passout)GAPVALUE"#, |word| {
         is_argument(word) && !is_count(word)
     }),
-    (r#"(?:^|[\s"'])(?:-[a-zA-Z]{0,4}[uU]GAP?|--(?:proxy-)?(?:user|auth)(?:=|GAP))["']?ACCOUNT[:%]VALUE"#, |word| {
+    (r#"(?:^|[\s"'])(?:-[a-zA-Z]{0,4}[uU]GAP?|--(?:proxy-)?(?:user|auth)(?:=|GAP))["']?(?:ACCOUNT)?:VALUE"#, |word| {
         is_value(word) && !is_path(word)
     }),
     (r#"\bsshpass(?:[ \t]+-v)?GAP["']?-pGAP?VALUE"#, is_value),
@@ -98,6 +100,10 @@ const RULES: &[(&str, IsSecret)] = &[
     (r"\bopensslOPTIONS-[kK]GAPVALUE", is_argument),
     (r"\bsnmp[a-z]+OPTIONS-[cA]GAP?VALUE", is_argument),
     (r"\bsnmp[a-z]+OPTIONS-XGAP?VALUE", is_argument),
+    (r#"\b(?:smb[a-z]+|rpcclient|net)OPTIONS(?:-U|--user=?)GAP?["']?ACCOUNT%VALUE"#, is_value),
+    (r#"\bcurlOPTIONS-uGAP["']?[^\s:]+:VALUE"#, is_value),
+    (r"\bhttps? (?:[^\n|;&]* )?-a ACCOUNT:VALUE", is_value),
+    (r"\bxfreerdp[0-9]?OPTIONS/p:VALUE", is_value),
     (r"\blftpOPTIONS-uGAPACCOUNT,VALUE", is_value),
     (r"\bhtpasswd +-[a-zA-Z]*b[a-zA-Z]* +(?:\S+ +){1,2}VALUE", is_value),
     // Piped into a program that asks for one.
@@ -112,6 +118,7 @@ const RULES: &[(&str, IsSecret)] = &[
     (r"(?:^|> )PASS (\S+)$", |word| is_unusual(word) && !word.starts_with("test")),
     // Sentences.
     (r"(?i:\b(?:user(?:name)?|login)[/:]pass(?:word)?|\bcredentials):? +ACCOUNT[:/]VALUE", is_value),
+    (r"(?i:\blogin):? +[\w.@-]+ ?[:/] ?VALUE", is_opaque),
     (r"(?:^|[^/\w.-])WORD(?:[ \t]+(?:is|was|has|been|set|reset|changed|now|to))*[ \t]+VALUE", is_unusual),
     (r"WORD (?:for|of|on)(?: \S+){1,4}?(?::| is| to| =)[ \t]+VALUE", is_unusual),
     (r"(?i:\b(?:using|with|and) (?:token|secret|pass|pwd?))[ \t]+VALUE", is_unusual),

@@ -14,6 +14,9 @@ const PUBLIC_ATTRIBUTES: &str = "ClusterId ProcId GlobalJobId Owner JobStatus Jo
     HoldReason HoldReasonCode HoldReasonSubCode ShouldTransferFiles x509userproxysubject Name Machine State Activity TotalCpus TotalLoadAvg";
 /// Fields of Slurm's that are in capitals like a variable, or that people pick out with `grep`.
 const SLURM_FIELDS: [&str; 8] = ["OS", "TRES", "GRES", "QOS", "MCS_label", "State", "Reason", "Partitions"];
+/// A connection string may begin with one of these. Its password is gone by then.
+const CONNECTION_FIELDS: [&str; 11] =
+    ["Server", "Driver", "Provider", "Host", "Database", "Uid", "server", "host", "user", "dbname", "database"];
 /// The words after which a line names an account or a place.
 const BEFORE_NAMES: &str = "for user username account as of on at to from by host node server job pid database file";
 const MAX_REPEATED: usize = 200;
@@ -53,6 +56,7 @@ fn without_variables(text: &str) -> String {
             .is_match(text);
     let is_field = |name: &str| {
         SLURM_FIELDS.contains(&name)
+            || CONNECTION_FIELDS.contains(&name)
             || (is_slurm && name.starts_with(char::is_uppercase) && name.contains(char::is_lowercase))
     };
     let variables = [

@@ -1,6 +1,7 @@
 //! Editing, sending, stopping and discarding a draft.
 
 use nix::sys::signal::Signal;
+use nodetriage::for_tests::Role;
 
 use super::{Desk, field_on, hash_on, shows};
 use crate::support::*;
@@ -37,6 +38,11 @@ async fn an_open_page_never_sends_a_colleagues_line_unseen() {
     browser.shows("[role=alert]", "nothing was saved or sent").await;
     browser.shows(".preview", "And a colleague's.").await;
     assert_eq!(desk.queued().await, 0);
+
+    desk.case.post("/resolve", json!({"resolution": "A cable."})).await.expect(204);
+    browser.shows("#delivery", "Resolved: A cable.").await;
+    browser.press("Send").await;
+    browser.shows("[role=alert]", "Check that the text is still true").await;
     browser.press("Send").await;
     assert_has(&desk.server.mail(1).await["body"], "And a colleague's.");
 }
@@ -149,4 +155,17 @@ async fn a_stop_in_the_middle_of_a_try_claims_nothing_before_the_server_has_answ
         (desk.server.count(), desk.server.mail(1).await["headers"]["To"].as_str()),
         (1, Some("uscms-list@example.org"))
     );
+}
+
+#[tokio::test]
+#[ignore = "needs aiosmtpd"]
+async fn a_purge_stops_waiting_mail() {
+    let desk = Desk::new().await;
+    let draft = desk.draft().await;
+    desk.submit(&draft, "save", "slow", "Hello").await.expect(303);
+    desk.submit(&draft, "send", "slow", "Hello").await.expect(303);
+    let purge = format!("{}/evidence/{}/purge", desk.case.page(), desk.case.evidence().await[0]["id"]);
+    desk.service.signed_in(Role::Admin).await.form(&purge, &[("reason", "a secret")]).await.expect(303);
+    shows(&desk.pages, &draft, "It was stopped by a purge").await;
+    assert_eq!(desk.service.count("SELECT count(payload) FROM outbox").await, 0);
 }

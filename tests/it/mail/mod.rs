@@ -29,6 +29,8 @@ impl Desk {
         let lists = "lists.all = 'public@example.org'\nlists.slow = 'busy@example.org'\n";
         let service = Service::with_config(&(server.config().await + lists + OFFLINE)).await;
         let (case, pages) = (service.open(json!({"jobs": "7"})).await, service.signed_in(Role::Operator).await);
+        // From here on, only the test adds to the timeline.
+        case.step("record", "failed").await;
         Self { server, service, case, pages }
     }
 

@@ -14,7 +14,7 @@ const OUTPUT: &str = "Using password PLANTED1 for user cms\n<password>PLANTED2</
 async fn the_preview_says_what_was_removed_and_a_download_has_what_is_ticked() {
     let desk = Desk::new().await;
     let processes = "  PID STAT COMMAND\n 4711 D    fetch cms PLANTED9\n";
-    let node = include_str!("../../fixtures/slurm/low-memory.txt").split_once("   CurrentWatts").unwrap().0;
+    let node = include_str!("../../fixtures/slurm/low-memory.txt");
     for (title, text) in [("Output", OUTPUT), ("ps", processes), ("scontrol", node)] {
         desk.pages.form(&format!("{}/paste", desk.case.page()), &[("title", title), ("text", text)]).await.expect(303);
     }
@@ -33,6 +33,8 @@ async fn the_preview_says_what_was_removed_and_a_download_has_what_is_ticked() {
     assert!(!text.contains("PLANTED"), "{text}");
     for kept in [
         "Using password [removed] for user cms",
+        "Server=db1;Pwd=[removed];",
+        "NodeName=node03 Arch=x86_64",
         "curl -u name:[removed] https://example.org/in",
         "[held back]\n      cannot open in.root",
         "fetch [arguments removed]",
