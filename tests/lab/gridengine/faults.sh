@@ -42,24 +42,24 @@ mend_queue_error() {
 }
 
 stage_not_responding() {
-    on "$1" lab-stop sge_execd
+    on "$1" lab-stop-gridengine sge_execd
     scheduler_wait_lost "$1"
 }
 mend_not_responding() {
-    on "$1" lab-stop sge_execd
-    on "$1" lab-start-gridengine sge_execd
+    on "$1" lab-stop-gridengine sge_execd
+    on "$1" lab-start sge_execd
     scheduler_wait_back "$1"
 }
 
 qmaster_answers() { on head qconf -sh; }
 
 stage_controller_down() {
-    on head lab-stop sge_qmaster
+    on head lab-stop-gridengine sge_qmaster
     wait_until 60 "the qmaster has stopped" not qmaster_answers
 }
 mend_controller_down() {
     local node
-    qmaster_answers >/dev/null 2>&1 || on head lab-start-gridengine sge_qmaster
+    qmaster_answers >/dev/null 2>&1 || on head lab-start sge_qmaster
     wait_until 60 "the qmaster answers" qmaster_answers
     for node in node01 node02 node03; do
         if host_runs "$node" && on "$node" pgrep -x sge_execd >/dev/null; then scheduler_wait_back "$node"; fi
