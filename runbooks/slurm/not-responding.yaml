@@ -35,3 +35,4 @@ steps:
   - {id: again, title: Which nodes pass now?, probe: slurm.ladder}
   - {id: none, title: No node passes, when: not again.ok or not again.passing, end: failed}
   - {id: resume, title: Resume all that pass, act: scheduler.resume, with: {nodes: again.passing}}
+  - {id: untried, title: Some nodes were not tried. Run this again for them., when: again.ok and again.untried, end: failed}

@@ -19,8 +19,8 @@ impl Probe for FileSystems {
     }
 
     async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
-        let (nodes, mut outcome) = (args.nodes()?, Outcome::none(""));
-        let nodes = super::sample(&nodes, &mut outcome);
+        let (all, mut outcome) = (args.nodes()?, Outcome::none(""));
+        let nodes = super::sample(&all, &mut outcome);
         let answers =
             in_parallel(nodes.iter().map(|node| cx.read(Read::on_node(node, "file_systems").using(LIBRARY)))).await;
         let mut rows = Vec::new();
@@ -35,7 +35,9 @@ impl Probe for FileSystems {
             .filter(|row| row.marked)
             .map(|row| format!("{} on {} {}", row.cells[1], row.cells[0], row.cells[3]));
         let bad: Vec<_> = bad.collect();
-        outcome.summarise(
+        super::summarise(
+            &all,
+            &mut outcome,
             (!bad.is_empty()).then(|| format!("{}.", bad.join("; "))),
             "No file system is full or hangs.",
             "Not all file systems could be read.",

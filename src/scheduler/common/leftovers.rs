@@ -92,7 +92,9 @@ impl Probe for Classify {
         if !leftovers.is_empty() {
             outcome.diagnosis = found.clone().map(Diagnosis::plain);
         }
-        outcome.summarise(
+        node::summarise(
+            &nodes,
+            &mut outcome,
             found,
             "Every process belongs to a live job or to the system.",
             "Not all processes could be classed.",

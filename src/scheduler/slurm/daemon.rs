@@ -20,8 +20,8 @@ impl Probe for Daemon {
     }
 
     async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
-        let (nodes, mut outcome) = (args.nodes()?, Outcome::found(""));
-        let nodes = node::sample(&nodes, &mut outcome);
+        let (all, mut outcome) = (args.nodes()?, Outcome::found(""));
+        let nodes = node::sample(&all, &mut outcome);
         let reads = nodes.iter().map(|node| async move {
             let status = cx.read(Read::on_node(node, "scontrol show slurmd").using(LIBRARY));
             tokio::join!(status, cx.read(Read::on_node(node, "slurmd_log").using(include_str!("daemon.sh"))))
@@ -54,6 +54,6 @@ impl Probe for Daemon {
             rows,
         )));
         outcome.blocks.extend(logs);
-        Ok(outcome.with("alive", alive.len() == nodes.len()))
+        Ok(outcome.with("alive", alive.len() == all.len()))
     }
 }

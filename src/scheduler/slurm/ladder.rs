@@ -103,11 +103,13 @@ impl Probe for Ladder {
         }
         let faults =
             by_rung.iter().filter_map(|(rung, names)| Some(format!("{}: {}", hostlist::fold(names), (*rung)?)));
-        let found =
-            Some(faults.collect::<Vec<_>>().join("; ")).filter(|faults| !faults.is_empty()).map(|faults| faults + ".");
-        outcome.diagnosis = found.clone().map(Diagnosis::plain);
+        let sentence = |parts: &[String]| (!parts.is_empty()).then(|| parts.join("; ") + ".");
+        let mut open: Vec<_> = faults.collect();
+        outcome.diagnosis = sentence(&open).map(Diagnosis::plain);
+        let not_tried = format!("not tried, because at most {MAX_NODES} nodes are tried at a time");
+        open.extend((!untried.is_empty()).then(|| format!("{}: {not_tried}", hostlist::fold(untried))));
         outcome.summarise(
-            found,
+            sentence(&open),
             "Every rung holds: name, network, SSH, slurmd, its port, munge, clock and slurm.conf.",
             "",
         );
@@ -118,15 +120,13 @@ impl Probe for Ladder {
                     .marked(rung.is_some())
             })
             .collect();
-        rows.extend(
-            (!untried.is_empty())
-                .then(|| Row::new([hostlist::fold(untried), format!("not tried: at most {MAX_NODES} at a time")])),
-        );
+        rows.extend((!untried.is_empty()).then(|| Row::new([hostlist::fold(untried), not_tried]).marked(true)));
         let at = |rung| by_rung.get(&rung).cloned().unwrap_or_default();
         let outcome = outcome
             .with("passing", at(None))
             .with("without_slurmd", at(Some(Rung::Slurmd)))
-            .with("without_munge", munge);
+            .with("without_munge", munge)
+            .with("untried", untried);
         Ok(outcome.show(Block::Table(Table::new("", &["Nodes", "First broken rung"], rows))))
     }
 }
@@ -134,6 +134,33 @@ impl Probe for Ladder {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::cluster::{Answer, Certainty, Reader, Reply, Settings};
+
+    /// Every rung holds on each of its 201 nodes.
+    struct Healthy;
+
+    #[async_trait]
+    impl Reader for Healthy {
+        async fn read(&self, read: Read) -> Answer {
+            let text = match read.command.starts_with("scontrol -a show node") {
+                true => (1..=201).map(|n| format!("NodeName=n{n} CPUAlloc=0 CPUTot=4 State=DOWN\n")).collect(),
+                false => "name yes\nport yes\nslurmd yes\nmunge yes\n".to_owned(),
+            };
+            let reply = Reply { stdout: text.into(), exit_status: Some(0), ..Reply::default() };
+            Answer { evidence: 0, host: String::new(), command: read.command, reply }
+        }
+    }
+
+    #[tokio::test]
+    async fn nodes_that_were_not_tried_do_not_pass() {
+        let (scheduler, settings) = (&super::super::Slurm, &Settings::default());
+        let cx = Context { reader: &Healthy, scheduler, settings, head: "head", incident: None };
+        let climb = async |nodes| Ladder.run(cx, &Args::default().with("nodes", nodes)).await.unwrap();
+        assert_eq!(climb("n[1-200]").await.certainty, Certainty::None);
+        let outcome = climb("n[1-201]").await;
+        assert!(outcome.certainty != Certainty::None && outcome.summary.starts_with("n201: not tried"), "{outcome:?}");
+        assert_eq!(outcome.data["untried"], serde_json::json!(["n201"]));
+    }
 
     #[test]
     fn the_first_broken_rung_is_named() {

@@ -42,8 +42,8 @@ impl Probe for Memory {
 
     async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
         let (names, all, mut outcome) = (args.nodes()?, nodes::all(cx).await?, Outcome::none(""));
-        let names = node::sample(&names, &mut outcome);
-        let (subjects, others): (Vec<_>, Vec<_>) = all.iter().partition(|node| names.contains(&node.name));
+        let visited = node::sample(&names, &mut outcome);
+        let (subjects, others): (Vec<_>, Vec<_>) = all.iter().partition(|node| visited.contains(&node.name));
         let is_peer = |other: &&Node| {
             (other.state.in_service() || (other.closed && other.state != NodeState::NotResponding))
                 && subjects.iter().any(|own| (own.cores, own.memory_mb) == (other.cores, other.memory_mb))
@@ -74,10 +74,12 @@ impl Probe for Memory {
         }
         outcome.diagnosis =
             sentences.first().map(|sentence| Diagnosis { sentence: sentence.clone(), cause: sentence.clone() });
-        outcome.summarise(
+        node::summarise(
+            &names,
+            &mut outcome,
             sentences.first().cloned(),
             "It has all the memory that slurm.conf says.",
-            "Its memory could not be read.",
+            "The memory was not read on every node.",
         );
         outcome.blocks.push(Block::Table(Table::new(
             "In MB",

@@ -67,7 +67,13 @@ impl Probe for Prolog {
                 && job.reason.as_ref().is_some_and(|reason| reason.contains("launch"))
         });
         outcome.diagnosis = found.clone().map(Diagnosis::plain);
-        outcome.summarise(found, "The end of slurmd's log shows no failed prolog.", "slurmd's log could not be read.");
+        node::summarise(
+            &nodes,
+            &mut outcome,
+            found,
+            "The end of slurmd's log shows no failed prolog.",
+            "slurmd's log was not read on every node.",
+        );
         Ok(outcome
             .with("held", held.iter().map(|job| &job.id).collect::<Vec<_>>())
             .show(crate::scheduler::common::job_table(cx, &held)))
