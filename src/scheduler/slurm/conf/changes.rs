@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 
 use super::{
-    super::{ask, memory, nodes},
+    super::{memory, nodes},
     Conf, Edit, reverts,
 };
 use crate::{
@@ -217,6 +217,20 @@ async fn saved(cx: Context<'_>) -> Result<[(String, String); 2], Problem> {
     files.collect::<Vec<_>>().try_into().map_err(|_| Problem::unreadable("sha256sum", "it does not list two files"))
 }
 
+async fn require_gone(cx: Context<'_>) -> Result<(), Problem> {
+    match cx.read(Read::on_head("controller_state").using(LIBRARY)).await.text()?.trim() {
+        "gone" => Ok(()),
+        "up" => Err(Problem::new(
+            "The controller answers, so it needs no rescue.",
+            "Undo the override from the register instead.",
+        )),
+        _ => Err(Problem::new(
+            "slurmctld runs but does not answer, so it may only be busy or still starting.",
+            "Read its log. If it hangs, stop it, and try again.",
+        )),
+    }
+}
+
 #[async_trait]
 impl Change for RestoreSaved {
     fn name(&self) -> &'static str {
@@ -236,13 +250,10 @@ impl Change for RestoreSaved {
     }
 
     async fn plan(&self, cx: Context<'_>, _: &Args) -> Result<Plan, Problem> {
-        if ask(cx, Read::on_head("scontrol ping")).await.is_ok_and(|text| text.contains(" UP")) {
-            return Err(Problem::new(
-                "The controller answers, so it needs no rescue.",
-                "Undo the override from the register instead.",
-            ));
-        }
-        if cx.read(Read::on_head("is_as_we_left_it").using(LIBRARY)).await.text().is_err() {
+        require_gone(cx).await?;
+        let unchanged = cx.read(Read::on_head("is_as_we_left_it").using(LIBRARY)).await;
+        unchanged.ended()?;
+        if unchanged.text().is_err() {
             let what = "slurm.conf is not as this service last left it, so the saved file may lack later changes.";
             return Err(Problem::new(what, "Read slurmctld's log, and mend the file by hand."));
         }
@@ -253,7 +264,7 @@ impl Change for RestoreSaved {
             .header(&path, &saved_path)
             .to_string();
         let commands = Commands::on_head(
-            shell::line("has_hash", [&now_hash, &path, &saved_hash, &saved_path]),
+            shell::line("controller_is_gone && has_hash", [&now_hash, &path, &saved_hash, &saved_path]),
             shell::line("restore_conf", [&path]),
         );
         let targets = vec![Target::new(LOCK, &path, commands)];

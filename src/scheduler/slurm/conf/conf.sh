@@ -57,6 +57,24 @@ is_as_we_left_it() {
     read -r hash real </run/nodetriage/last-edited-conf && has_hash "$hash" "$real"
 }
 
+# Prints up, gone or silent. A controller that is only slow is DOWN to `scontrol ping` too. Its
+# process is renamed by a reconfigure, so the name is not matched whole.
+controller_state() {
+    said=$(scontrol ping)
+    case $said in
+    *" UP"*) echo up ;;
+    *" DOWN"*)
+        pgrep '^slurmctld' >/dev/null
+        case $? in 0) echo silent ;; 1) echo gone ;; *) return 1 ;; esac
+        ;;
+    *) return 1 ;;
+    esac
+}
+
+controller_is_gone() {
+    [ "$(controller_state)" = gone ]
+}
+
 # restore_conf PATH
 restore_conf() {
     cp -a "$1.before-nodetriage" "$1.nodetriage" && mv "$1.nodetriage" "$1" && systemctl restart slurmctld

@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    super::{ask, nodes::Record},
+    super::{
+        ask,
+        nodes::{Record, has_flag},
+    },
     Conf, Definition,
 };
 use crate::cluster::{Context, Problem, Read, hostlist};
@@ -26,6 +29,7 @@ pub async fn warnings(
         return Err(Problem::new(what, "Add it to the file, or delete it, first."));
     }
     let mut warnings = partitions(conf, &text);
+    warnings.extend(node_states(conf, defined, live)?);
     for (key, field, usual) in [("weight", "Weight", "1"), ("features", "AvailableFeatures", "(null)")] {
         let differs = |record: &&Record| {
             let written =
@@ -40,6 +44,37 @@ pub async fn warnings(
         );
     }
     Ok(warnings)
+}
+
+/// A state in the file outranks the one that a node has been given since.
+fn node_states(
+    conf: &Conf,
+    defined: &BTreeMap<String, Vec<Definition>>,
+    live: &[Record],
+) -> Result<Vec<String>, Problem> {
+    let own_states =
+        defined.iter().filter_map(|(name, own)| Some((name.clone(), own[0].settings.get("state")?.as_str())));
+    let mut written: BTreeMap<_, _> = own_states.collect();
+    for line in conf.statements.iter().filter(|line| line.words[0].key == "downnodes") {
+        let state = line.words.iter().find(|word| word.key == "state").map_or("DOWN", |word| &word.value);
+        let names = hostlist::expand(&line.words[0].value).map_err(|why| Problem::unreadable("slurm.conf", why))?;
+        written.extend(names.into_iter().map(|name| (name, state)));
+    }
+    let would_become = |state: &str| {
+        let is_written = |name| written.get(name).is_some_and(|own| own.eq_ignore_ascii_case(state));
+        // Slurm keeps a FUTURE node that has registered by itself.
+        let nodes = live.iter().map(|record| &record.node).filter(|node| !has_flag(node, "DYNAMIC_FUTURE"));
+        let names = nodes.filter(|node| is_written(&node.name) && !has_flag(node, state)).map(|node| &node.name);
+        Some(hostlist::fold(names)).filter(|names| !names.is_empty())
+    };
+    if let Some(names) = would_become("DOWN") {
+        let what = format!(
+            "slurm.conf sets {names} DOWN and the controller does not, so a reconfigure would kill the jobs there."
+        );
+        return Err(Problem::new(what, "Take that state out of the file first."));
+    }
+    let warning = |state| Some(format!("The reconfigure sets {} to {state}, as the file says.", would_become(state)?));
+    Ok(["DRAIN", "FAIL", "FUTURE"].into_iter().filter_map(warning).collect())
 }
 
 fn partitions(conf: &Conf, live: &str) -> Vec<String> {
