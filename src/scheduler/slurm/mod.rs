@@ -1,6 +1,7 @@
 //! Slurm, read through its text output: that is the same from 20.11 on, while the JSON is missing
 //! from many builds and changes its schema with each release.
 
+mod commands;
 pub mod conf;
 mod daemon;
 mod findings;
@@ -21,7 +22,7 @@ use async_trait::async_trait;
 
 use crate::cluster::{
     Checks, Commands, Context, Finding, Job, JobAction, JobFiles, JobFilter, JobId, JobRecord, Node, Operation,
-    Problem, Process, Read, Scheduler, Snapshot, Survey, Tasks, shell,
+    Problem, Process, Read, Scheduler, Snapshot, Survey, Tasks,
 };
 
 const LIBRARY: &str = include_str!("slurm.sh");
@@ -132,61 +133,16 @@ impl Scheduler for Slurm {
     }
 
     fn drain(&self, node: &Node, reason: &str) -> Result<Commands, Problem> {
-        let guard =
-            if node.state.in_service() { shell::line("still_in_service", [&node.name]) } else { same_node(node) };
-        let values = [format!("NodeName={}", node.name), "State=DRAIN".into(), format!("Reason={reason}")];
-        Ok(Commands::on_head(guard, shell::line("scontrol update", values)))
+        commands::drain(node, reason)
     }
 
-    /// Never DOWN first, as many guides advise: that kills the node's jobs. One node at a time,
-    /// because on a list Slurm may fail and still change some.
     fn resume(&self, node: &Node) -> Result<Commands, Problem> {
-        let has = |flag| nodes::has_flag(node, flag);
-        if has("INVALID_REG") {
-            let what = format!("{} has less hardware than slurm.conf says, so Slurm refuses to resume it.", node.name);
-            return Err(Problem::new(what, "Repair the node or correct slurm.conf first."));
-        }
-        if !node.closed && !has("DOWN") {
-            let what =
-                format!("{} is {}: neither drained nor down, so there is nothing to resume.", node.name, node.flags);
-            return Err(Problem::new(what, "Slurm uses it again as soon as slurmd answers."));
-        }
-        // RESUME would also cancel a reboot that someone has asked for.
-        let state = if has("REBOOT_REQUESTED") && !has("DOWN") { "State=UNDRAIN" } else { "State=RESUME" };
-        let command = shell::line("scontrol update", [&format!("NodeName={}", node.name), state]);
-        Ok(Commands::on_head(same_node(node), command))
+        commands::resume(node)
     }
 
     fn change_job(&self, job: &Job, action: JobAction, _: &str) -> Result<Commands, Problem> {
-        if job.id.as_str().contains('+') {
-            let what = format!("Job {} is part of a heterogeneous job, and ending it can end the other parts.", job.id);
-            return Err(Problem::new(what, "Store its evidence with “Look at jobs”, then end it by hand."));
-        }
-        let command = match action {
-            JobAction::Cancel => "scancel",
-            JobAction::Requeue => "scontrol requeue",
-            JobAction::Hold => "scontrol requeuehold",
-            JobAction::Suspend => "scontrol suspend",
-            JobAction::Continue => "scontrol resume",
-            JobAction::Release => "scontrol release",
-            JobAction::Force => return Err(Problem::new("Slurm cannot force a job out.", "Reboot its node.")),
-        };
-        Ok(Commands::on_head(same_job(job), shell::line(command, [job.id.as_str()])))
+        commands::change_job(job, action)
     }
-}
-
-fn same_job(job: &Job) -> String {
-    let [submitted, started] = job.stamps();
-    shell::line("same_job", [job.id.as_str(), &submitted, &started])
-}
-
-fn same_node(node: &Node) -> String {
-    let booted = node.booted.map(|time| time.timestamp().to_string()).unwrap_or_default();
-    let reason = node.reason.as_ref().map_or(String::new(), |reason| {
-        let stamp = reason.by.as_ref().zip(reason.at).map(|(by, at)| format!(" [{by}@{}]", at.timestamp()));
-        format!("{}{}", reason.text.split('\n').next().unwrap_or_default(), stamp.unwrap_or_default())
-    });
-    shell::line("same_node", [&node.name, &booted, &reason.replace(|c| !matches!(c, ' '..='~'), "")])
 }
 
 /// Asks one of Slurm's tools, and names the commonest failure for what it is.

@@ -162,6 +162,12 @@ pub fn has_flag(node: &Node, flag: &str) -> bool {
         || SUFFIXES.iter().any(|&(suffix, meaning)| meaning == flag && node.flags.contains(suffix))
 }
 
+/// Slurm has given the node to a job, and is powering it up for that job or is about to.
+pub fn boots_for_a_job(node: &Node) -> bool {
+    let any = |flags: &[&str]| flags.iter().any(|flag| has_flag(node, flag));
+    any(&["ALLOCATED", "MIXED"]) && any(&["POWERING_UP", "POWERED_DOWN", "POWER"])
+}
+
 fn state(node: &Node) -> NodeState {
     let any = |flags: &[&str]| flags.iter().any(|flag| has_flag(node, flag));
     let off = any(&["POWERED_DOWN", "POWERING_DOWN", "POWERING_UP", "POWER", "FUTURE"]);

@@ -18,15 +18,41 @@ same_node() {
         [ "$(printf '%s\n' "$lines" | sed -n 's/^   Reason=//p' | tr -cd ' -~')" = "$3" ]
 }
 
+node_state() {
+    node_lines "$1" | sed -n 's/^   State=\([^ ]*\).*/\1/p' | grep .
+}
+
+# POWER_DOWN only says that the node will be switched off once it is idle.
 still_in_service() {
-    lines=$(node_lines "$1") || return
-    printf '%s\n' "$lines" | grep '^   State=' | grep -qvE '^   State=[^ ]*(DRAIN|DOWN|FAIL)'
+    state=$(node_state "$1") || return
+    case $state in DOWN* | *DRAIN* | *FAIL*) return 1 ;; esac
+    no_job_awaits_boot "$1"
+}
+
+# no_job_awaits_boot NODE: a drain would end such a job. Older releases print a suffix in place of
+# the flag, and there that of a reservation or a reboot hides it.
+no_job_awaits_boot() {
+    state=$(node_state "$1") || return
+    case $state in ALLOCATED* | MIXED*) ;; *) return 0 ;; esac
+    case $state+ in
+    *+POWERING_UP+* | *+POWERED_DOWN+* | *+POWER+* | *[#~]*) ;;
+    *[\$@]*) waiting=$(squeue -a -h -t CONFIGURING -w "$1" -o %i) && [ -z "$waiting" ] && return ;;
+    *) return 0 ;;
+    esac
+    echo "$1 is being powered up for a job, which a drain would end" >&2
+    return 1
 }
 
 # same_job ID SUBMIT_TIME START_TIME: START_TIME is 0 for a job that waits.
 same_job() {
     [ "$(squeue -a -h -r -j "$1" -o '%i %V %T %S' |
         sed -E 's/ (PENDING|[A-Z_]*_HOLD|SPECIAL_EXIT) .*/ 0/; s/ [A-Z_]+ / /')" = "$1 $2 $3" ]
+}
+
+# not_ending ID: Slurm would run a job again that has just finished, or that its owner has cancelled.
+not_ending() {
+    state=$(squeue -a -h -r -j "$1" -o %T) || return
+    case $state in '' | COMPLETING | STAGE_OUT) echo "job $1 is already ending" >&2 && return 1 ;; esac
 }
 
 no_reservation() {

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use chrono::TimeDelta;
 
-use super::{LIBRARY, Slurm, queue, reservations, same_job};
+use super::{LIBRARY, Slurm, commands::same_job, queue, reservations};
 use crate::cluster::{
     Block, Commands, Context, Job, JobId, Outcome, Problem, Read, Reservation, Tasks, Time, hostlist, shell, words,
 };
