@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 
-use super::{ask, nodes, plain_note, server::qmgr};
+use super::{ask, nodes, plain_note, queue, server::qmgr};
 use crate::{
     cluster::{
         Args, Block, Change, Commands, Context, Effect, Host, Need, Outcome, Plan, Probe, Problem, Read, ReadBack, Row,
@@ -166,8 +166,11 @@ impl Change for Delete {
 
     async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
         let mut plan = Plan { reason: Some(words::shorten(args.text("reason")?, 300)), ..Plan::default() };
-        for nodes::Entry { node, jobs } in nodes::named(cx, &args.nodes()?).await? {
+        let names = args.nodes()?;
+        let (entries, jobs) = (nodes::named(cx, &names).await?, queue::on_nodes(cx, &names).await?);
+        for nodes::Entry { node, .. } in entries {
             let name = &node.name;
+            let jobs: Vec<_> = jobs.iter().filter(|job| job.nodes.contains(name)).collect();
             if !node.closed {
                 let what = format!("{name} is not offline, so Maui could start a job on it at any moment.");
                 return Err(Problem::new(what, "Drain it, wait until it is empty, and try again."));

@@ -122,7 +122,15 @@ impl Scheduler for Torque {
         claims::claims(cx, node, jobs).await
     }
 
+    fn stays_out(&self, node: &Node) -> bool {
+        node.closed && !nodes::is_new(node)
+    }
+
     fn drain(&self, node: &Node, reason: &str) -> Result<Commands, Problem> {
+        if nodes::is_new(node) {
+            let what = format!("{} shows as offline only until its pbs_mom first reports.", node.name);
+            return Err(Problem::new(what, "Try again once it has reported."));
+        }
         let note = &reason[..reason.floor_char_boundary(MAX_NOTE_BYTES)];
         Ok(Commands::on_head(
             shell::line("still_online", [&node.name]),
@@ -150,7 +158,13 @@ impl Scheduler for Torque {
             JobAction::Continue => "qsig -s resume",
             JobAction::Release => "qrls -h uos",
         };
-        Ok(Commands::on_head(same_job(job), shell::line(tool, [full_id(job)])))
+        let guard = match action {
+            JobAction::Requeue | JobAction::Hold => {
+                format!("{} && {}", same_job(job), shell::line("not_ending", [full_id(job)]))
+            }
+            _ => same_job(job),
+        };
+        Ok(Commands::on_head(guard, shell::line(tool, [full_id(job)])))
     }
 }
 
@@ -196,4 +210,36 @@ fn text(answer: Answer) -> Result<String, Problem> {
 #[cfg(test)]
 fn recorded(name: &str) -> String {
     crate::cluster::damage::fixture(&format!("torque/{name}.txt"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn succeeds(script: &str) -> bool {
+        std::process::Command::new("sh").args(["-c", script]).output().unwrap().status.success()
+    }
+
+    /// The simulator has no state E. By `req_rerunjob` in Torque's source, such a job would be queued again.
+    #[test]
+    fn a_job_that_has_begun_to_exit_is_not_requeued() {
+        let record = recorded("suspended/02-qstat-shows-the-job");
+        let job = queue::parse(&record, chrono_tz::Tz::UTC).unwrap().remove(0).job;
+        for (state, passes) in [("R", true), ("S", true), ("E", false), ("C", false)] {
+            let now = shell::quote(&record.replace("<job_state>S<", &format!("<job_state>{state}<")));
+            for action in [JobAction::Requeue, JobAction::Hold] {
+                let guard = Torque.change_job(&job, action, "").unwrap().guard;
+                assert_eq!(succeeds(&format!("{LIBRARY}qstat() {{ printf %s {now}; }}; {guard}")), passes, "{state}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_spool_that_cannot_be_read_is_not_a_node_without_jobs() {
+        let home = tempfile::tempdir().unwrap();
+        let script = format!("{}PBS_HOME={}; job_marks", Torque.rebooting().library(), home.path().display());
+        assert!(!succeeds(&script));
+        std::fs::create_dir_all(home.path().join("mom_priv/jobs")).unwrap();
+        assert!(succeeds(&script));
+    }
 }

@@ -12,8 +12,10 @@ const HEALTH_ERROR: &str = "ERROR";
 pub struct Entry {
     /// Its `groups` are the node's properties.
     pub node: Node,
-    /// The server's own list. The one inside `status` lags both ways.
+    /// The jobs that hold its cores, which a suspended job does not.
     pub jobs: Vec<String>,
+    /// The jobs that pbs_mom last reported, with the suspended ones. This list lags both ways.
+    pub reported: Vec<String>,
 }
 
 pub async fn all(cx: Context<'_>) -> Result<Vec<Entry>, Problem> {
@@ -92,7 +94,10 @@ pub fn entry(record: &records::Record) -> Option<Entry> {
         groups: record.list("properties"),
         ..Node::default()
     };
-    Some(Entry { node, jobs })
+    // Some releases add each job's usage in brackets.
+    let reported = status.get("jobs").into_iter().flat_map(|jobs| jobs.split([' ', '(']));
+    let reported = reported.filter(|id| id.starts_with(|c: char| c.is_ascii_digit())).map(str::to_owned).collect();
+    Some(Entry { node, jobs, reported })
 }
 
 /// `0,2-3/12.master,1/13.master` gives four cores and two jobs.
@@ -135,6 +140,11 @@ pub fn note_and_error(node: &Node) -> (&str, &str) {
     }
 }
 
+/// A node that was just added shows as offline until its pbs_mom reports. It then opens by itself, whatever its note.
+pub fn is_new(node: &Node) -> bool {
+    node.flags.contains("MOM-list-not-sent")
+}
+
 /// A node that was taken offline and then switched off is not a second fault.
 pub fn finding(node: &Node, checks: &Checks) -> Option<Finding> {
     let (note, error) = note_and_error(node);
@@ -144,8 +154,7 @@ pub fn finding(node: &Node, checks: &Checks) -> Option<Finding> {
         ..Finding::new(kind::NOT_RESPONDING, signature, symptom)
     };
     let finding = match node.state {
-        // A node that was just added is offline until its pbs_mom reports.
-        NodeState::NotResponding if node.flags.contains("MOM-list-not-sent") && note.is_empty() => {
+        NodeState::NotResponding if is_new(node) && note.is_empty() => {
             down("new".into(), "has not yet reported to pbs_server".into()).after(checks.settle_for)
         }
         // Not an empty signature: that would pass for a drain of ours.
@@ -175,7 +184,7 @@ mod tests {
     fn xml_and_text_give_the_same_nodes_and_free_includes_partly_busy() {
         let brief = |text: String| {
             let entries = parse(&text).unwrap().into_iter();
-            Vec::from_iter(entries.map(|Entry { node, jobs }| (node.state, node.cores_used, node.groups, jobs)))
+            Vec::from_iter(entries.map(|Entry { node, jobs, .. }| (node.state, node.cores_used, node.groups, jobs)))
         };
         let nodes = brief(recorded("inspect/07-pbsnodes-x"));
         assert_eq!(nodes[0], (NodeState::Busy, 2, vec!["Intel.X5650".into()], vec!["4711.master".into()]));
@@ -184,7 +193,7 @@ mod tests {
     }
 
     #[test]
-    fn only_the_servers_list_of_jobs_says_whether_a_node_is_empty() {
+    fn only_the_servers_list_of_jobs_says_whether_a_node_is_busy() {
         let state = |name| parse(&recorded(name)).unwrap()[0].node.state;
         assert_eq!(state("safe-reboot/03-offline-with-job"), NodeState::Draining);
         assert_eq!(state("safe-reboot/05-job-ended-status-lags"), NodeState::Drained);

@@ -62,22 +62,26 @@ pub async fn named(cx: Context<'_>, ids: &[JobId]) -> Result<Vec<Entry>, Problem
 }
 
 /// To an account that is no manager, qstat shows an empty queue and exits 0. pbsnodes shows it
-/// every job, so the two must agree.
+/// every job that is not suspended, so the two must agree.
 pub async fn on_nodes(cx: Context<'_>, names: &[String]) -> Result<Vec<Job>, Problem> {
-    let listed = || async {
-        Ok::<_, Problem>(BTreeSet::from_iter(nodes::named(cx, names).await?.into_iter().flat_map(|entry| entry.jobs)))
-    };
-    let before = listed().await?;
-    let entries = match before.len() {
+    let listed = |nodes: &[nodes::Entry]| BTreeSet::from_iter(nodes.iter().flat_map(|node| node.jobs.clone()));
+    let nodes = nodes::named(cx, names).await?;
+    let (before, suspended) = (listed(&nodes), ask(cx, Read::on_head("suspended_jobs")).await?);
+    // What pbs_mom reports covers a job that was continued between those two readings.
+    let known = before.iter().chain(nodes.iter().flat_map(|node| &node.reported)).map(String::as_str);
+    let mut ids = BTreeSet::from_iter(known);
+    let numbers = HashSet::<_>::from_iter(ids.iter().filter_map(|id| id.split('.').next()));
+    ids.extend(suspended.lines().filter(|number| !numbers.contains(number)));
+    let entries = match ids.len() {
         0 => Vec::new(),
-        1..=MAX_IDS => read(cx, shell::line("job_records", &before)).await?,
+        1..=MAX_IDS => read(cx, shell::line("job_records", ids)).await?,
         _ => all(cx).await?,
     };
     let shown = HashSet::<_>::from_iter(entries.iter().map(|entry| entry.record.get("Job_Id")));
     let unseen: Vec<_> = before.iter().filter(|id| !shown.contains(id.as_str())).collect();
     if !unseen.is_empty() {
         // It may have ended between the two readings.
-        let after = listed().await?;
+        let after = listed(&nodes::named(cx, names).await?);
         if let Some(id) = unseen.into_iter().find(|id| after.contains(*id)) {
             return Err(hidden(id));
         }
@@ -180,6 +184,7 @@ impl Entry {
 #[cfg(test)]
 mod tests {
     use super::{super::recorded, *};
+    use crate::cluster::{Answer, Reader, Reply, Settings};
 
     #[test]
     fn xml_and_wrapped_text_give_the_same_job() {
@@ -200,6 +205,30 @@ mod tests {
         assert!(parse(&recorded("inspect/03-qstat-f-x-no-jobs"), Tz::UTC).unwrap().is_empty());
         assert_eq!(parse(&text.repeat(2), Tz::UTC).unwrap().len(), 12);
         assert!(parse(&text[..text.find("</Job>").unwrap() + 6], Tz::UTC).is_err());
+    }
+
+    /// Real Torque's answers for a node with a suspended job.
+    struct Recorded;
+
+    #[async_trait::async_trait]
+    impl Reader for Recorded {
+        async fn read(&self, read: Read) -> Answer {
+            let text = match read.command.as_str() {
+                "pbsnodes -x node01" => recorded("suspended/01-pbsnodes-omits-the-jobs"),
+                asked if asked.contains("101.head") => recorded("suspended/02-qstat-shows-the-job"),
+                _ => String::new(),
+            };
+            let reply = Reply { stdout: text.into(), exit_status: Some(0), ..Reply::default() };
+            Answer { evidence: 0, host: String::new(), command: read.command, reply }
+        }
+    }
+
+    #[tokio::test]
+    async fn a_suspended_job_is_on_its_node_although_the_node_is_free() {
+        let (scheduler, settings) = (&super::super::Torque, &Settings::default());
+        let cx = Context { reader: &Recorded, scheduler, settings, head: "head", incident: None };
+        let [job] = &on_nodes(cx, &["node01".into()]).await.unwrap()[..] else { panic!("it is not found") };
+        assert_eq!((job.id.as_str(), job.state), ("101.head", JobState::Suspended));
     }
 
     #[test]

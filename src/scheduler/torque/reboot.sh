@@ -14,10 +14,10 @@ fences() {
         END { for (i = 1; i <= count; i++) print ids[i] "|" nodes[ids[i]] "|" who[ids[i]] }'
 }
 
+# A folder that cannot be read is not an empty one.
 job_marks() {
-    for file in "${PBS_HOME:-/var/spool/torque}"/mom_priv/jobs/*.JB; do
-        [ ! -e "$file" ] || echo "${file##*/}"
-    done
+    files=$(ls "${PBS_HOME:-/var/spool/torque}/mom_priv/jobs") || return
+    printf '%s\n' "$files" | sed -n '/[.]JB$/p'
 }
 
 # With pbs_server down, showq lists nothing and exits 0.

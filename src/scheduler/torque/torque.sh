@@ -19,6 +19,28 @@ same_job() {
     esac
 }
 
+# not_ending ID: qrerun would run a job again that has just finished.
+not_ending() {
+    record=$(qstat -f -x "$1") || return
+    case $record in *"<job_state>"[EC]"<"*) echo "job $1 is already ending" >&2 && return 1 ;; esac
+}
+
+# Prints their numbers. The server frees a suspended job's cores, so pbsnodes no longer lists it.
+# qselect cannot select this state, and `qstat -r` spares the server the jobs that wait.
+suspended_jobs() {
+    rows=$(qstat -r -t) || return
+    printf '%s\n' "$rows" | awk '/^[0-9]/ && $(NF - 1) == "S" { sub(/[.].*/, "", $1); print $1 }'
+}
+
+# none_suspended_on NODE
+none_suspended_on() (
+    set -f
+    numbers=$(suspended_jobs) || exit
+    # shellcheck disable=SC2086 # One word for each job.
+    records=$(job_records $numbers) || exit
+    ! printf '%s\n' "$records" | grep -o '<exec_host>[^<]*' | tr '>+' '[\n*]' | cut -d/ -f1 | grep -qxF "$1"
+)
+
 # On a running job, a hold only takes effect when it is requeued.
 hold_running() {
     qhold -h s "$1" || return
@@ -55,7 +77,7 @@ no_node() {
 offline_and_empty() {
     record=$(pbsnodes -x "$1") || return
     case $record in *"<jobs>"[!\<]*) return 1 ;; esac
-    printf '%s\n' "$record" | grep -q '<state>[^<]*offline' && same_note "$1" "$2"
+    printf '%s\n' "$record" | grep -q '<state>[^<]*offline' && same_note "$1" "$2" && none_suspended_on "$1"
 }
 
 # no_reservation NAME: a second setres would quietly make NAME.1.

@@ -86,6 +86,8 @@ def qrls(server, call):
 def qrerun(server, call):
     @each_job(server, call, call.options("")[1], needs_operator=True)
     def rerun(job):
+        if job.state == "Q":
+            return
         if not job.active:
             raise invalid_state(job)
         if not job.rerunnable:

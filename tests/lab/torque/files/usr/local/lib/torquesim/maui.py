@@ -114,7 +114,7 @@ class Maui:
         self.log(f"MJobRemove({job.number})")
 
     def jobs_on(self, node):
-        return [job for job in self.jobs.values() if job.active and node.name in job.cores]
+        return [job for job in self.jobs.values() if job.state == "R" and node.name in job.cores]
 
     def rejection(self, job, want, node, start):
         """Why the node cannot give this part of the job its cores at that time."""

@@ -9,7 +9,7 @@ from .text import clock, seconds_of
 Want = namedtuple("Want", "count host cores properties")
 
 STATES = {"T": "Transit", "Q": "Queued", "H": "Held", "W": "Waiting", "R": "Running", "E": "Exiting", "C": "Complete"}
-SUBSTATES = {"Q": 10, "H": 20, "R": 42, "S": 43, "C": 59}
+SUBSTATES = {"Q": 10, "H": 20, "R": 42, "S": 42, "C": 59}
 NEW = "MOM-list-not-sent"
 
 

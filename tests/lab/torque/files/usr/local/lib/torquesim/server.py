@@ -65,6 +65,10 @@ class Server:
         return given if "." in given else f"{given}.{self.host}"
 
     def jobs_on(self, node):
+        """The jobs that hold its cores. A suspended job has given them back, and only its mom still lists it."""
+        return [job for job in self.jobs_of_mom(node) if job.state != "S"]
+
+    def jobs_of_mom(self, node):
         return [job for job in self.jobs.values() if job.active and node.name in job.slots]
 
     def log(self, job, message):
@@ -212,7 +216,7 @@ class Server:
         node = self.nodes.get(name)
         if node and status:
             node.take_status(status, self.world.now())
-        return {job.id: job.walltime for job in self.jobs_on(node)} if node else {}
+        return {job.id: job.walltime for job in self.jobs_of_mom(node)} if node else {}
 
     def on_poll(self):
         """From Maui."""
