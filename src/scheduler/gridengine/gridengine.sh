@@ -10,6 +10,16 @@ same_job() {
         grep -F "<JB_job_number>$1<" | grep -F "_time>$3" | grep -qF "${2:+<tasks>$2<}"
 }
 
+# migrating_jobs NUMBER,...: prints those that their checkpointing environment ends when they are suspended.
+migrating_jobs() {
+    if ! records=$(qstat -j "$1" 2>&1); then
+        case $records in "Following jobs do not exist"*) return 0 ;; esac
+        echo "$records" >&2
+        return 1
+    fi
+    printf '%s\n' "$records" | awk '$1 == "job_number:" { job = $2 } $1 == "checkpoint_attr:" && $2 ~ /x/ { print job }'
+}
+
 # has_state QUEUE_INSTANCES LETTER
 has_state() {
     qstat -f -xml -s z -q "$1" | grep -q "<state>[^<]*$2"

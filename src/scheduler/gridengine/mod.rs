@@ -7,17 +7,19 @@ mod queues;
 mod reboot;
 mod spool;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use async_trait::async_trait;
 use qstat::{Hosts, Status};
 
 use crate::cluster::{
-    Checks, Claim, Commands, Context, Finding, Job, JobAction, JobFiles, JobFilter, JobId, JobRecord, Node, NodeState,
-    Operation, Problem, Read, Scheduler, Severity, Snapshot, Survey, in_parallel, kind, shell, words,
+    Checks, Claim, Commands, Context, Finding, Job, JobAction, JobFiles, JobFilter, JobId, JobRecord, JobState, Node,
+    NodeState, Operation, Problem, Read, Scheduler, Severity, Snapshot, Survey, in_parallel, kind, shell, words,
 };
 
 const LIBRARY: &str = include_str!("gridengine.sh");
+/// Marks a job that a suspension would end and put back in the queue. It has none of a state's letters that we test for.
+const MIGRATING: &str = " checkpointing";
 
 pub struct GridEngine;
 
@@ -92,20 +94,22 @@ impl Scheduler for GridEngine {
         let mut jobs = Status::read(cx, matches!(filter, JobFilter::Ids(_))).await?.jobs();
         match filter {
             JobFilter::OnNodes(nodes) => jobs.retain(|job| job.nodes.iter().any(|node| nodes.contains(node))),
-            JobFilter::Ids(ids) => super::keep_named(&mut jobs, ids)?,
+            JobFilter::Ids(ids) => {
+                super::keep_named(&mut jobs, ids)?;
+                mark_migrating(cx, &mut jobs).await?;
+            }
         }
         Ok(jobs)
     }
 
     async fn job_records(&self, cx: Context<'_>, jobs: &[Job]) -> Result<Vec<JobRecord>, Problem> {
-        let number = |job: &Job| job.id.as_str().split('.').next().unwrap_or_default().to_owned();
-        let numbers = Vec::from_iter(std::collections::BTreeSet::from_iter(jobs.iter().map(number)));
-        let text = ask(cx, Read::on_head(shell::line("qstat -j", [numbers.join(",")])).large()).await?;
+        let text = ask(cx, Read::on_head(shell::line("qstat -j", [numbers(jobs)])).large()).await?;
         let records: Vec<_> = text.split("\n=====").map(record).collect();
         let shown =
             [("Script", "script_file"), ("Submitted from", "sge_o_workdir"), ("Asked for", "hard resource_list")];
         let record = |job: &Job| {
-            let record = records.iter().find(|record| record.get("job_number") == Some(&number(job)))?;
+            let record =
+                records.iter().find(|record| record.get("job_number").is_some_and(|own| own == number(job)))?;
             let facts = shown
                 .iter()
                 .filter_map(|(label, name)| Some(((*label).into(), words::shorten(record.get(*name)?, 300))));
@@ -158,10 +162,22 @@ impl Scheduler for GridEngine {
             JobAction::Cancel => "qdel",
             JobAction::Force => "qdel -f",
             JobAction::Requeue => "qmod -rj",
+            JobAction::Suspend if job.flags.ends_with(MIGRATING) => {
+                let what = format!("Job {} has a checkpointing environment that ends it when it is suspended.", job.id);
+                return Err(Problem::new(what, "Leave it running, or requeue it, which stores its evidence first."));
+            }
             JobAction::Suspend => "qmod -sj",
+            JobAction::Continue if !job.flags.contains('s') => {
+                let what = format!(
+                    "Job {} is suspended by its queue ({}), so it cannot be continued alone.",
+                    job.id, job.flags
+                );
+                return Err(Problem::new(what, "Find out why the queue has suspended it, with `qstat -f -explain A`."));
+            }
             JobAction::Continue => "qmod -usj",
             JobAction::Release if job.flags.contains('E') => "qmod -cj",
             JobAction::Release => "qrls -h uos",
+            JobAction::Hold if !job.state.has_processes() => "qhold -h s",
             JobAction::Hold => {
                 return Err(Problem::new("Grid Engine cannot hold a job that runs.", "Suspend or requeue it."));
             }
@@ -169,6 +185,27 @@ impl Scheduler for GridEngine {
         let guard = shell::line("same_job", [number, task, &time.format(qstat::TIME_FORMAT).to_string()]);
         Ok(Commands::on_head(guard, shell::line(tool, [job.id.as_str()])))
     }
+}
+
+/// The tasks of an array share one.
+fn number(job: &Job) -> &str {
+    job.id.as_str().split('.').next().unwrap_or_default()
+}
+
+/// As `qstat -j` takes them.
+fn numbers<'a>(jobs: impl IntoIterator<Item = &'a Job>) -> String {
+    Vec::from_iter(BTreeSet::from_iter(jobs.into_iter().map(number))).join(",")
+}
+
+/// Only a job's full record names its checkpointing environment.
+async fn mark_migrating(cx: Context<'_>, jobs: &mut [Job]) -> Result<(), Problem> {
+    let running = numbers(jobs.iter().filter(|job| job.state == JobState::Running));
+    if !running.is_empty() {
+        let migrating = ask(cx, Read::on_head(shell::line("migrating_jobs", [running]))).await?;
+        let migrating = BTreeSet::from_iter(migrating.lines());
+        jobs.iter_mut().filter(|job| migrating.contains(number(job))).for_each(|job| job.flags += MIGRATING);
+    }
+    Ok(())
 }
 
 /// One job of `qstat -j`. The first line for a name wins, as a user's text comes later.

@@ -77,7 +77,7 @@ impl Status {
         Self::parse(&ask(cx, Read::on_head(command).large()).await?)
     }
 
-    fn parse(text: &str) -> Result<Self, Problem> {
+    pub fn parse(text: &str) -> Result<Self, Problem> {
         match quick_xml::de::from_str::<Self>(text) {
             Ok(status) if status.queues().is_empty() => Err(Problem::unreadable("qstat", "it lists no queue")),
             parsed => parsed.map_err(|why| Problem::unreadable("qstat", why)),

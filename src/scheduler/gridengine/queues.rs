@@ -1,6 +1,6 @@
 //! Queue instances: their state with its explanation, their clean-up settings, and clearing an error.
 
-use std::collections::BTreeSet;
+use std::collections::HashMap;
 
 use async_trait::async_trait;
 
@@ -27,6 +27,11 @@ fn on<'a>(status: &'a Status, nodes: &[String]) -> Result<Vec<&'a Queue>, Proble
 
 fn explanation(queue: &Queue) -> String {
     words::shorten(&[&queue.alarms[..], &queue.message].concat().join("; "), 400)
+}
+
+/// The number of the job whose failure put the queue in error.
+fn failed_job(queue: &Queue) -> Option<u64> {
+    explanation(queue).split_once("job ")?.1.split('\'').next()?.parse().ok()
 }
 
 pub struct Explain;
@@ -83,8 +88,7 @@ async fn cause_of_error(cx: Context<'_>, queue: &Queue) -> Result<Vec<Block>, Pr
     let log = cx.read(Read::on_node(queue.host(), shell::line("tail -n 100 --", [log]))).await;
     log.text()?;
     let mut blocks = vec![Block::Excerpt { title: format!("execd's log on {}", queue.host()), evidence: log.evidence }];
-    let text = explanation(queue);
-    if let Some(number) = text.split_once("job ").and_then(|(_, rest)| rest.split('\'').next()?.parse::<u64>().ok()) {
+    if let Some(number) = failed_job(queue) {
         blocks.push(failed_jobs_stderr(cx, queue.host(), number).await.unwrap_or_else(Block::Problem));
     }
     Ok(blocks)
@@ -124,8 +128,8 @@ impl Probe for CleanUp {
     }
 
     async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
-        let (nodes, status, mut outcome) = (args.nodes()?, Status::read(cx, false).await?, Outcome::none(""));
-        let nodes = node::sample(&nodes, &mut outcome);
+        let (all, status, mut outcome) = (args.nodes()?, Status::read(cx, false).await?, Outcome::none(""));
+        let nodes = node::sample(&all, &mut outcome);
         let (mut rows, mut lax) = (Vec::new(), Vec::new());
         let row =
             |place: &str, of: &Configuration, name: &str| Row::new([place.into(), name.into(), of.get(name).into()]);
@@ -150,7 +154,13 @@ impl Probe for CleanUp {
         let found = (!lax.is_empty()).then(|| {
             format!("ENABLE_ADDGRP_KILL is off on {}, so processes that detach outlive their job.", hostlist::fold(lax))
         });
-        outcome.summarise(found, "No setting switches off the killing of a job's detached processes.", "");
+        node::summarise(
+            &all,
+            &mut outcome,
+            found,
+            "No setting switches off the killing of a job's detached processes.",
+            "The settings were not read for every node.",
+        );
         Ok(outcome.show(Block::Table(Table::new("", &["Where", "Setting", "Value"], rows))))
     }
 }
@@ -179,6 +189,7 @@ impl Change for ClearError {
             plan.targets.push(Target {
                 nodes: vec![queue.host().into()],
                 service: Service::PutsBack,
+                before: failed_job(queue).map(|number| number.to_string()),
                 ..Target::new(&queue.name, &queue.name, commands)
             });
         }
@@ -187,22 +198,43 @@ impl Change for ClearError {
     }
 
     async fn read_back(&self, cx: Context<'_>, _: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
-        let (status, keys) =
-            (Status::read(cx, false).await?, BTreeSet::from_iter(plan.targets.iter().map(|target| &target.key)));
-        let judge = |queue: &Queue| {
-            let (reached, name) = (!queue.state.contains('E'), &queue.name);
-            let seen = match (reached, queue.slots_used) {
-                (false, _) => format!("{name} is in error: {}", explanation(queue)),
-                (true, 0) => format!("{name} is clear, but no job has tried it yet"),
-                (true, _) => format!("{name} is clear and runs jobs"),
-            };
-            ReadBack { key: name.clone(), reached, seen }
-        };
-        Ok(status.queues().iter().filter(|queue| keys.contains(&queue.name)).map(judge).collect())
+        let status = Status::read(cx, false).await?;
+        let failed: HashMap<_, _> = plan.targets.iter().map(|target| (&target.key, target.before.as_deref())).collect();
+        Ok(status.queues().iter().filter_map(|queue| Some(judge(queue, *failed.get(&queue.name)?))).collect())
     }
 
     /// The error comes back with the next job if its cause is still there.
     fn must_hold(&self) -> bool {
         true
+    }
+}
+
+/// Only the job that failed there shows that the queue is mended. Any other, or another task of
+/// the same array, may be older than the error.
+fn judge(queue: &Queue, failed: Option<&str>) -> ReadBack {
+    let (reached, name) = (!queue.state.contains('E'), &queue.name);
+    let runs =
+        |number: &&str| queue.job_list.iter().any(|job| job.tasks.is_none() && job.number.to_string() == *number);
+    let seen = match (reached, failed.filter(runs)) {
+        (false, _) => format!("{name} is in error: {}", explanation(queue)),
+        (true, Some(number)) => format!("{name} is clear, and now runs job {number}, which had failed there"),
+        (true, None) => format!("{name} is clear, but nothing shows yet that a job can start there"),
+    };
+    ReadBack { key: name.clone(), reached, seen }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::damage::fixture;
+
+    #[test]
+    fn only_the_job_that_failed_vouches_for_a_cleared_queue() {
+        let in_error = Status::parse(&fixture("gridengine/queue-error.xml")).unwrap();
+        assert!(in_error.queues().iter().any(|queue| failed_job(queue).is_some()));
+        // It runs job 6, and two tasks of job 7.
+        let busy = Status::parse(&fixture("gridengine/load-alarm.xml")).unwrap();
+        let vouched = |failed| judge(&busy.queues()[0], failed).seen.contains("now runs job");
+        assert_eq!([Some("6"), Some("7"), Some("8"), None].map(vouched), [true, false, false, false]);
     }
 }
