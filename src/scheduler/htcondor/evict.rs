@@ -1,15 +1,12 @@
 use async_trait::async_trait;
 
-use super::slots;
+use super::{queue, slots};
 use crate::{
     cluster::{
-        Args, Change, Commands, Context, Effect, JobFilter, Loss, Plan, Problem, ReadBack, Service, Target, hostlist,
-        shell, words,
+        Args, Change, Commands, Context, Effect, JobFilter, Loss, Node, NodeState, Plan, Problem, ReadBack, Service,
+        Target, hostlist, shell, words,
     },
-    scheduler::common::{
-        drain::{self, Drain},
-        job_needs,
-    },
+    scheduler::common::{drain, job_needs},
 };
 
 /// `condor_drain`. Unless the jobs have retirement time, it evicts them at once and deletes their sandboxes.
@@ -35,33 +32,56 @@ impl Change for Evict {
         let slots = slots::read(cx, Some(&names)).await?;
         let jobs = cx.scheduler.jobs(cx, JobFilter::OnNodes(&names)).await?;
         let why = format!("{}: {reason}", cx.signature());
-        let mut plan = Plan { reason: Some(reason), ..Plan::default() };
+        let (mut plan, mut refusal) = (Plan { reason: Some(reason), ..Plan::default() }, None);
         for node in slots::nodes(&slots, &cx.settings.checks) {
-            if node.closed {
-                plan.left_out.push(format!("{} is already drained.", node.name));
+            if node.state == NodeState::Drained {
+                plan.left_out.push(format!("{} is already drained, and runs no job.", node.name));
+                continue;
+            }
+            if node.flags.contains(slots::DRAINING) {
+                let what = format!("{} is already under a condor_drain, and still runs jobs.", node.name);
+                let next = "Wait for their retirement time to end, or use “Cancel or requeue jobs”.";
+                plan.left_out.push(refusal.insert(Problem::new(what, next)).what.clone());
                 continue;
             }
             let jobs: Vec<_> = jobs.iter().filter(|job| job.nodes.contains(&node.name)).collect();
-            let theirs = slots.iter().filter(|slot| jobs.iter().any(|job| job.local_id == slot.text("Name")));
+            let names: Vec<_> = jobs.iter().flat_map(|job| queue::slots_of(job)).collect();
+            let theirs = slots.iter().filter(|slot| slot.text("Name").is_some_and(|name| names.contains(&&*name)));
             let mut ids: Vec<_> = theirs.filter_map(|slot| slot.text("GlobalJobId")).collect();
             ids.sort();
             // The startd itself refuses if any slot has a job that was not confirmed.
             let check = format!("GlobalJobId =?= undefined || member(GlobalJobId, {})", slots::list(&ids));
-            let command = shell::line("condor_drain", ["-reason", &why, "-check", &check, &node.name]);
+            // The drain that already stands keeps the worker out afterwards, and stays the only one to undo.
+            let tool = if node.closed { "condor_drain -resume-on-completion" } else { "condor_drain" };
+            let command = shell::line(tool, ["-reason", &why, "-check", &check, &node.name]);
             plan.targets.push(Target {
                 nodes: vec![node.name.clone()],
                 loss: jobs.iter().map(|job| Loss::of(job)).collect(),
                 needs: jobs.iter().flat_map(|job| job_needs(job)).collect(),
-                service: Service::TakesOut,
-                temporary: Some(drain::register_entry(&node, &why)),
+                service: if node.closed { Service::Unchanged } else { Service::TakesOut },
+                temporary: (!node.closed).then(|| drain::register_entry(&node, &why)),
                 ..Target::new(&node.name, &node.name, Commands::on_head("true".into(), command))
             });
         }
         plan.title = format!("Evict all jobs from {}", hostlist::fold(plan.nodes()));
-        Ok(plan)
+        refusal.filter(|_| plan.targets.is_empty()).map_or(Ok(plan), Err)
     }
 
-    async fn read_back(&self, cx: Context<'_>, args: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
-        Drain.read_back(cx, args, plan).await
+    async fn read_back(&self, cx: Context<'_>, _: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
+        let slots = slots::read(cx, Some(&plan.nodes())).await?;
+        let judge = |node: Node| {
+            let here = slots.iter().filter(|slot| slot.text("Machine").as_ref() == Some(&node.name));
+            let busy: Vec<_> = here.filter(|slot| slot.text("GlobalJobId").is_some()).collect();
+            let retiring = node.flags.contains(slots::DRAINING)
+                && busy.iter().all(|slot| slot.text("Activity").as_deref() == Some("Retiring"));
+            let jobs = match busy.len() {
+                0 => "runs no job".into(),
+                count if retiring => format!("runs {} until the retirement time ends", words::count(count, "job")),
+                count => format!("still runs {}", words::count(count, "job")),
+            };
+            let seen = format!("{} is {} and {jobs}", node.name, node.flags);
+            ReadBack { reached: node.closed && (busy.is_empty() || retiring), seen, key: node.name }
+        };
+        Ok(slots::nodes(&slots, &cx.settings.checks).into_iter().map(judge).collect())
     }
 }

@@ -136,8 +136,8 @@ impl Scheduler for HtCondor {
                 Ok(Commands::on_head(shell::line("same_drain", [&node.name, request]), command))
             }
             (Some(_), true) => Err(Problem::new(
-                format!("{} is also under someone's condor_drain.", node.name),
-                "Cancel that by hand first.",
+                format!("{} is also under a condor_drain.", node.name),
+                "Wait until that has ended, or cancel it by hand.",
             )),
             (None, false) => Err(Problem::new(format!("{} is not drained.", node.name), "Check that its startd runs.")),
         }
@@ -168,6 +168,10 @@ impl Scheduler for HtCondor {
             JobAction::Force => ("condor_rm -forcex", Some(reason)),
             JobAction::Hold => ("condor_hold", Some(reason)),
             JobAction::Release => ("condor_release", Some(reason)),
+            JobAction::Requeue if job.state == JobState::Suspended => {
+                let what = format!("Job {} is suspended, and HTCondor vacates only a job that runs.", job.id);
+                return Err(Problem::new(what, "Continue it first, or hold it and then release it."));
+            }
             JobAction::Requeue => ("condor_vacate_job", None),
             JobAction::Suspend => ("condor_suspend", None),
             JobAction::Continue => ("condor_continue", None),
@@ -190,7 +194,11 @@ impl Scheduler for HtCondor {
 
 /// A schedd that the collector has forgotten may still have jobs here, so the slots are asked too.
 async fn on_nodes(cx: Context<'_>, nodes: &[String]) -> Result<Vec<queue::Queued>, Problem> {
-    let constraint = format!("member(splitSlotName(RemoteHost)[1], {})", slots::list(nodes));
+    let constraint = format!(
+        "JobUniverse == {} || member(splitSlotName(RemoteHost)[1], {})",
+        queue::PARALLEL_UNIVERSE,
+        slots::list(nodes)
+    );
     let (queues, slots) = tokio::join!(queue::all(cx, Some(&constraint)), slots::read(cx, None));
     let queues = queues?;
     let here = slots?.into_iter().filter(|slot| slot.text("Machine").is_some_and(|machine| nodes.contains(&machine)));

@@ -11,8 +11,10 @@ pub const LOCAL: &str = "local";
 /// Marks a DAGMan job or the like. Ending it ends the jobs that it has submitted.
 pub const WORKFLOW: &str = " workflow";
 const SCHEDULER_UNIVERSE: u64 = 7;
+/// Its jobs have several slots, and `RemoteHost` names only the first.
+pub const PARALLEL_UNIVERSE: u64 = 11;
 const ATTRIBUTES: &str = "ClusterId,ProcId,Owner,JobBatchName,Cmd,JobStatus,JobUniverse,QDate,JobCurrentStartDate,RemoteHost,RequestCpus,\
-                          CpusProvisioned,HoldReason,HoldReasonCode,HoldReasonSubCode,x509userproxysubject,AuthTokenSubject";
+                          RemoteHosts,CpusProvisioned,HoldReason,HoldReasonCode,HoldReasonSubCode,x509userproxysubject,AuthTokenSubject";
 
 pub struct Queued {
     pub job: Job,
@@ -59,6 +61,15 @@ pub fn silent(schedd: &str) -> Problem {
 /// The number, and the schedd unless it is the head's own.
 pub fn split(id: &JobId) -> (&str, Option<&str>) {
     id.as_str().split_once('@').map_or((id.as_str(), None), |(number, schedd)| (number, Some(schedd)))
+}
+
+/// The names of the slots in which it runs.
+pub fn slots_of(job: &Job) -> impl Iterator<Item = &str> {
+    job.local_id.iter().flat_map(|slots| slots.split(','))
+}
+
+pub fn machine(slot: &str) -> &str {
+    slot.rsplit('@').next().unwrap_or(slot)
 }
 
 pub async fn all(cx: Context<'_>, constraint: Option<&str>) -> Result<Queues, Problem> {
@@ -135,7 +146,10 @@ pub fn job(schedd: &str, ad: &Ad) -> Option<Job> {
         _ => (JobState::Running, "running"),
     };
     let number = format!("{}.{}", ad.number("ClusterId")?, ad.number("ProcId")?);
-    let slot = ad.text("RemoteHost").filter(|_| state.has_processes());
+    let several = ad.text("RemoteHosts").filter(|_| ad.number("JobUniverse") == Some(PARALLEL_UNIVERSE));
+    let slots = several.or(ad.text("RemoteHost")).filter(|_| state.has_processes());
+    let machines: Vec<_> = slots.iter().flat_map(|slots| slots.split(',')).map(machine).collect();
+    let cores = ad.number("CpusProvisioned").or(ad.number("RequestCpus")).unwrap_or(1);
     let program = ad.text("Cmd").and_then(|path| Some(path.rsplit('/').next()?.to_owned()));
     Some(Job {
         id: if schedd == LOCAL { number } else { format!("{number}@{schedd}") }.parse().ok()?,
@@ -149,9 +163,9 @@ pub fn job(schedd: &str, ad: &Ad) -> Option<Job> {
             flags.into()
         },
         reason: ad.text("HoldReason").filter(|_| state == JobState::Held),
-        nodes: Vec::from_iter(slot.as_ref().and_then(|slot| Some(slot.rsplit('@').next()?.to_owned()))),
-        local_id: slot,
-        cores: ad.number("CpusProvisioned").or(ad.number("RequestCpus")).map_or(1, |cores| cores.min(1 << 20) as u32),
+        cores: cores.saturating_mul(machines.len().max(1) as u64).min(1 << 20) as u32,
+        nodes: indexmap::IndexSet::<_>::from_iter(machines).into_iter().map(str::to_owned).collect(),
+        local_id: slots,
         submitted: ad.time("QDate"),
         // A held job keeps the date of its last start.
         started: ad.time("JobCurrentStartDate").filter(|_| state.has_processes()),

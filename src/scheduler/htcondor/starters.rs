@@ -13,8 +13,8 @@ use crate::{
 };
 
 /// A starter's real uid is root's, so neither a renamed process nor a pilot's own starter passes for one.
-pub fn starter<'a>(node: &'a Snapshot, job: &Job) -> Option<&'a Process> {
-    let slot = job.local_id.as_deref()?.split_once('@').map_or("slot1", |(slot, _)| slot);
+fn starter_of<'a>(node: &'a Snapshot, slot: &str) -> Option<&'a Process> {
+    let slot = slot.split_once('@').map_or("slot1", |(slot, _)| slot);
     let serves = |process: &&Process| {
         let named = process.command.split(' ').skip_while(|word| *word != "-a").nth(1);
         process.uid == 0 && process.name == "condor_starter" && named.unwrap_or("slot1") == slot
@@ -22,9 +22,17 @@ pub fn starter<'a>(node: &'a Snapshot, job: &Job) -> Option<&'a Process> {
     node.processes.iter().filter(|_| node.no_commands.is_none()).find(serves)
 }
 
-/// The starter, and where jobs have cgroups, the processes that have detached from it.
+/// One for each slot that the job has on this node.
+fn starters<'a>(node: &'a Snapshot, job: &'a Job) -> impl Iterator<Item = &'a Process> {
+    queue::slots_of(job).filter(|slot| queue::machine(slot) == node.node).filter_map(|slot| starter_of(node, slot))
+}
+
 pub fn pids(node: &Snapshot, job: &Job) -> Vec<u32> {
-    let Some(starter) = starter(node, job) else { return Vec::new() };
+    starters(node, job).flat_map(|starter| with_detached(node, starter)).collect()
+}
+
+/// The starter, and where jobs have cgroups, the processes that have detached from it.
+fn with_detached(node: &Snapshot, starter: &Process) -> Vec<u32> {
     let own = node
         .processes
         .iter()
@@ -68,7 +76,7 @@ async fn sandboxes(cx: Context<'_>, node: &String, jobs: &[Job]) -> Result<BTree
     let snapshot = processes::snapshot(cx, node).await?;
     let here = jobs.iter().filter(|job| job.nodes.contains(node));
     let starters: BTreeMap<_, _> =
-        here.filter_map(|job| Some((starter(&snapshot, job)?.pid.to_string(), job))).collect();
+        here.filter_map(|job| Some((starters(&snapshot, job).next()?.pid.to_string(), job))).collect();
     let text = cx.read(Read::on_node(node, shell::line("sandboxes", starters.keys())).using(LIBRARY)).await.text()?;
     let sandbox = |line: &str| {
         let [pid, collects, folder] = line.splitn(3, '\t').collect::<Vec<_>>()[..] else { return None };
