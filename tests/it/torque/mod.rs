@@ -1,8 +1,10 @@
 //! Torque and Maui, on the lab's simulator of them.
 
+mod states;
+
 use nodetriage::for_tests::Role;
 
-use crate::support::*;
+use crate::{faults::table::overtaken, support::*};
 
 fn qsub(lab: &Lab, user: &str, options: &str, script: &str) -> Result<String, String> {
     let line = format!("cd && echo '{script}' | qsub {options}");
@@ -13,18 +15,6 @@ fn qsub(lab: &Lab, user: &str, options: &str, script: &str) -> Result<String, St
 
 fn number(job: &str) -> String {
     job.split('.').next().unwrap().into()
-}
-
-/// Confirms `step`, does `meanwhile` when the change is already on its way, and returns the step's failure.
-async fn overtaken(lab: &Lab, case: &Case, step: &str, meanwhile: &str) -> Value {
-    case.step(step, "waiting").await;
-    lab.sh("head", "rm -f /run/held-setsid");
-    lab.hold("head", "setsid");
-    case.confirm(step).await;
-    lab.wait_until_held("head", "setsid").await;
-    lab.sh("head", meanwhile);
-    lab.release("head", "setsid");
-    case.step(step, "failed").await
 }
 
 #[test]

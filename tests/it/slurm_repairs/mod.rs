@@ -1,5 +1,7 @@
 //! Slurm's other faults, each carried to its end.
 
+mod states;
+
 use crate::support::*;
 
 #[tokio::test]

@@ -1,5 +1,7 @@
 //! Grid Engine's runbooks. The scheduler and the node are asked for each outcome.
 
+mod states;
+
 use nodetriage::for_tests::Role;
 
 use crate::support::*;

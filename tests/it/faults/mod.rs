@@ -1,5 +1,7 @@
 //! When the cluster or the database fails, the page says what it is and what to do.
 
+pub mod table;
+
 use nodetriage::for_tests::Role;
 
 use crate::support::*;

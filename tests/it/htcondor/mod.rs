@@ -1,5 +1,7 @@
 //! HTCondor's runbooks. The scheduler and the worker are asked for each outcome.
 
+mod states;
+
 use nodetriage::for_tests::Role;
 
 use crate::support::*;
