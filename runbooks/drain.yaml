@@ -9,4 +9,4 @@ steps:
   - id: drain
     title: Drain
     act: scheduler.drain
-    guide: Running jobs are not touched. A node that someone else has drained is left as it is.
+    guide: Running jobs are not touched. A node that is already out gets no command, and stays out for your reason too.

@@ -1,27 +1,54 @@
 format: 1
 id: maintenance
-title: Maintenance without a reboot
-guide: Takes nodes offline, waits until their jobs have ended, tells you, and puts them back after your work.
+title: Maintenance
+guide: >-
+  Takes nodes offline, waits until their jobs have ended, tells you, and puts them back after your work. It reboots
+  nothing. A node that you reboot meanwhile is tested with dummy jobs first.
 params:
   nodes: nodes
   reason: text
 steps:
   - {id: state, title: The scheduler's view, probe: scheduler.nodes, on_fail: continue}
   - {id: vitals, title: Record their state, probe: node.vitals, on_fail: continue}
+  - {id: boots, title: Note their boot ids, probe: reboot.boots, required: true}
   - {id: drain, title: Take them offline, act: scheduler.drain, guide: Running jobs are not touched.}
   - id: empty
     title: Wait for their jobs to end
-    wait: {probe: scheduler.jobs_on, until: result.empty, deadline: 60d}
+    wait: {probe: scheduler.emptied, until: result.empty, fail_if: result.open, deadline: 60d}
+    retry_from: drain
     offer: [end-jobs]
     guide: "You can close this page: a notice says when they are empty."
   - id: tell
     title: Say that they are empty
     when: empty.ok
-    notify: "Drained, empty and ready for work: {{ params.nodes | join(', ') }}."
+    notify: "Drained, empty and ready for work: {{ empty.nodes }}."
+  - {id: idle, title: Note their mounts without jobs, probe: reboot.boots, on_fail: continue}
   - id: work
     title: Do the maintenance work
-    guide: If it turns out to need a reboot, finish the work, and only then start a safe reboot. That puts the nodes online.
+    guide: You may reboot the nodes yourself. Continue when your work is finished.
     offer: [safe-reboot]
     ask: {note: What was done (optional)}
+  - id: rebooted
+    title: Was any node rebooted?
+    wait: {probe: reboot.rebooted, until: result.all_answer, deadline: 30min}
+    with: {before: boots, idle: idle}
+  - id: consent
+    title: Test the rebooted nodes?
+    when: rebooted.ok and rebooted.nodes
+    required: true
+    guide: >-
+      The first job after a reboot can fail, so no user's job should be the first. The test fences each node for the
+      admin account and runs two dummy jobs. It needs `reboot.account` in the configuration.
+    ask:
+      choose:
+        - {id: advance, label: "Test them, and confirm all steps now.", advance: true, when: rebooted.can_test}
+        - {id: each, label: "Test them, and ask me at each step.", when: rebooted.can_test}
+        - {id: untested, label: Put them online untested. A user's job will be the first.}
+  - id: test
+    title: Test each rebooted node
+    when: consent.ok and consent.choice != 'untested'
+    run: after-reboot
+    each: rebooted.nodes
+    with: {node: item.node, before: item.before, usual: item.usual}
   - {id: online, title: Put them online, undo: drain}
   - {id: deferred_jobs, title: Jobs that waited for the nodes, run: release-deferred}

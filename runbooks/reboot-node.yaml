@@ -13,7 +13,8 @@ steps:
   - {id: drain, title: Take it offline, act: scheduler.drain, guide: Running jobs are not touched.}
   - id: empty
     title: Wait for its jobs to end
-    wait: {probe: scheduler.jobs_on, until: result.empty, deadline: 60d}
+    wait: {probe: scheduler.emptied, until: result.empty, fail_if: result.open, deadline: 60d}
+    retry_from: drain
     offer: [end-jobs]
     guide: >-
       You can close this page: a notice says when the node is empty. If a job was told to end and cannot,
@@ -27,6 +28,7 @@ steps:
   - id: work
     title: Do the maintenance work
     when: params.pause == 'yes' or not idle.ok
+    required: true
     guide: The node is offline and fenced for as long as you need.
     ask:
       note: What was done (optional)
@@ -45,30 +47,9 @@ steps:
       The node must still be offline and empty. A node that does not return stays offline and fenced.
       Once it is back, “Try again” goes on without a second reboot.
   - {id: power, title: Power-cycle, when: work.ok and work.choice == 'power', act: reboot.power_cycle, with: {before: *latest}}
-  - id: back
-    title: Wait until it is back
-    wait: {probe: reboot.back, until: result.back, deadline: 30min}
-    with: {before: *latest}
-    offer: [power-cycle]
-  - id: same
-    title: Memory and mounts as before?
-    when: idle.ok or before.ok
-    wait: {probe: reboot.as_before, until: result.same, deadline: 5min}
-    with: {before: idle if idle.ok else before}
-    guide: If the maintenance was meant to change them, skip this step with that reason.
-  - {id: refence, title: Does the fence still stand?, act: reboot.fence, with: {after_boot: "true"}}
-  - {id: online, title: Put it online, act: reboot.online, with: {drained_here: drain.sent}, offer: [fence]}
-  - {id: first, title: "First dummy job, which may fail", run: dummy-job, on_fail: continue}
-  - {id: reopen, title: Put it back after the failed job, when: not first.ok, act: reboot.reopen, on_fail: continue}
-  - {id: second, title: "Second dummy job, which must pass", run: dummy-job, on_fail: continue}
-  - id: redrain
-    title: Take it offline again
-    when: not second.ok
-    act: scheduler.drain
-    with: {reason: "'its dummy job failed after a reboot'"}
-  - id: alarm
-    title: Say that it has failed
-    when: not second.ok
-    notify: "{{ params.node }} failed its second dummy job. It stays offline and fenced."
-  - {id: broken, title: The node has failed its test, when: not second.ok, end: failed}
-  - {id: lift, title: Open it to all users, act: reboot.lift, with: {tested: second.ok}}
+  - id: test
+    title: Test it
+    run: after-reboot
+    with: {before: *latest, usual: idle if idle.ok else before if before.ok else none}
+    on_fail: continue
+  - {id: failed, title: It stays out of service, when: not test.ok, end: failed}

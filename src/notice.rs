@@ -16,7 +16,7 @@ pub enum Kind {
     Overdue,
     /// From a runbook's `notify` step: a node is drained and ready for work, say.
     Ready,
-    /// A run that was confirmed in advance has stopped for a person, or an approval was refused.
+    /// A run that nobody is watching has stopped for a person, its node was resumed by hand, or an approval was refused.
     Stopped,
     /// A destructive step waits for a second person.
     Approval,

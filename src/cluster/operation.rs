@@ -16,8 +16,11 @@ pub struct Context<'a> {
     pub incident: Option<i64>,
 }
 
+/// How every signature begins.
+pub const SIGNED: &str = "nodetriage incident ";
+
 pub fn signature(incident: i64) -> String {
-    format!("nodetriage incident {incident}")
+    format!("{SIGNED}{incident}")
 }
 
 impl Context<'_> {
@@ -91,6 +94,11 @@ pub trait Change: Sync {
     /// Only a site's script can lack one. A person then judges whether it has worked.
     fn has_read_back(&self) -> bool {
         true
+    }
+
+    /// Whether a target that has not reached its state never can, because it no longer exists.
+    fn has_vanished(&self, _: &ReadBack) -> bool {
+        false
     }
 
     /// Whether the new state must last for the cluster's `steady_for` before it counts.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Args, Job, Place, SiteScript, Time};
+use super::{Args, Job, Place, Problem, SiteScript, Time, hostlist};
 
 /// Keeps a command line well under the kernel's limit for one argument.
 const MAX_BATCH: usize = 200;
@@ -59,6 +59,25 @@ pub struct Plan {
     pub script: Option<SiteScript>,
     /// That script's read-back. Without one, a person judges.
     pub check: Option<SiteScript>,
+    /// Why something that was asked for cannot be done now. The step fails once the rest is done.
+    pub refusal: Option<Problem>,
+    /// Nodes that need no command to be drained. The drain enters the register all the same.
+    pub already_out: Vec<(String, Temporary)>,
+    /// Whether it undoes entries of the register. The gate fills it in.
+    pub is_undo: bool,
+    /// The nodes that needed a tick of their own, and got none.
+    pub unticked: Vec<String>,
+    /// For the gate: what the scheduler says of each node that goes back, unless this incident took it out.
+    #[serde(skip)]
+    pub drained_by: std::collections::BTreeMap<String, DrainedBy>,
+}
+
+/// Each holds a sentence that says so.
+#[derive(Clone, Debug, PartialEq)]
+pub enum DrainedBy {
+    AnotherIncident(String),
+    SomeoneElse(String),
+    NotRecorded(String),
 }
 
 impl Plan {
@@ -75,7 +94,35 @@ impl Plan {
         let shown: std::collections::HashMap<_, _> = confirmed.targets.iter().map(|t| (&t.key, t)).collect();
         self.destination == confirmed.destination
             && (&self.script, &self.check) == (&confirmed.script, &confirmed.check)
-            && self.targets.iter().all(|target| shown.get(&target.key) == Some(&target))
+            && self.targets.iter().all(|target| shown.get(&target.key).is_some_and(|shown| target.is_within(shown)))
+    }
+
+    /// A loss that none of its target's needs is about.
+    pub fn loss_without_evidence(&self) -> Option<&Loss> {
+        self.targets
+            .iter()
+            .find_map(|target| target.loss.iter().find(|loss| !target.needs.iter().any(|need| need.is_about(loss))))
+    }
+
+    /// Drops the targets for which `why` gives a sentence.
+    pub fn leave_out(&mut self, why: impl Fn(&Target) -> Option<String>) {
+        let verb = self.title.strip_suffix(&format!(" {}", hostlist::fold(self.nodes()))).map(str::to_owned);
+        self.targets.retain(|target| why(target).map(|sentence| self.left_out.push(sentence)).is_none());
+        if let Some(verb) = verb.filter(|_| !self.targets.is_empty()) {
+            self.title = format!("{verb} {}", hostlist::fold(self.nodes()));
+        }
+    }
+
+    pub fn leave_unticked(&mut self, nodes: &[String]) {
+        let is_meant = |target: &Target| nodes.contains(&target.key);
+        self.unticked.extend(self.targets.iter().filter(|target| is_meant(target)).map(|target| target.key.clone()));
+        self.leave_out(|target| {
+            is_meant(target).then(|| format!("{} stays out of service. {}", target.key, target.other_reasons.join(" ")))
+        });
+    }
+
+    pub fn needing_ticks(&self) -> Vec<&Target> {
+        self.targets.iter().filter(|target| !target.other_reasons.is_empty()).collect()
     }
 
     pub fn places(&self) -> Vec<&Place> {
@@ -88,13 +135,10 @@ impl Plan {
         let here = self.targets.iter().filter(|target| target.commands.place == *place).collect::<Vec<_>>();
         let together = |a: &&Target, b: &&Target| a.commands.term.is_some() && a.commands.command == b.commands.command;
         let batches = here.chunk_by(together).flat_map(|batch| batch.chunks(MAX_BATCH)).map(|batch| {
-            let Commands { guard, command, .. } = &batch[0].commands;
-            let terms: Vec<_> = batch.iter().filter_map(|target| target.commands.term.as_deref()).collect();
-            let last =
-                if terms.is_empty() { String::new() } else { format!(" {}", super::shell::quote(&terms.join(" || "))) };
+            let commands = &batch[0].commands;
             Call {
-                guard,
-                command: format!("{command}{last}"),
+                guard: &commands.guard,
+                command: commands.with_terms(batch.iter().filter_map(|target| target.commands.term.as_deref())),
                 keys: batch.iter().map(|target| target.key.as_str()).collect(),
             }
         });
@@ -150,6 +194,9 @@ pub struct Target {
     pub lifts: Option<String>,
     #[serde(default)]
     pub warnings: Vec<String>,
+    /// Why else the node is out of service. With any, it goes back only with a tick of its own.
+    #[serde(default)]
+    pub other_reasons: Vec<String>,
     /// What the read-back must remember from before the change.
     #[serde(default)]
     pub before: Option<String>,
@@ -169,8 +216,17 @@ impl Target {
             temporary: None,
             lifts: None,
             warnings: Vec::new(),
+            other_reasons: Vec::new(),
             before: None,
         }
+    }
+
+    /// A warning or a reason that has gone away needs no new confirmation.
+    fn is_within(&self, shown: &Self) -> bool {
+        let bare = |target: &Self| Self { warnings: Vec::new(), other_reasons: Vec::new(), ..target.clone() };
+        bare(self) == bare(shown)
+            && self.warnings.iter().all(|warning| shown.warnings.contains(warning))
+            && self.other_reasons.iter().all(|reason| shown.other_reasons.contains(reason))
     }
 }
 
@@ -187,6 +243,18 @@ pub struct Commands {
 }
 
 impl Commands {
+    /// The command as it would be sent for this target alone.
+    pub fn alone(&self) -> String {
+        self.with_terms(self.term.as_deref())
+    }
+
+    fn with_terms<'a>(&self, terms: impl IntoIterator<Item = &'a str>) -> String {
+        match Vec::from_iter(terms).join(" || ") {
+            none if none.is_empty() => self.command.clone(),
+            terms => format!("{} {}", self.command, super::shell::quote(&terms)),
+        }
+    }
+
     pub fn on_head(guard: String, command: String) -> Self {
         Self { place: Place::Head, guard, command, term: None }
     }
@@ -255,6 +323,13 @@ pub struct Need {
     pub item: String,
     pub subject: String,
     pub label: String,
+}
+
+impl Need {
+    /// It is read for that very job, or its subject lists the job or the process among others.
+    fn is_about(&self, loss: &Loss) -> bool {
+        self.item == loss.job || self.subject.split([' ', '"', ':', '/']).any(|word| word == loss.job)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -46,8 +46,9 @@ pub struct Deferred {
 
 #[async_trait]
 pub trait Rebooting: Sync {
-    /// The scheduler's library and `common/reboot/reboot.sh`, plus two functions. `fences NAME` prints
+    /// The scheduler's library and `common/reboot/reboot.sh`, plus three functions. `fences NAME` prints
     /// `name|nodes|accounts` for each fence of that name. `job_marks` prints a word for each job on this node.
+    /// On the head, `head_marks NODE...` prints one for each job on the nodes, `NODE:answers` and `NODE:open`.
     fn library(&self) -> &'static str;
     /// The process name of its daemon on a node.
     fn daemon(&self) -> &'static str;

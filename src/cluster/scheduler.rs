@@ -97,6 +97,11 @@ pub trait Scheduler: Sync {
         node.closed
     }
 
+    /// What shows that the trouble for which the scheduler took the node out is not over.
+    async fn still_wrong(&self, _: Context<'_>, _: &Node) -> Option<String> {
+        None
+    }
+
     fn drain(&self, node: &Node, reason: &str) -> Result<Commands, Problem>;
     fn resume(&self, node: &Node) -> Result<Commands, Problem>;
     fn change_job(&self, job: &Job, action: JobAction, reason: &str) -> Result<Commands, Problem>;

@@ -18,7 +18,7 @@ const MAX_PARAMS_BYTES: usize = 16 << 20;
 const MAX_AT_ONCE: u64 = 256;
 
 impl Tick<'_> {
-    /// No further child starts after one has failed, or while one is paused at a failed step.
+    /// No further child starts after one has failed, or while one at any depth is paused at a failed step.
     pub(super) async fn tend_children(&self, runbook: &str) -> Result<(), Stop> {
         let book = self.run.book.child(runbook);
         let all = self.children_params(&book)?;
@@ -39,7 +39,14 @@ impl Tick<'_> {
             |params: &&Args| done.iter().chain(children.iter().map(|child| &child.params)).any(|own| own.0 == **params);
         let mut unfinished = children.iter().filter(|child| child.ended_at.is_none()).count();
         let failed = children.iter().any(|child| child.ended_at.is_some() && child.status != RunStatus::Succeeded);
-        if !failed && !children.iter().any(|child| child.status == RunStatus::Paused) {
+        let query = sqlx::query_scalar(
+            "WITH RECURSIVE below (id, status) AS (
+                 SELECT id, status FROM runs WHERE parent_step_id = $1 AND ended_at IS NULL
+                 UNION SELECT runs.id, runs.status FROM below JOIN steps ON run_id = below.id JOIN runs ON parent_step_id = steps.id)
+             SELECT EXISTS (SELECT FROM below WHERE status = 'paused')",
+        );
+        let paused: bool = query.bind(self.record.id).fetch_one(&mut *db).await?;
+        if !failed && !paused {
             for params in all.iter().filter(|params| !begun(params)).take(at_once.saturating_sub(unfinished)) {
                 start::insert(&mut db, incident.id, Some(self.record.id), &book, params, SERVICE).await?;
                 unfinished += 1;

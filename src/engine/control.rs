@@ -147,8 +147,9 @@ async fn retry(db: &mut PgConnection, run: &Run, record: &StepRecord, by: &Actor
             Ok(set_going(db, run, record).await?)
         }
         StepStatus::Failed => {
-            run.begin_step(db).await?;
-            run.wake(db).await?;
+            let from = run.current_step().and_then(|step| step.retry_from.as_ref());
+            let earlier = run.runbook().steps.iter().position(|step| Some(&step.id) == from);
+            run.try_again_from(db, earlier.unwrap_or(run.position as usize)).await?;
             let summary = format!("Tried again: {}", title(run));
             Ok(timeline::add(db, run.incident_id, NewEntry::new(&by.name, Kind::Run, summary)).await?)
         }
@@ -171,6 +172,12 @@ async fn skip(
             "A step that changes the cluster cannot be skipped. Confirm it, or abandon the run.",
         ));
     }
+    if step.required {
+        return Err(Error::conflict("What follows is not safe without this step. Finish it, or abandon the run."));
+    }
+    // The confirmation in advance was given for the runbook as it is written.
+    let query = sqlx::query("UPDATE runs SET advance = $2 WHERE id = $1").bind(run.id);
+    query.bind(run.advance.as_ref().map(|advance| sqlx::types::Json(advance.void()))).execute(&mut *db).await?;
     let outcome = Outcome { summary: format!("Skipped: {}", input::text("reason", reason)?), ..record.outcome() };
     for child in unfinished_children(db, run.id).await? {
         abandon_tree(db, child, by, None).await?;

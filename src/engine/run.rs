@@ -13,6 +13,9 @@ use crate::{
     runbook::{Book, ParamKind, Runbook, Step, expression::Scope},
 };
 
+/// A key of a run's parameters. No runbook can declare it, because of the dash.
+pub(super) const UNDOES: &str = "register-entry";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, Serialize, sqlx::Type, schemars::JsonSchema)]
 #[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
@@ -127,6 +130,11 @@ impl Run {
         self.runbook().values(&self.params, [ParamKind::Node, ParamKind::Nodes])
     }
 
+    /// The entry of the register whose undo it is.
+    pub(super) fn undoes(&self) -> Option<i64> {
+        self.params.0.0.get(UNDOES)?.as_i64()
+    }
+
     pub fn current_step(&self) -> Option<&Step> {
         self.runbook().steps.get(self.position as usize).filter(|_| self.ended_at.is_none())
     }
@@ -135,11 +143,13 @@ impl Run {
         Fence { incident: self.incident_id, run: self.id, epoch: self.epoch }
     }
 
-    /// The latest try of each step that has begun, in order.
+    /// The latest try of each step that has begun, in order. Going back to a step voids the tries that lay after it.
     pub async fn steps(&self, db: &mut PgConnection) -> sqlx::Result<Vec<StepRecord>> {
         let query = sqlx::query_as(
             "SELECT DISTINCT ON (position) steps.*, coalesce(steps.outcome, readings.outcome) AS result, now()
-             FROM steps LEFT JOIN readings ON readings.id = reading_id WHERE run_id = $1 ORDER BY position, steps.id DESC",
+             FROM steps LEFT JOIN readings ON readings.id = reading_id WHERE run_id = $1
+               AND NOT EXISTS (SELECT FROM steps again WHERE run_id = $1 AND id > steps.id AND position < steps.position)
+             ORDER BY position, steps.id DESC",
         );
         query.bind(self.id).fetch_all(db).await
     }
@@ -182,6 +192,14 @@ impl Run {
     pub(super) async fn go_on(&self, db: &mut PgConnection) -> sqlx::Result<()> {
         sqlx::query("UPDATE runs SET position = position + 1 WHERE id = $1").bind(self.id).execute(&mut *db).await?;
         self.wake(db).await
+    }
+
+    /// Begins a new try of the step at `position`.
+    pub(super) async fn try_again_from(&self, db: &mut PgConnection, position: usize) -> sqlx::Result<()> {
+        let query = sqlx::query_as("UPDATE runs SET position = $2 WHERE id = $1 RETURNING *");
+        let run: Self = query.bind(self.id).bind(position as i32).fetch_one(&mut *db).await?;
+        run.begin_step(db).await?;
+        run.wake(db).await
     }
 
     pub(super) async fn begin_step(&self, db: &mut PgConnection) -> sqlx::Result<StepRecord> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::json;
 use sqlx::{PgConnection, types::Json};
 
-use super::{Engine, Run};
+use super::{Engine, Run, run::UNDOES};
 use crate::{
     auth::{Actor, SERVICE},
     cluster::{Args, words},
@@ -43,15 +43,12 @@ impl Engine {
     /// Plans the undo of a register entry in the incident that made it. Returns that incident.
     pub async fn undo(&self, entry: i64, by: &Actor) -> Result<i64> {
         let mut db = self.pool.begin().await?;
-        let entry = register::first_like(&mut db, entry).await?;
+        let entry = register::get(&mut db, entry).await?.in_force()?;
         let incident = Incident::lock(&mut db, entry.incident_id).await?;
         self.fleet.get(&incident.cluster)?;
-        if entry.closed_at.is_some() {
-            return Err(Error::conflict("This temporary change is no longer in force."));
-        }
         let single_step = |_| Book::undoing(&entry.undo, format!("Undo the {} of {}", entry.kind, entry.subject));
         let book = self.catalogue.book(&incident.scheduler, &entry.undo).unwrap_or_else(single_step);
-        start(&mut db, &incident, &book, &entry.undo_args, by).await?;
+        start(&mut db, &incident, &book, &entry.undo_args.0.clone().with(UNDOES, entry.id), by).await?;
         db.commit().await?;
         Ok(incident.id)
     }

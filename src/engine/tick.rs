@@ -25,11 +25,25 @@ pub(super) enum Next {
     Done(Option<Outcome>),
     Failed(Option<Outcome>),
     NotNeeded,
+    /// A person has chosen to leave it undone.
+    Declined(Outcome),
     Person(Option<Outcome>),
     Later(Duration),
     /// A child that ends wakes its parent.
     Children,
     End(Ending),
+}
+
+impl From<Verdict> for Next {
+    fn from(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::NeedsPerson => Self::Person(None),
+            Verdict::AskAgainIn(pause) => Self::Later(pause),
+            Verdict::Succeeded(outcome) => Self::Done(Some(outcome)),
+            Verdict::Declined(outcome) => Self::Declined(outcome),
+            Verdict::Failed(outcome) => Self::Failed(Some(outcome)),
+        }
+    }
 }
 
 pub(super) enum Stop {
@@ -76,7 +90,10 @@ pub async fn tick(pool: &PgPool, cluster: &Cluster, run: &Run) -> Result<()> {
     let tick = Tick { pool, cluster, run, step, record, scope: run.scope(&earlier), earlier };
     match tick.work().await {
         Ok(()) => Ok(()),
-        Err(Stop::Problem(problem)) => tick.conclude(Next::Failed(Some(problem.into())), None).await,
+        Err(Stop::Problem(problem)) => {
+            let verdict = run.fence().strand(pool, tick.record.id, problem).await?;
+            tick.conclude(verdict.into(), None).await
+        }
         Err(Stop::Error(error)) => Err(error),
     }
 }
@@ -111,7 +128,12 @@ impl Tick<'_> {
         let mut reading = self.read(&wait.probe).await?;
         let mut scope = self.scope.clone();
         scope.insert("result".into(), reading.outcome.data.clone().into());
-        if reading.outcome.certainty != Certainty::Unknown && expression::holds(Some(&wait.until), &scope)? {
+        let is_known = reading.outcome.certainty != Certainty::Unknown;
+        if is_known && wait.fail_if.is_some() && expression::holds(wait.fail_if.as_deref(), &scope)? {
+            reading.outcome.doubt(Problem::new("Waiting longer would not help.", "Find out why, then try again."));
+            return Ok((Next::Failed(None), Some(reading)));
+        }
+        if is_known && expression::holds(Some(&wait.until), &scope)? {
             return Ok((Next::Done(None), Some(reading)));
         }
         let waited = self.record.now - self.record.started_at;
@@ -128,7 +150,12 @@ impl Tick<'_> {
 
     async fn act(&self, name: &str) -> Result<Next, Stop> {
         let change = runbook::change(self.cluster.scheduler, name)?;
-        self.pass_gate(change, &expression::arguments(self.step, change.params().iter().copied(), &self.scope)?).await
+        let args = expression::arguments(self.step, change.params().iter().copied(), &self.scope)?;
+        let mut undoes = Vec::new();
+        if let Some(entry) = self.run.undoes() {
+            undoes.push(register::get(&mut *self.pool.acquire().await?, entry).await?);
+        }
+        self.pass_gate(change, &args, &undoes).await
     }
 
     /// Vouching is looked up at each tick. Once a step has a plan, though, only the gate may settle it.
@@ -138,32 +165,30 @@ impl Tick<'_> {
         let planned = ChangeRecord::of_step(&mut *self.pool.acquire().await?, self.record.id).await?.is_some();
         match ReadingScript::if_vouched(script, vouched).filter(|_| !planned) {
             Some(probe) => Ok(after(self.read_in_batches(&probe, &args).await?)),
-            None => {
-                Ok((self.pass_gate(&ChangingScript { script, title: &self.step.title, vouched }, &args).await?, None))
-            }
+            None => Ok((
+                self.pass_gate(&ChangingScript { script, title: &self.step.title, vouched }, &args, &[]).await?,
+                None,
+            )),
         }
     }
 
     async fn undo(&self, step: &str) -> Result<Next, Stop> {
         let mut db = self.pool.acquire().await?;
-        let (operation, args) = match ChangeRecord::of_step(&mut db, self.record.id).await? {
-            Some(change) => (change.operation, change.args.0),
-            None => {
-                let position = self.run.runbook().steps.iter().position(|other| other.id == step).unwrap_or_default();
-                let entries = register::made_at_step(&mut db, self.run.id, position as i32).await?;
-                let Some(first) = entries.first() else {
-                    return Ok(Next::Done(Some(Outcome::none(
-                        "That step left nothing in force, so nothing was undone.",
-                    ))));
-                };
-                (first.undo.clone(), register::undo_args(&entries))
+        let position = self.run.runbook().steps.iter().position(|other| other.id == step).unwrap_or_default();
+        let entries = register::made_at_step(&mut db, self.run.id, position as i32).await?;
+        let in_force = entries.iter().filter(|entry| entry.closed_at.is_none());
+        let (operation, args) = match (ChangeRecord::of_step(&mut db, self.record.id).await?, in_force.clone().next()) {
+            (Some(change), _) => (change.operation, change.args.0),
+            (None, Some(first)) => (first.undo.clone(), register::undo_args(in_force)),
+            (None, None) => {
+                return Ok(Next::Done(Some(Outcome::none("That step left nothing in force, so nothing was undone."))));
             }
         };
         drop(db);
-        self.pass_gate(runbook::change(self.cluster.scheduler, &operation)?, &args).await
+        self.pass_gate(runbook::change(self.cluster.scheduler, &operation)?, &args, &entries).await
     }
 
-    async fn pass_gate(&self, change: &dyn Change, args: &Args) -> Result<Next, Stop> {
+    async fn pass_gate(&self, change: &dyn Change, args: &Args, undoes: &[register::Entry]) -> Result<Next, Stop> {
         let passage = Passage {
             pool: self.pool,
             cluster: self.cluster,
@@ -172,13 +197,21 @@ impl Tick<'_> {
             change,
             args,
             advance: self.run.advance.as_deref(),
+            undoes,
+            warnings: &self.skipped_since_last_change(),
         };
-        Ok(match passage.advance().await? {
-            Verdict::NeedsPerson => Next::Person(None),
-            Verdict::AskAgainIn(pause) => Next::Later(pause),
-            Verdict::Succeeded(outcome) => Next::Done(Some(outcome)),
-            Verdict::Failed(outcome) => Next::Failed(Some(outcome)),
-        })
+        Ok(passage.advance().await?.into())
+    }
+
+    /// A skipped step may have been what made the next change safe.
+    fn skipped_since_last_change(&self) -> Vec<String> {
+        let since =
+            self.earlier.iter().rev().take_while(|record| record.outcome().data.get("sent") != Some(&true.into()));
+        let sentence = |record: &StepRecord| {
+            let title = &self.run.runbook().steps[record.position as usize].title;
+            Some(format!("{} skipped “{title}”. Make sure that this is safe without it.", record.ended_by.as_ref()?))
+        };
+        since.filter(|record| record.status == StepStatus::Skipped).filter_map(sentence).collect()
     }
 
     async fn conclude(&self, next: Next, reading: Option<Reading>) -> Result<()> {
@@ -199,22 +232,23 @@ impl Tick<'_> {
             Next::Failed(outcome) => (StepStatus::Failed, outcome.as_ref()),
             Next::Person(outcome) => (StepStatus::Waiting, outcome.as_ref()),
             Next::NotNeeded => (StepStatus::NotNeeded, None),
+            Next::Declined(outcome) => (StepStatus::Skipped, Some(outcome)),
             Next::Later(_) | Next::Children => (StepStatus::Running, None),
             Next::End(Ending::Succeeded) => (StepStatus::Done, None),
             Next::End(Ending::Failed) => (StepStatus::Failed, None),
         };
         self.record.set(db, status, outcome, None).await?;
         let pauses = matches!(next, Next::Failed(_)) && self.step.on_fail == OnFail::Pause;
-        // Nobody is watching a run that was confirmed in advance. A wanted approval has a notice of its own.
+        // Nobody is watching a wait, or a run that was confirmed in advance. A wanted approval has a notice of its own.
         let asks = matches!(next, Next::Person(_)) && !approval::is_awaited(db, self.record.id).await?;
-        if self.run.advance.is_some() && (pauses || asks) {
+        if (self.run.advance.is_some() || self.step.wait.is_some()) && (pauses || asks) {
             let (title, nodes) = (&self.step.title, hostlist::fold(self.run.nodes()));
             let text = format!("{nodes}: “{title}” {}.", if pauses { "has failed" } else { "waits for you" });
             notice::add(db, self.run.incident_id, notice::Kind::Stopped, &text).await?;
         }
         match next {
             _ if pauses => self.run.set(db, RunStatus::Paused, None).await,
-            Next::Done(_) | Next::Failed(_) | Next::NotNeeded => self.run.go_on(db).await,
+            Next::Done(_) | Next::Failed(_) | Next::NotNeeded | Next::Declined(_) => self.run.go_on(db).await,
             Next::Person(_) => self.run.set(db, RunStatus::Waiting, None).await,
             Next::Later(pause) => self.run.set(db, RunStatus::Active, Some(pause)).await,
             Next::Children => self.run.set(db, RunStatus::Active, None).await,

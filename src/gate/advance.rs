@@ -25,6 +25,11 @@ impl Advance {
         Self { by: by.into(), nodes, destination: (cluster.head.to_string(), cluster.settings.allow_changes) }
     }
 
+    /// One that covers nothing. Its run still tells people when it stops.
+    pub fn void(&self) -> Self {
+        Self { nodes: Vec::new(), ..self.clone() }
+    }
+
     /// Anything that a person would have to weigh is left to a person.
     fn covers(&self, plan: &Plan, unmet: &[Need]) -> bool {
         plan.destination == self.destination
@@ -32,6 +37,7 @@ impl Advance {
             && plan.targets.iter().all(|target| {
                 target.loss.is_empty()
                     && target.warnings.is_empty()
+                    && target.other_reasons.is_empty()
                     && target.locks.is_empty()
                     && !target.nodes.is_empty()
                     && target.nodes.iter().all(|node| self.nodes.contains(node))
@@ -84,6 +90,7 @@ mod tests {
         for other in [
             Target { loss: vec![loss], ..plain.clone() },
             Target { warnings: vec![text()], ..plain.clone() },
+            Target { other_reasons: vec![text()], ..plain.clone() },
             Target { locks: vec![text()], ..plain.clone() },
             Target { nodes: vec![], ..plain.clone() },
             Target { nodes: vec!["n1".into(), "n2".into()], ..plain.clone() },

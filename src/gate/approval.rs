@@ -12,6 +12,9 @@ use crate::{
     input, notice,
 };
 
+/// Begins the timeline's entry for a refusal.
+const REFUSED: &str = "Refused";
+
 #[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 #[schemars(extend("required" = ["plan_hash"]))]
@@ -22,6 +25,14 @@ pub struct Approval {
 impl ChangeRecord {
     pub fn needs_approval(&self, settings: &Settings) -> bool {
         settings.destroy_needs_approval && self.effect == Effect::Destroy
+    }
+
+    /// Whether the person who confirmed it could still do so.
+    pub(super) async fn is_still_confirmed(&self, db: &mut PgConnection, settings: &Settings) -> sqlx::Result<bool> {
+        let least =
+            if settings.waivers_need_lead && self.waiver_reason.is_some() { Role::Lead } else { Role::Operator };
+        let confirmer = accounts::active(db, self.confirmed_by.as_deref().unwrap_or_default()).await?;
+        Ok(confirmer.is_some_and(|confirmer| confirmer.role >= least))
     }
 
     /// Whether someone else, who may still act, has approved this very plan.
@@ -63,7 +74,7 @@ pub async fn refuse(db: &mut PgConnection, step: i64, by: &Actor, reason: &str) 
     let record = ChangeRecord::in_state(db, step, &[State::AwaitingApproval]).await?;
     let reason = input::text("reason", reason)?;
     let own = record.confirmed_by.as_ref() == Some(&by.name);
-    let (did, noun) = if own { ("withdrew", "Withdrawn") } else { ("refused", "Refused") };
+    let (did, noun) = if own { ("withdrew", "Withdrawn") } else { ("refused", REFUSED) };
     let text = format!("{} {did} “{}”: {reason}", by.name, record.plan.title);
     let query =
         sqlx::query("UPDATE changes SET confirmed_by = NULL, confirmed_at = NULL, waiver_reason = NULL WHERE id = $1");
@@ -74,4 +85,16 @@ pub async fn refuse(db: &mut PgConnection, step: i64, by: &Actor, reason: &str) 
     }
     let summary = format!("{noun}: {} (plan {}): {reason}", record.plan.title, &record.plan_hash[..12]);
     Ok(timeline::add(db, record.incident_id, NewEntry::new(&by.name, Kind::Confirmation, summary)).await?)
+}
+
+/// Those of the whole incident, because starting the run again must not hide one.
+pub(super) async fn refusals(db: &mut PgConnection, change: &ChangeRecord) -> sqlx::Result<Vec<String>> {
+    if change.effect != Effect::Destroy {
+        return Ok(Vec::new());
+    }
+    let query = sqlx::query_scalar(
+        "SELECT actor || ' has refused ' || substr(summary, length($3) + 1) FROM entries
+         WHERE incident_id = $1 AND kind = $2 AND starts_with(summary, $3) ORDER BY position",
+    );
+    query.bind(change.incident_id).bind(Kind::Confirmation).bind(format!("{REFUSED}: ")).fetch_all(db).await
 }

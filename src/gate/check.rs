@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sqlx::{PgConnection, types::Json};
 
-use super::{ChangeRecord, Passage, State, Verdict};
+use super::{ChangeRecord, Passage, State, Verdict, record};
 use crate::{
     auth::SERVICE,
     cluster::{ReadBack, hostlist, words},
@@ -17,6 +17,8 @@ use crate::{
 /// How long to keep looking at a target whose command was skipped or reported an error.
 const FAINT_HOPE: Duration = Duration::from_secs(5);
 
+const NOT_TOUCHED: &str = "Not touched, because the last check before the command did not pass";
+
 struct Look {
     seen: Vec<ReadBack>,
     entries: Vec<NewEntry>,
@@ -24,7 +26,7 @@ struct Look {
 }
 
 impl Passage<'_> {
-    pub(super) async fn check(&self, record: ChangeRecord) -> Result<Verdict> {
+    pub(super) async fn check(&self, mut record: ChangeRecord) -> Result<Verdict> {
         if !self.change.has_read_back() {
             return self.leave_to_a_person(&record).await;
         }
@@ -34,8 +36,9 @@ impl Passage<'_> {
         let waited = record.age(record.checking_since);
         let patience = if record.plan.handed_over { Duration::MAX } else { self.change.patience(settings) };
         let pending: Vec<_> = seen.iter().filter(|target| !target.reached).collect();
-        let hopeless =
-            pending.iter().all(|target| record.skipped.contains(&target.key) || record.errored.contains(&target.key));
+        let hopeless = pending.iter().all(|seen| {
+            record.skipped.contains(&seen.key) || record.errored.contains(&seen.key) || self.change.has_vanished(seen)
+        });
         let end = if !readable {
             (waited >= patience).then_some(State::Unknown)
         } else if pending.is_empty() {
@@ -49,9 +52,14 @@ impl Passage<'_> {
             timeline::add_all(&mut db, incident.id, entries).await?;
             store(&mut db, &record, &seen).await?;
         }
-        if let Some(state) = end {
+        if let Some(mut state) = end {
             self.close_register_entries(&mut db, &record, &seen).await?;
-            let notice = describe(&mut db, &record, &seen, hold).await?;
+            let mut notice = describe(&mut db, &record, &seen, hold).await?;
+            self.leave_out_untouched(&mut db, &mut record, &seen).await?;
+            if record.plan.targets.is_empty() {
+                notice = format!("Nothing was changed. {}", words::shorten(&record.plan.left_out.join(" "), 600));
+                state = State::Dismissed;
+            }
             record.settle(&mut db, state, SERVICE, &notice).await?;
             inventory::ask_for_sweep(&mut db, &incident.cluster).await?;
         }
@@ -99,6 +107,10 @@ impl Passage<'_> {
             read.as_ref().err().map_or("it was not in the answer", |problem| problem.what.trim_end_matches('.'));
         let by_key: std::collections::HashMap<_, _> = read.iter().flatten().map(|seen| (&seen.key, seen)).collect();
         let seen = record.plan.targets.iter().map(|target| match by_key.get(&target.key) {
+            // There is nothing left to wait for. It is left out in the end, and so never counts as our success.
+            Some(&seen) if record.skipped.contains(&target.key) && self.change.has_vanished(seen) => {
+                ReadBack { reached: true, ..seen.clone() }
+            }
             Some(&seen) => seen.clone(),
             None => ReadBack {
                 key: target.key.clone(),
@@ -117,10 +129,32 @@ impl Passage<'_> {
     ) -> sqlx::Result<()> {
         for (target, _) in record.plan.targets.iter().zip(seen).filter(|(_, seen)| seen.reached) {
             if let Some(kind) = &target.lifts {
-                register::close(db, &self.cluster.name, &target.key, kind).await?;
+                let undone = self.undone_by(target).next();
+                register::close(db, &self.cluster.name, (&target.key, kind), undone, record.sent_at).await?;
             }
         }
         Ok(())
+    }
+
+    /// A target that is as wanted although its command was skipped got there without us, as a job that has just ended.
+    async fn leave_out_untouched(
+        &self,
+        db: &mut PgConnection,
+        record: &mut ChangeRecord,
+        seen: &[ReadBack],
+    ) -> sqlx::Result<()> {
+        let untouched: Vec<_> = seen.iter().filter(|seen| seen.reached && record.skipped.contains(&seen.key)).collect();
+        if untouched.is_empty() {
+            return Ok(());
+        }
+        let find = |key: &str| untouched.iter().find(|seen| seen.key == key);
+        for target in record.plan.targets.iter().filter(|target| find(&target.key).is_some()) {
+            if let Some(drain) = target.temporary.as_ref().filter(|temporary| temporary.kind == register::DRAIN) {
+                register::add_reason(db, self.step, &target.key, drain, self.cluster.settings.review_after).await?;
+            }
+        }
+        record.plan.leave_out(|target| find(&target.key).map(|seen| format!("{NOT_TOUCHED}: {}.", seen.seen)));
+        record.store_plan(db).await
     }
 }
 
@@ -148,8 +182,13 @@ async fn describe(
     };
     if !record.skipped.is_empty() {
         let skipped = words::shorten(&record.skipped.join(", "), 600);
-        text += &format!(" Not touched, because the last check before the command did not pass: {skipped}.");
+        text += &format!(" {NOT_TOUCHED}: {skipped}.");
     }
+    if reached && !record.errored.is_empty() {
+        let errored = words::shorten(&record.errored.join(", "), 600);
+        text += &format!(" The command reported an error, so something else may have brought this about: {errored}.");
+    }
+    text += &record::still_out(&record.plan);
     if !reached {
         let query =
             sqlx::query_scalar("SELECT string_agg(DISTINCT last_words, '; ') FROM attempts WHERE change_id = $1");

@@ -47,7 +47,7 @@ pub async fn exceeded(
     // A confirmed change counts before it reaches the register, or two of them could pass together.
     let out: i64 = sqlx::query_scalar(
         "SELECT count(*) FROM (
-             SELECT node FROM register WHERE cluster = $1 AND kind = $2 AND closed_at IS NULL
+             SELECT node FROM register WHERE cluster = $1 AND kind = $2 AND closed_at IS NULL AND change_id IS NOT NULL
              UNION SELECT target->>'key'
              FROM changes JOIN incidents ON incidents.id = incident_id, jsonb_array_elements(plan->'targets') target
              WHERE settled_at IS NULL AND state IN ('confirmed', 'awaiting-approval') AND cluster = $1

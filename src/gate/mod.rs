@@ -25,6 +25,8 @@
 //! - A restore from a dump: it may hold a confirmation that was used later, so all of them lapse.
 //! - Two incidents on one node: locks and limits are weighed under the cluster's turn, and a node
 //!   cannot be taken over while a change to it is under way.
+//! - A drain and a resume of one node: the intent and the register's reasons are stored under that turn too.
+//! - A step that fails outside the gate, as when its operation is gone: `Fence::strand` settles its change.
 
 mod advance;
 pub mod approval;
@@ -32,15 +34,20 @@ mod check;
 mod follow;
 mod limits;
 pub mod people;
+mod preview;
 mod propose;
+mod reasons;
 mod record;
 mod restore;
-pub mod script;
+mod script;
 mod send;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 
 pub use advance::Advance;
+pub use preview::{HostScript, Preview};
 pub use record::{ChangeRecord, State};
 pub use restore::void_restored_confirmations;
 use sqlx::{PgPool, Postgres, Transaction};
@@ -49,7 +56,8 @@ use crate::{
     cluster::{Args, Change, Outcome, Problem},
     error::{Error, Result},
     fleet::Cluster,
-    incident::Incident,
+    incident::{Incident, locks},
+    register,
 };
 
 /// A worker's right to write to a run.
@@ -63,6 +71,28 @@ pub struct Fence {
 impl Fence {
     pub async fn begin(&self, pool: &PgPool) -> Result<(Transaction<'static, Postgres>, Incident)> {
         self.hold(pool.begin().await?).await
+    }
+
+    async fn begin_in_turn(&self, pool: &PgPool, cluster: &str) -> Result<(Transaction<'static, Postgres>, Incident)> {
+        let mut db = pool.begin().await?;
+        locks::take_turn(&mut db, cluster).await?;
+        self.hold(db).await
+    }
+
+    /// For a step that cannot go on. A change that it has sent waits for a person, and any other is given up.
+    pub async fn strand(&self, pool: &PgPool, step: i64, problem: Problem) -> Result<Verdict> {
+        let (mut db, _) = self.begin(pool).await?;
+        let mut is_unknown = false;
+        if let Some(record) = ChangeRecord::of_step(&mut db, step).await?.filter(|record| !record.is_settled()) {
+            is_unknown = !matches!(record.state, State::Proposed | State::AwaitingApproval | State::Confirmed);
+            let (state, fate) = match is_unknown {
+                true => (State::Unknown, "It may have taken effect, and cannot be read back."),
+                false => (State::Dismissed, "Nothing was sent."),
+            };
+            record.settle(&mut db, state, crate::auth::SERVICE, &format!("{fate} {problem}")).await?;
+        }
+        db.commit().await?;
+        Ok(if is_unknown { Verdict::NeedsPerson } else { Verdict::Failed(problem.into()) })
     }
 
     async fn hold(&self, mut db: Transaction<'static, Postgres>) -> Result<(Transaction<'static, Postgres>, Incident)> {
@@ -82,12 +112,18 @@ pub struct Passage<'a> {
     pub change: &'a dyn Change,
     pub args: &'a Args,
     pub advance: Option<&'a Advance>,
+    /// The entries of the register that the step was asked to undo.
+    pub undoes: &'a [register::Entry],
+    /// What the run has to add to the plan's own warnings.
+    pub warnings: &'a [String],
 }
 
 pub enum Verdict {
     NeedsPerson,
     AskAgainIn(Duration),
     Succeeded(Outcome),
+    /// A person has left every node out of service.
+    Declined(Outcome),
     Failed(Outcome),
 }
 
@@ -103,22 +139,12 @@ impl Passage<'_> {
             State::Sending => self.follow(record).await,
             State::Checking => self.check(record).await,
             State::AwaitingApproval | State::ByHand | State::Unknown => Ok(Verdict::NeedsPerson),
-            State::Succeeded => Ok(Verdict::Succeeded(record.outcome())),
-            State::Failed | State::Dismissed => Ok(Verdict::Failed(record.outcome())),
+            State::Succeeded | State::Failed | State::Dismissed => Ok(record.verdict()),
         }
     }
 
     /// Ends the passage before anything was sent.
     async fn refuse(&self, problem: Problem) -> Result<Verdict> {
-        self.withdraw(&problem.to_string()).await?;
-        Ok(Verdict::Failed(problem.into()))
-    }
-
-    async fn withdraw(&self, why: &str) -> Result<()> {
-        let (mut db, _) = self.fence.begin(self.pool).await?;
-        if let Some(record) = ChangeRecord::of_step(&mut db, self.step).await? {
-            record.settle(&mut db, State::Dismissed, crate::auth::SERVICE, &format!("Nothing was sent. {why}")).await?;
-        }
-        Ok(db.commit().await?)
+        self.fence.strand(self.pool, self.step, problem).await
     }
 }

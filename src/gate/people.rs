@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use sqlx::PgConnection;
 
-use super::{ChangeRecord, State, approval, limits};
+use super::{ChangeRecord, State, approval, limits, preview};
 use crate::{
     auth::{Actor, Role},
     cluster::{Effect, Need, hostlist, words},
@@ -18,6 +18,9 @@ use crate::{
     input,
 };
 
+/// No worker follows a change of a cluster that has left the configuration.
+const UNATTENDED_AFTER: std::time::Duration = std::time::Duration::from_mins(10);
+
 #[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 #[schemars(extend("required" = ["plan_hash"]))]
@@ -27,6 +30,8 @@ pub struct Confirmation {
     pub waiver: String,
     /// The reason to take nodes from another incident.
     pub takeover: String,
+    /// Of the targets that have `other_reasons`, those that go back in service all the same. The rest stay out.
+    pub put_back: Vec<String>,
     #[serde(flatten)]
     pub cause: Cause,
 }
@@ -40,14 +45,34 @@ pub async fn confirm(
     by: &Actor,
     typed: &Confirmation,
 ) -> Result<()> {
-    let record = ChangeRecord::in_state(db, step, &[State::Proposed]).await?;
+    let mut record = ChangeRecord::in_state(db, step, &[State::Proposed]).await?;
     if typed.plan_hash.trim() != record.plan_hash {
         return Err(Error::conflict("The plan has changed since you saw it. Read the new one and confirm that."));
     }
     if typed.cause.cause.is_some() {
         incident.record_cause(db, by, &typed.cause).await?;
     }
+    leave_unticked(db, &mut record, &typed.put_back).await?;
     accept(db, cluster, incident, &record, by, Some(typed)).await
+}
+
+async fn leave_unticked(db: &mut PgConnection, record: &mut ChangeRecord, ticked: &[String]) -> Result<()> {
+    let is_ticked = |node: &String| ticked.iter().any(|typed| typed.trim().eq_ignore_ascii_case(node));
+    let needing = record.plan.needing_ticks().into_iter().map(|target| target.key.clone());
+    let unticked: Vec<_> = needing.filter(|node| !is_ticked(node)).collect();
+    if unticked.is_empty() {
+        return Ok(());
+    }
+    record.plan.leave_unticked(&unticked);
+    // An undo still lifts its own reason.
+    if record.plan.targets.is_empty() && !record.plan.is_undo {
+        return Err(Error::invalid(format!(
+            "There is another reason to keep {} out of service. Tick each node that goes back all the same \
+             (`put_back` in the API), or abandon the run.",
+            hostlist::fold(&unticked)
+        )));
+    }
+    Ok(record.store_plan(db).await?)
 }
 
 pub(super) async fn confirm_in_advance(
@@ -93,8 +118,9 @@ async fn accept(
     if record.needs_approval(&cluster.settings) {
         approval::ask(db, record, by).await?;
     }
-    let warnings: String =
-        record.plan.targets.iter().flat_map(|target| &target.warnings).map(|w| format!(" {w}")).collect();
+    let weighed = record.plan.targets.iter().flat_map(|target| target.warnings.iter().chain(&target.other_reasons));
+    let warnings =
+        String::from_iter(weighed.map(|sentence| format!(" {sentence}"))) + &super::record::still_out(&record.plan);
     let summary = format!("{how}: {} (plan {}).{warnings}", record.plan.title, &record.plan_hash[..12]);
     Ok(timeline::add(db, incident.id, NewEntry::new(&by.name, Kind::Confirmation, summary)).await?)
 }
@@ -156,10 +182,9 @@ async fn hold_nodes(
         )));
     }
     let mut taken = BTreeMap::<_, Vec<_>>::new();
-    for holder in locks::holders(db, &incident.cluster, &nodes).await? {
+    for holder in preview::other_holders(db, incident, &nodes).await? {
         taken.entry(holder.incident_id).or_default().push(holder.node);
     }
-    taken.remove(&incident.id);
     for (other, nodes) in taken {
         let nodes = hostlist::fold(nodes);
         let reason = input::optional_text("takeover", typed)?
@@ -216,7 +241,7 @@ pub async fn dismiss(db: &mut PgConnection, step: i64, by: &Actor, reason: Optio
         (State::Succeeded | State::Failed | State::Dismissed, _) => return Ok(()),
         (State::Proposed | State::AwaitingApproval | State::Confirmed, _) => "Nothing was sent.".into(),
         // Only an overdue change has a notice.
-        (State::Sending, _) if record.notice.is_none() => {
+        (State::Sending, _) if record.notice.is_none() && record.age(record.sent_at) < UNATTENDED_AFTER => {
             return Err(Error::conflict(format!("“{title}” is being sent. Wait for its outcome.")));
         }
         (_, Some(reason)) => format!("It may have taken effect: {reason}"),

@@ -4,71 +4,122 @@ use std::collections::{BTreeMap, HashSet};
 
 use sqlx::types::Json;
 
-use super::{ChangeRecord, Passage, Verdict, limits, record};
+use super::{ChangeRecord, Passage, State, Verdict, limits, reasons::Hindrance, record};
 use crate::{
-    cluster::{Args, Need, Outcome, Plan, Problem},
+    auth::SERVICE,
+    cluster::{Args, Effect, Need, Outcome, Plan, Problem, Time, hostlist, words},
     error::Result,
     evidence::{
         Recorder,
         coverage::{self, Standing},
         take_reading,
     },
-    incident::{locks, timeline},
-    register, runbook,
+    incident::timeline,
+    register::{self, Claim},
+    runbook,
 };
+
+#[derive(Clone)]
+pub(super) struct Planned {
+    pub plan: Plan,
+    /// What the register had on its targets.
+    pub claims: Vec<Claim>,
+    /// No read that it rests on is older.
+    pub began: Time,
+}
 
 impl Passage<'_> {
     pub(super) async fn propose(&self) -> Result<Verdict> {
         match self.plan(self.args).await? {
-            Ok(plan) => {
-                let unmet = self.gather(&plan, &[]).await?;
-                self.put_to_operator(&plan, &unmet, None).await
+            Ok(Planned { plan, .. }) => {
+                self.gather(&plan, &[]).await?;
+                self.put_to_operator(&plan, None).await
             }
             Err(verdict) => Ok(verdict),
         }
     }
 
     /// A plan that has targets and is within the limits, or else the verdict that ends the step.
-    pub(super) async fn plan(&self, args: &Args) -> Result<Result<Plan, Verdict>> {
+    pub(super) async fn plan(&self, args: &Args) -> Result<Result<Planned, Verdict>> {
         let recorder = Recorder::new(self.pool, self.cluster, Some(self.fence.incident));
         let began = sqlx::query_scalar("SELECT now()").fetch_one(self.pool).await?;
-        let destination =
-            |plan: &Plan| (self.cluster.head.to_string(), self.cluster.settings.allow_changes && !plan.handed_over);
-        let plan = self
-            .change
-            .plan(recorder.context(), args)
-            .await
-            .map(|plan| Plan { destination: destination(&plan), ..plan });
+        let plan = self.change.plan(recorder.context(), args).await.and_then(|plan| self.complete(plan));
         let entries = recorder.finish()?;
         let (mut db, incident) = self.fence.begin(self.pool).await?;
         timeline::add_all(&mut db, incident.id, entries).await?;
-        for (kind, subject) in plan.iter().flat_map(|plan| &plan.undone) {
-            register::close_undone(&mut db, &self.cluster.name, kind, &[subject], began).await?;
-        }
-        let plan = match plan {
-            Ok(plan) => {
-                limits::exceeded(&mut db, self.cluster, incident.id, self.step, &plan).await?.map_or(Ok(plan), Err)
+        let planned = match plan {
+            Ok(mut plan) => {
+                for (kind, subject) in &plan.undone {
+                    register::close_undone(&mut db, &self.cluster.name, kind, &[subject], began).await?;
+                }
+                let claims = self.weigh_reasons(&mut db, &mut plan).await?;
+                let excess = limits::exceeded(&mut db, self.cluster, incident.id, self.step, &plan).await?;
+                excess.map_or(Ok(Planned { plan, claims, began }), Err)
             }
-            problem => problem,
+            Err(problem) => Err(problem),
         };
         db.commit().await?;
-        Ok(match plan {
-            Ok(plan) if plan.targets.is_empty() => Err(self.nothing_to_do(&plan).await?),
-            Ok(plan) => Ok(plan),
+        Ok(match planned {
+            Ok(planned) if planned.plan.targets.is_empty() => Err(self.send_nothing(&planned).await?),
+            Ok(planned) => Ok(planned),
             Err(problem) => Err(self.refuse(problem).await?),
         })
     }
 
-    async fn nothing_to_do(&self, plan: &Plan) -> Result<Verdict> {
-        self.withdraw("No target is left.").await?;
-        let blocks = Vec::from_iter(record::left_out(plan));
-        let outcome = Outcome::none("There was nothing to do, so nothing was sent.").with("sent", false);
-        Ok(Verdict::Succeeded(Outcome { blocks, ..outcome }))
+    /// An operation is not trusted to have asked for the evidence of all that it would destroy.
+    fn complete(&self, mut plan: Plan) -> Result<Plan, Problem> {
+        let undeclared = plan.losses().into_iter().next().filter(|_| self.change.effect() != Effect::Destroy);
+        if let Some(loss) = undeclared.or(plan.loss_without_evidence()) {
+            let (operation, noun) = (self.change.name(), loss.noun());
+            let what = format!("`{operation}` would destroy {noun} {} with no evidence or cause on record.", loss.job);
+            return Err(Problem::new(what, "This is a fault of nodetriage. Please report it."));
+        }
+        plan.destination = (self.cluster.head.to_string(), self.cluster.settings.allow_changes && !plan.handed_over);
+        if let Some(first) = plan.targets.first_mut() {
+            first.warnings.extend_from_slice(self.warnings);
+        }
+        Ok(plan)
     }
 
-    /// Reads what is missing or stale, one batch for each probe. Returns the needs that stay unmet.
+    /// Ends a step whose plan has no target.
+    pub(super) async fn send_nothing(&self, planned: &Planned) -> Result<Verdict> {
+        let plan = &planned.plan;
+        let (mut db, _) = self.fence.begin_in_turn(self.pool, &self.cluster.name).await?;
+        if let Err(hindrance) = self.store_reasons(&mut db, planned).await? {
+            db.rollback().await?;
+            return self.hindered(hindrance).await;
+        }
+        if let Some(record) = ChangeRecord::of_step(&mut db, self.step).await? {
+            record.settle(&mut db, State::Dismissed, SERVICE, "Nothing was sent. No target is left.").await?;
+        }
+        db.commit().await?;
+        let said =
+            |summary: String| Outcome { blocks: Vec::from_iter(record::left_out(plan)), ..Outcome::none(summary) };
+        let said = |summary| said(summary).with("sent", false);
+        let already_out = words::shorten(&hostlist::fold(plan.already_out.iter().map(|(node, _)| node)), 300);
+        Ok(match &plan.refusal {
+            Some(problem) => Verdict::Failed(problem.clone().into()),
+            None if !plan.unticked.is_empty() => {
+                let outcome = said(format!("Nothing was sent.{}", record::still_out(plan)));
+                if plan.is_undo { Verdict::Declined(outcome) } else { Verdict::Failed(outcome) }
+            }
+            None if !already_out.is_empty() => Verdict::Succeeded(said(format!(
+                "Already out of service: {already_out}. Nothing was sent, and the register has this reason too."
+            ))),
+            None => Verdict::Succeeded(said("There was nothing to do, so nothing was sent.".into())),
+        })
+    }
+
+    pub(super) async fn hindered(&self, hindrance: Hindrance) -> Result<Verdict> {
+        match hindrance {
+            Hindrance::Outdated => Ok(Verdict::AskAgainIn(std::time::Duration::ZERO)),
+            Hindrance::Problem(problem) => self.refuse(problem).await,
+        }
+    }
+
+    /// Reads what is missing or stale, one batch for each probe, and says whether there was any.
     /// A fresh failure among `waived` is not tried again.
-    pub(super) async fn gather(&self, plan: &Plan, waived: &[Need]) -> Result<Vec<Need>> {
+    pub(super) async fn gather(&self, plan: &Plan, waived: &[Need]) -> Result<bool> {
         let mut wanted = BTreeMap::<String, Vec<Need>>::new();
         for found in self.coverage(plan).await? {
             if found.standing == Standing::Missing
@@ -77,6 +128,7 @@ impl Passage<'_> {
                 wanted.entry(found.need.probe.clone()).or_default().push(found.need);
             }
         }
+        let any = !wanted.is_empty();
         for (name, needs) in wanted {
             let Ok(probe) = runbook::probe(self.cluster.scheduler, &name) else { continue };
             let args = Args::default().with(probe.params()[0], needs.iter().map(|need| &need.item).collect::<Vec<_>>());
@@ -97,6 +149,10 @@ impl Passage<'_> {
             reading.store(&mut db, incident.id).await?;
             db.commit().await?;
         }
+        Ok(any)
+    }
+
+    pub(super) async fn unmet(&self, plan: &Plan) -> sqlx::Result<Vec<Need>> {
         let unmet = self.coverage(plan).await?.into_iter().filter(|found| found.standing != Standing::Stored);
         Ok(unmet.map(|found| found.need).collect())
     }
@@ -107,12 +163,11 @@ impl Passage<'_> {
     }
 
     /// Any earlier confirmation, approval and waiver lapse.
-    pub(super) async fn put_to_operator(&self, plan: &Plan, unmet: &[Need], notice: Option<&str>) -> Result<Verdict> {
+    pub(super) async fn put_to_operator(&self, plan: &Plan, notice: Option<&str>) -> Result<Verdict> {
+        let unmet = &self.unmet(plan).await?;
         let shown =
             serde_json::json!([self.step, plan.targets, plan.reason, plan.destination, unmet, plan.script, plan.check]);
-        let mut db = self.pool.begin().await?;
-        locks::take_turn(&mut db, &self.cluster.name).await?;
-        let (mut db, incident) = self.fence.hold(db).await?;
+        let (mut db, incident) = self.fence.begin_in_turn(self.pool, &self.cluster.name).await?;
         let is_first = ChangeRecord::of_step(&mut db, self.step).await?.is_none();
         sqlx::query(
             "INSERT INTO changes (incident_id, step_id, operation, args, effect, state, plan, nodes, unmet, plan_hash, notice)

@@ -2,6 +2,7 @@
 
 use sqlx::{PgConnection, types::Json};
 
+use super::Verdict;
 use crate::{
     cluster::{Args, Block, Certainty, Effect, Need, Outcome, Plan, ReadBack, Time, words},
     error::{Error, Result},
@@ -74,6 +75,10 @@ impl ChangeRecord {
         record.ok_or_else(|| Error::conflict("This step is not waiting for that any more. Nothing more was sent."))
     }
 
+    pub fn is_settled(&self) -> bool {
+        matches!(self.state, State::Succeeded | State::Failed | State::Dismissed)
+    }
+
     /// Whether a person may have its plan made afresh.
     pub fn can_be_replanned(&self) -> bool {
         // A temporary change is in the register by now, so only a read-back may settle it.
@@ -101,10 +106,21 @@ impl ChangeRecord {
         timeline::add(db, self.incident_id, NewEntry::new(by, Kind::Change, summary)).await
     }
 
-    pub(super) fn outcome(&self) -> Outcome {
-        let mut outcome = Outcome::found(self.notice.clone().unwrap_or_default()).with("sent", self.sent_at.is_some());
+    pub(super) async fn store_plan(&self, db: &mut PgConnection) -> sqlx::Result<()> {
+        let query = sqlx::query("UPDATE changes SET plan = $2, nodes = $3 WHERE id = $1");
+        query.bind(self.id).bind(&self.plan).bind(self.plan.resources()).execute(db).await.map(drop)
+    }
+
+    /// Of a change that is settled.
+    pub(super) fn verdict(&self) -> Verdict {
+        let is_moot = self.sent_at.is_some() && self.plan.targets.is_empty();
+        let mut outcome = Outcome::found(self.notice.clone().unwrap_or_default());
+        outcome = outcome.with("sent", self.sent_at.is_some() && !is_moot);
         if self.state != State::Succeeded {
-            outcome.certainty = Certainty::Unknown;
+            outcome.certainty = if is_moot { Certainty::None } else { Certainty::Unknown };
+        }
+        if let Some(problem) = &self.plan.refusal {
+            outcome.doubt(problem.clone());
         }
         if self.plan.script.is_some() && self.plan.is_sent() {
             let failed = [&self.errored[..], &self.skipped].concat();
@@ -112,11 +128,17 @@ impl ChangeRecord {
                 outcome.with("passed", self.state == State::Succeeded && failed.is_empty()).with("failed", failed);
         }
         outcome.blocks.extend(left_out(&self.plan));
-        outcome
+        if outcome.certainty == Certainty::Unknown { Verdict::Failed(outcome) } else { Verdict::Succeeded(outcome) }
     }
 }
 
 pub(super) fn left_out(plan: &Plan) -> Option<Block> {
     (!plan.left_out.is_empty())
         .then(|| Block::Warning(format!("Left out: {}", words::shorten(&plan.left_out.join(" "), 4000))))
+}
+
+/// A sentence with a space before it, or nothing.
+pub(super) fn still_out(plan: &Plan) -> String {
+    let nodes = words::shorten(&crate::cluster::hostlist::fold(&plan.unticked), 300);
+    if nodes.is_empty() { nodes } else { format!(" Still out of service for another reason: {nodes}.") }
 }

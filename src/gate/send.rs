@@ -1,10 +1,10 @@
-//! From a confirmation to the one fire: plan again, gather again, arm, commit the intent, fire.
+//! From a confirmation to the one fire: gather again, plan again, arm, commit the intent, fire.
 
 use std::time::Duration;
 
 use sqlx::types::Json;
 
-use super::{ChangeRecord, Passage, State, Verdict, script};
+use super::{ChangeRecord, Passage, State, Verdict, propose::Planned, reasons::Hindrance, script};
 use crate::{
     cluster::{Host, Place, Plan, Problem, Reply, Trouble, in_parallel},
     error::Result,
@@ -29,41 +29,59 @@ struct Attempt {
 
 impl Passage<'_> {
     pub(super) async fn send(&self, record: ChangeRecord) -> Result<Verdict> {
-        let plan = match self.plan(&record.args).await? {
-            Ok(plan) => plan,
+        let planned = match self.plan_as_confirmed(&record).await? {
+            Ok(planned) => planned,
             Err(verdict) => return Ok(verdict),
         };
-        let unmet = self.gather(&plan, &record.unmet).await?;
-        if !plan.is_within(&record.plan) {
-            let notice = match (&plan.script, &plan.check) == (&record.plan.script, &record.plan.check) {
-                true => "Nothing was sent: the cluster has changed since the confirmation. This is the new plan.",
-                false => "Nothing was sent: what the configuration vouches for has changed. This is the new plan.",
-            };
-            return self.put_to_operator(&plan, &unmet, Some(notice)).await;
-        }
-        if unmet.iter().any(|need| !record.unmet.contains(need)) {
-            let notice = "Nothing was sent: some evidence had grown stale, and could not be read again.";
-            return self.put_to_operator(&plan, &unmet, Some(notice)).await;
-        }
-        let attempts = match self.arm(&plan).await? {
+        let plan = &planned.plan;
+        let attempts = match self.arm(plan).await? {
             Ok(attempts) => attempts,
             Err(problem) => return self.refuse(problem).await,
         };
-        if let Err(problem) = self.commit_intent(&plan, &attempts).await? {
-            return self.refuse(problem).await;
+        if let Err(hindrance) = self.commit_intent(&planned, &attempts).await? {
+            return self.hindered(hindrance).await;
         }
         #[expect(clippy::disallowed_methods, reason = "this is the one place that may")]
         let replies =
             in_parallel(attempts.iter().map(|attempt| self.cluster.ssh.fire(&attempt.host, &attempt.id))).await;
         let (mut db, incident) = self.fence.begin(self.pool).await?;
         for (attempt, reply) in attempts.iter().zip(replies) {
-            super::follow::note_progress(&mut db, &record, &plan, &attempt.id, &attempt.place, &reply).await?;
+            super::follow::note_progress(&mut db, &record, plan, &attempt.id, &attempt.place, &reply).await?;
             let entry =
                 entry_for(&self.cluster.name_of(&attempt.place), &format!("fire {}", attempt.id), String::new(), reply);
             timeline::add(&mut db, incident.id, entry).await?;
         }
         db.commit().await?;
         Ok(Verdict::AskAgainIn(Duration::ZERO))
+    }
+
+    /// A fresh plan that has targets and lies within the confirmation, or else the verdict.
+    async fn plan_as_confirmed(&self, record: &ChangeRecord) -> Result<Result<Planned, Verdict>> {
+        let mut whole = self.plan(&record.args).await?;
+        // Gathering from a node that hangs takes long enough for it to recover and get a job.
+        if let Ok(first) = &whole
+            && self.gather(&first.plan, &record.unmet).await?
+        {
+            whole = self.plan(&record.args).await?;
+        }
+        let Ok(whole) = whole else { return Ok(whole) };
+        let mut planned = whole.clone();
+        let still_objected = whole.plan.needing_ticks().into_iter().map(|target| target.key.clone());
+        planned.plan.leave_unticked(&Vec::from_iter(still_objected.filter(|key| record.plan.unticked.contains(key))));
+        let plan = &planned.plan;
+        let changed = if (&plan.script, &plan.check) != (&record.plan.script, &record.plan.check) {
+            "what the configuration vouches for has changed. This is the new plan."
+        } else if !plan.is_within(&record.plan) {
+            "the cluster has changed since the confirmation. This is the new plan."
+        } else if self.unmet(plan).await?.iter().any(|need| !record.unmet.contains(need)) {
+            "some evidence had grown stale, and could not be read again."
+        } else if plan.targets.is_empty() {
+            return Ok(Err(self.send_nothing(&planned).await?));
+        } else {
+            return Ok(Ok(planned));
+        };
+        self.gather(&whole.plan, &whole.plan.needs()).await?;
+        Ok(Err(self.put_to_operator(&whole.plan, Some(&format!("Nothing was sent: {changed}"))).await?))
     }
 
     /// A read-only cluster gets no attempts.
@@ -106,8 +124,10 @@ impl Passage<'_> {
 
     /// The last word: whatever came before, this reads the conditions from the database, in
     /// the transaction that allows the fire.
-    async fn commit_intent(&self, plan: &Plan, attempts: &[Attempt]) -> Result<Result<(), Problem>> {
-        let (mut db, incident) = self.fence.begin(self.pool).await?;
+    async fn commit_intent(&self, planned: &Planned, attempts: &[Attempt]) -> Result<Result<(), Hindrance>> {
+        let plan = &planned.plan;
+        let refused = |what: &str, next: &str| Ok(Err(Hindrance::Problem(Problem::new(what, next))));
+        let (mut db, incident) = self.fence.begin_in_turn(self.pool, &self.cluster.name).await?;
         let record = ChangeRecord::in_state(&mut db, self.step, &[State::Confirmed]).await?;
         let settings = &self.cluster.settings;
         let covered = coverage::of(&mut db, incident.id, plan.needs(), settings.evidence_max_age).await?;
@@ -118,16 +138,24 @@ impl Passage<'_> {
         });
         if !evidenced || record.lacks_cause(&incident) {
             let next = "Try again. If gathering takes longer than `evidence_max_age`, raise that.";
-            return Ok(Err(Problem::new("The evidence or the cause is not on record.", next)));
+            return refused("The evidence or the cause is not on record.", next);
+        }
+        if !record.is_still_confirmed(&mut db, settings).await? {
+            let by = record.confirmed_by.as_deref().unwrap_or_default();
+            let what = format!("The confirmation has lapsed: the account {by} was disabled or demoted.");
+            return refused(&what, "Try again, and confirm it yourself.");
         }
         if record.needs_approval(settings) && !record.is_approved(&mut db).await? {
             let next = "Try again, and have a second person approve it.";
-            return Ok(Err(Problem::new("No valid approval of this plan is on record.", next)));
+            return refused("No valid approval of this plan is on record.", next);
         }
         let nodes = plan.resources();
         let holders = locks::holders(&mut db, &incident.cluster, &nodes).await?;
         if holders.iter().filter(|holder| holder.incident_id == incident.id).count() != nodes.len() {
-            return Ok(Err(Problem::new("This incident no longer holds the nodes.", "Try again.")));
+            return refused("This incident no longer holds the nodes.", "Try again.");
+        }
+        if let Err(hindrance) = self.store_reasons(&mut db, planned).await? {
+            return Ok(Err(hindrance));
         }
 
         let state = if plan.is_sent() { State::Sending } else { State::ByHand };

@@ -107,7 +107,7 @@ pub(super) fn work(step: &Step) -> Result<(), Fault> {
         .into_iter()
         .filter_map(|(key, text)| Some((key, text.as_ref()?)))
         .chain(step.with.values().map(|text| ("with", text)))
-        .chain(step.wait.iter().map(|wait| ("wait", &wait.until)))
+        .chain(step.wait.iter().flat_map(|wait| wait.fail_if.iter().chain([&wait.until])).map(|text| ("wait", text)))
         .chain(choices.map(|text| ("ask", text)))
         .chain(step.draft.iter().flat_map(|draft| &draft.to).map(|text| ("draft", text)));
     for (key, text) in expressions {
@@ -170,6 +170,7 @@ impl StepInBook<'_> {
             expression.iter().try_for_each(|expression| self.expression(expression, None)).map_err(at(key))?;
         }
         step.offer.iter().try_for_each(|id| self.runbook(id).map(drop)).map_err(at("offer"))?;
+        step.retry_from.iter().try_for_each(|id| self.earlier_step(id).map(drop)).map_err(at("retry_from"))?;
         let accepted = self.action().map_err(|why| {
             let written = serde_json::json!(step);
             Fault::at(ACTIONS.into_iter().find(|key| !written[key].is_null()).unwrap_or("id"), why)
@@ -224,7 +225,10 @@ impl StepInBook<'_> {
             Action::Probe(name) => self.operation(name, false),
             Action::Act(name) => self.operation(name, true),
             Action::Script(script) => self.script(script),
-            Action::Wait(wait) => self.expression(&wait.until, Some("result")).and(self.operation(&wait.probe, false)),
+            Action::Wait(wait) => {
+                wait.fail_if.iter().chain([&wait.until]).try_for_each(|text| self.expression(text, Some("result")))?;
+                self.operation(&wait.probe, false)
+            }
             Action::Run(id) => Ok(self.runbook(id)?.params.iter().map(|param| param.name.as_str()).collect()),
             Action::Undo(id) => {
                 self.earlier_step(id)?.act.as_ref().map(|_| Vec::new()).ok_or(format!("`{id}` is not an act"))
@@ -334,6 +338,8 @@ mod tests {
             ("{id: b, end: failed, when: later.ok}", "no earlier step `later`"),
             ("{id: b, end: failed, when: params.node}", "no parameter `node`"),
             ("{id: b, ask: {choose: [{id: go, label: A, advance: true}, {id: go, label: B}]}}", "the same id"),
+            ("{id: b, end: failed, retry_from: b}", "no earlier step `b`"),
+            ("{id: b, wait: {probe: node.vitals, until: a.ok, fail_if: c.ok, deadline: 1m}}", "no earlier step `c`"),
             ("{id: b, undo: a}", "not an act"),
             ("{id: a, end: failed}", "unique"),
             ("{id: b, run: mine}", "runs itself"),

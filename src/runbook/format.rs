@@ -88,6 +88,12 @@ pub struct Step {
     #[schemars(with = "BTreeMap<String, Expression>")]
     pub with: BTreeMap<String, String>,
     pub on_fail: OnFail,
+    /// The earlier step at which “Try again” begins.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_from: Option<String>,
+    /// It cannot be skipped.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub required: bool,
     pub offer: Vec<String>,
 
     pub probe: Option<String>,
@@ -201,6 +207,9 @@ pub struct Choice {
 pub struct Wait {
     pub probe: String,
     pub until: String,
+    /// Ends the wait as a failure at once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fail_if: Option<String>,
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
     pub deadline: Duration,

@@ -119,15 +119,14 @@ impl Sweep<'_> {
         let (outdated, at_work) = (HashSet::<_>::from_iter(outdated), HashMap::<_, _>::from_iter(at_work));
         let drains =
             register::in_force(db, &self.cluster.name).await?.into_iter().filter(|entry| entry.kind == register::DRAIN);
-        let drains: HashMap<_, _> = drains.map(|entry| (entry.node, entry.incident_id)).collect();
+        let drains: HashSet<_> = drains.map(|entry| entry.node).collect();
 
         let (mut rest, mut ours) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
         for finding in findings.into_iter().filter(|finding| !outdated.contains(finding.subject())) {
             let node = finding.node.as_deref().unwrap_or_default();
             // A scheduler that keeps no reasons gives an empty signature.
-            let is_ours =
-                |&id| finding.signature.is_empty() || finding.symptom.contains(&(crate::cluster::signature(id) + ":"));
-            let our_drain = drains.get(node).is_some_and(is_ours);
+            let is_ours = finding.signature.is_empty() || finding.symptom.contains(crate::cluster::SIGNED);
+            let our_drain = is_ours && drains.contains(node);
             match at_work.get(node) {
                 _ if our_drain && [kind::DRAINED, kind::OFFLINE].contains(&finding.kind) => {}
                 Some(&incident) => ours.entry(incident).or_default().push(finding),

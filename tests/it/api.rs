@@ -176,6 +176,7 @@ async fn an_operator_can_do_it_all_and_every_answer_fits_the_document() {
     assert_eq!(post("/register/{entry}/undo", &[&entry["id"]], json!({}), 201).await.json()["incident"], *id);
     let incident = read().await;
     assert_eq!(items(&incident["runs"]).last().unwrap()["runbook"], "undo");
+    post("/register/{entry}/dismiss", &[&entry["id"]], json!({"reason": "scrapped"}), 204).await;
     let node = get("/clusters/{cluster}/nodes/{node}", &[&lab, &json!("n1")]).await.json();
     assert_eq!(node["jobs"][0]["id"], "7");
     get("/incidents/{id}/drafts/{draft}", &[id, &incident["drafts"][0]["id"]]).await;

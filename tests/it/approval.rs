@@ -56,6 +56,23 @@ async fn a_job_is_ended_only_after_someone_else_has_approved_that_plan() {
     leads_page.form(&format!("{url}/refuse"), &[("reason", "ask its owner first")]).await.expect(303);
     assert_has(&in_state(&case, "end_jobs", "proposed").await["change"]["notice"], "ask its owner first");
 
+    // The next approver sees the refusal, even in a new run.
+    case.abandon().await.expect(204);
+    case.start("end-jobs", json!({"how": "cancel"})).await;
+    case.confirm("end_jobs").await;
+    let step = in_state(&case, "end_jobs", "awaiting-approval").await;
+    assert_has(&step["change"]["refusals"], "ask its owner first");
+    let page = service.signed_in(Role::Admin).await.get(&case.page()).await.text();
+    assert_has(page, &format!("<strong>lead has refused Cancel job {job} (plan "));
+
+    // A late approval does not revive the confirmation of someone who has been disabled.
+    service.sql("UPDATE users SET disabled = true WHERE name = 'operator'").await;
+    lead.act(&step, "approve", seen(&step)).await.expect(204);
+    let failed = in_state(&lead, "end_jobs", "dismissed").await;
+    assert_has(&failed["summary"], "the account operator was disabled");
+    service.sql("UPDATE users SET disabled = false").await;
+    case.act(&failed, "retry", json!({})).await.expect(204);
+
     // Whatever put a change into `confirmed`, the intent looks at the approval itself.
     for flaw in [
         "approved_by = NULL",

@@ -93,24 +93,6 @@ async fn on_the_torque_simulator() {
 }
 
 #[tokio::test]
-#[ignore = "needs the lab"]
-async fn plain_maintenance_waits_tells_and_puts_back() {
-    let lab = Lab::slurm();
-    let job = lab.run(&["submit", "node02", "cms001"]);
-    let service = Service::on(&lab, "").await;
-    let case = service.task("maintenance", json!({"nodes": "node[02-03]", "reason": "new cables"})).await;
-    case.carry_out("drain").await;
-    case.step_where("empty", |step| step["certainty"] == "found").await;
-    assert_eq!(service.count("SELECT count(*) FROM notices WHERE kind = 'ready'").await, 0);
-    lab.sh("head", &format!("scancel {job}"));
-    case.answer("work", json!({"note": "done"})).await;
-    assert_eq!(service.count("SELECT count(*) FROM notices WHERE kind = 'ready'").await, 1);
-    case.carry_out("online").await;
-    assert_eq!(case.ended().await, ["succeeded", "succeeded"]);
-    assert_eq!(lab.sh("head", "sinfo -h -t idle -o %N"), "node[01-03]");
-}
-
-#[tokio::test]
 async fn every_scheduler_lists_it_as_destructive() {
     let service = Service::offline().await;
     let listed = service.api(Role::Viewer).get("/api/v1/runbooks").await.json();

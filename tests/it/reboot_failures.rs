@@ -167,10 +167,9 @@ async fn a_node_that_does_not_return_stays_out_until_its_power_is_cycled() {
     assert_has(&same["summary"], "stays offline: /mnt/hung is not mounted");
     assert_eq!(lab.sh("node02", BOOT_ID), boot);
 
-    // Whoever confirmed in advance no longer may.
-    service.sql("UPDATE runs SET advance = advance || '{\"by\": \"viewer\"}'").await;
     case.act(&same, "skip", json!({"reason": "that mount was retired"})).await.expect(204);
-    assert_eq!(case.step("online", "waiting").await["change"]["targets"][0]["warnings"], json!([]));
+    let warning = "operator skipped “Memory and mounts as before?”. Make sure that this is safe without it.";
+    assert_eq!(case.step("online", "waiting").await["change"]["targets"][0]["warnings"], json!([warning]));
     assert_eq!(service.count("SELECT count(*) FROM notices WHERE text LIKE '%Put it online” waits for you.'").await, 1);
 }
 
@@ -232,4 +231,17 @@ steps:
     lab.drain("node02", "memtest, do not reboot");
     case.answer("pause", json!({})).await;
     assert_has(&case.step("theirs", "waiting").await["change"]["targets"][0]["warnings"], "memtest");
+}
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn a_confirmation_in_advance_lapses_when_its_person_is_demoted() {
+    let lab = Lab::slurm();
+    let service = Service::on(&lab, ADMIN).await;
+    let case = begin(&service, "node02", "yes", "advance").await;
+    case.step("work", "waiting").await;
+    service.sql("UPDATE runs SET advance = advance || '{\"by\": \"viewer\"}'").await;
+    case.answer("work", json!({"choice": "reboot"})).await;
+    let step = case.step_where("reboot", |step| step["status"] != "running").await;
+    assert_eq!((&step["status"], &step["change"]["targets"][0]["warnings"]), (&json!("waiting"), &json!([])));
 }

@@ -5,8 +5,8 @@ use async_trait::async_trait;
 use super::{Call, Hosts, OPERATION, Script, read};
 use crate::{
     cluster::{
-        Args, Change, Commands, Context, Effect, JobFilter, Plan, Problem, ReadBack, Scheduler, Target, Vouched,
-        hostlist, in_parallel, shell, words,
+        Args, Change, Commands, Context, Effect, JobAction, JobFilter, Place, Plan, Problem, ReadBack, Scheduler,
+        Target, Vouched, hostlist, in_parallel, shell, words,
     },
     node::boot::Boot,
     scheduler::common::{job_needs, reboot},
@@ -91,17 +91,22 @@ impl ChangingScript<'_> {
         call: &Call,
         mut target: Target,
     ) -> Result<Target, Problem> {
+        let mut guards = Vec::new();
         match self.script.hosts {
             Hosts::Nodes => {
                 let boot = Boot::of(cx, &call.host).await?;
                 // Before the jobs are listed: one that starts in between then fails the guard.
                 let marks = reboot::job_marks(cx, &call.host).await?;
-                target.commands.guard = shell::line("same_boot", [&boot.id, &marks]);
+                guards.push(shell::line("same_boot", [&boot.id, &marks]));
                 target.needs.push(reboot::state_need(&call.host, Some(&boot)));
             }
             Hosts::Head => {
+                if !call.nodes.is_empty() {
+                    guards.push(reboot::nothing_new_on(cx, &call.nodes).await?);
+                }
                 let hosts: Vec<_> = [&call.host].into_iter().chain(&call.nodes).collect();
                 let boots = in_parallel(hosts.iter().map(|host| Boot::of(cx, host))).await;
+                guards.extend(boots[0].iter().map(|head| shell::line("is_boot", [&head.id])));
                 target
                     .needs
                     .extend(hosts.iter().zip(boots).map(|(host, boot)| reboot::state_need(host, boot.ok().as_ref())));
@@ -112,7 +117,15 @@ impl ChangingScript<'_> {
             jobs.extend(cx.scheduler.jobs(cx, JobFilter::OnNodes(&call.nodes)).await?);
         }
         if args.list("jobs").is_ok() {
-            jobs.extend(cx.scheduler.jobs(cx, JobFilter::Ids(&args.jobs()?)).await?);
+            let named = cx.scheduler.jobs(cx, JobFilter::Ids(&args.jobs()?)).await?;
+            // A named job may be on any node. The guard of a cancel checks that it is still the same start.
+            let same_job = named.iter().filter_map(|job| cx.scheduler.change_job(job, JobAction::Cancel, "").ok());
+            let here = same_job.filter(|commands| commands.place == Place::Head && call.place == Place::Head);
+            guards.extend(here.map(|commands| commands.guard));
+            jobs.extend(named);
+        }
+        if !guards.is_empty() {
+            target.commands.guard = reboot::all_of(&guards);
         }
         jobs.sort_by(|a, b| a.id.cmp(&b.id));
         jobs.dedup_by(|a, b| a.id == b.id);

@@ -17,6 +17,8 @@ use crate::{
 pub const END: ChangeJobs = ChangeJobs { name: "scheduler.end_jobs", effect: Effect::Destroy };
 pub const ADJUST: ChangeJobs = ChangeJobs { name: "scheduler.adjust_jobs", effect: Effect::Change };
 
+const HAS_LEFT: &str = "has left the queue";
+
 /// With `nodes`, a job that now runs elsewhere is left alone.
 pub struct ChangeJobs {
     name: &'static str,
@@ -67,12 +69,20 @@ impl Change for ChangeJobs {
         let jobs = by_id(cx, &ids).await?;
         let judge = |(id, target): (&JobId, &Target)| {
             let (reached, seen) = match jobs.get(id) {
-                None => (action != JobAction::Suspend, "has left the queue".into()),
+                // A job that was requeued, held or suspended is still in the queue.
+                None => {
+                    let stays = matches!(action, JobAction::Requeue | JobAction::Hold | JobAction::Suspend);
+                    (!stays, HAS_LEFT.into())
+                }
                 Some(job) => (has_reached(action, job, target), format!("is {}", job.flags)),
             };
             ReadBack { key: target.key.clone(), reached, seen: format!("Job {id} {seen}") }
         };
         Ok(ids.iter().zip(&plan.targets).map(judge).collect())
+    }
+
+    fn has_vanished(&self, seen: &ReadBack) -> bool {
+        seen.seen.ends_with(HAS_LEFT)
     }
 }
 

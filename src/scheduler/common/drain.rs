@@ -2,10 +2,11 @@
 
 use async_trait::async_trait;
 
+use super::nodes::Listed;
 use crate::{
     cluster::{
-        Args, Change, Context, Effect, Node, NodeState, Plan, Problem, ReadBack, Service, Target, Temporary, hostlist,
-        words,
+        Args, Change, Context, DrainedBy, Effect, Node, NodeState, Plan, Problem, ReadBack, SIGNED, Service, Target,
+        Temporary, hostlist, in_parallel, words,
     },
     register::DRAIN,
 };
@@ -29,13 +30,22 @@ impl Change for Drain {
     async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
         let reason = words::shorten(args.text("reason")?, 300);
         let why = format!("{}: {reason}", cx.signature());
-        let mut plan = Plan { reason: Some(reason), ..Plan::default() };
-        for node in cx.scheduler.nodes(cx, &args.nodes()?).await? {
+        let listed = Listed::of(cx, &args.nodes()?).await?;
+        let mut plan = Plan { reason: Some(reason), left_out: listed.gone, ..Plan::default() };
+        for node in listed.nodes {
             if cx.scheduler.stays_out(&node) {
                 // Our reason would overwrite theirs, and our undo would lift their fence too.
                 plan.left_out.push(format!("{} is already out of service{}.", node.name, whose(&node)));
+                plan.already_out.push((node.name.clone(), register_entry(&node, &why)));
                 continue;
             }
+            let commands = match cx.scheduler.drain(&node, &why) {
+                Ok(commands) => commands,
+                Err(problem) => {
+                    plan.left_out.push(plan.refusal.insert(problem).what.clone());
+                    continue;
+                }
+            };
             let replaced = node.reason.is_some() && !node.state.in_service();
             plan.targets.push(Target {
                 nodes: vec![node.name.clone()],
@@ -44,7 +54,7 @@ impl Change for Drain {
                 warnings: Vec::from_iter(
                     replaced.then(|| format!("This replaces the reason on {}{}.", node.name, whose(&node))),
                 ),
-                ..Target::new(&node.name, &node.name, cx.scheduler.drain(&node, &why)?)
+                ..Target::new(&node.name, &node.name, commands)
             });
         }
         plan.title = format!("Drain {}", hostlist::fold(plan.nodes()));
@@ -100,33 +110,43 @@ impl Change for Resume {
     }
 }
 
-/// A warning, unless this incident took the node out. `drained_here` vouches where the scheduler keeps no reason.
-pub(super) fn not_ours(cx: Context<'_>, node: &Node, drained_here: bool) -> Option<String> {
-    if node.reason.is_none() {
-        return (!drained_here)
-            .then(|| format!("{} does not record who took {} out of service.", cx.scheduler.title(), node.name));
+/// `None` if the scheduler says that this incident took the node out.
+pub(super) fn drained_by(cx: Context<'_>, node: &Node) -> Option<DrainedBy> {
+    let sentence = format!("This incident did not take {} out of service{}.", node.name, whose(node));
+    match node.reason.as_ref().map(|reason| &reason.text) {
+        None => Some(DrainedBy::NotRecorded(format!(
+            "{} does not record who took {} out of service.",
+            cx.scheduler.title(),
+            node.name
+        ))),
+        Some(text) if text.starts_with(&format!("{}: ", cx.signature())) => None,
+        Some(text) if text.starts_with(SIGNED) => Some(DrainedBy::AnotherIncident(sentence)),
+        Some(_) => Some(DrainedBy::SomeoneElse(sentence)),
     }
-    let ours = node.reason_text().starts_with(&format!("{}: ", cx.signature()));
-    (!ours).then(|| format!("This incident did not take {} out of service{}.", node.name, whose(node)))
 }
 
-pub(super) async fn plan_resume(cx: Context<'_>, args: &Args, drained_here: bool) -> Result<Plan, Problem> {
-    let (mut plan, mut refusal) = (Plan::default(), None);
-    for node in cx.scheduler.nodes(cx, &args.nodes()?).await? {
+/// A boot that outlasts the scheduler's patience sets the node down, so `after_boot` does not warn of that.
+pub(super) async fn plan_resume(cx: Context<'_>, args: &Args, after_boot: bool) -> Result<Plan, Problem> {
+    let listed = Listed::of(cx, &args.nodes()?).await?;
+    let (mut plan, mut refusal) = (Plan { left_out: listed.gone, ..Plan::default() }, None);
+    let troubles = in_parallel(listed.nodes.iter().map(|node| cx.scheduler.still_wrong(cx, node))).await;
+    for (node, trouble) in listed.nodes.into_iter().zip(troubles) {
         if is_open(&node) {
             plan.left_out.push(format!("{} is already in service.", node.name));
             continue;
         }
-        // A boot that outlasts the scheduler's patience sets the node down.
-        let more = node.state == NodeState::NotResponding || (node.state == NodeState::Down && !drained_here);
-        let more = more.then(|| format!("{} is {}: this lifts more than our drain.", node.name, node.flags));
-        let warning = not_ours(cx, &node, drained_here).or(more);
+        let theirs = drained_by(cx, &node);
+        let more = node.state == NodeState::NotResponding || (node.state == NodeState::Down && !after_boot);
+        let more = more && !matches!(theirs, Some(DrainedBy::SomeoneElse(_)));
+        let warning = more.then(|| format!("{} is {}: this lifts more than our drain.", node.name, node.flags));
+        plan.drained_by.extend(theirs.map(|theirs| (node.name.clone(), theirs)));
         match cx.scheduler.resume(&node) {
             Ok(commands) => plan.targets.push(Target {
                 nodes: vec![node.name.clone()],
                 service: Service::PutsBack,
                 lifts: Some(DRAIN.into()),
                 warnings: Vec::from_iter(warning),
+                other_reasons: Vec::from_iter(trouble),
                 ..Target::new(&node.name, &node.name, commands)
             }),
             Err(problem) => plan.left_out.push(refusal.insert(problem).what.clone()),
@@ -151,5 +171,5 @@ async fn read_back(cx: Context<'_>, plan: &Plan, reached: fn(&Node) -> bool) -> 
         let reason = if is_open(&node) { String::new() } else { whose(&node) };
         ReadBack { reached: reached(&node), seen: format!("{} is {}{reason}", node.name, node.flags), key: node.name }
     };
-    Ok(cx.scheduler.nodes(cx, &plan.nodes()).await?.into_iter().map(judge).collect())
+    Ok(Listed::of(cx, &plan.nodes()).await?.nodes.into_iter().map(judge).collect())
 }

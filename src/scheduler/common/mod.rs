@@ -20,6 +20,7 @@ use crate::cluster::Operation::{self, Change, Probe};
 pub const OPERATIONS: &[Operation] = &[
     Probe(&nodes::Nodes),
     Probe(&Mended),
+    Probe(&nodes::Emptied),
     Probe(&jobs::JobsOn),
     Probe(&occupancy::Where),
     Probe(&occupancy::Occupancy),

@@ -2,10 +2,65 @@
 
 use async_trait::async_trait;
 
+use super::jobs::JobsOn;
 use crate::cluster::{
     Args, Block, Context, Diagnosis, Finding, JobState, Node, NodeState, Outcome, Probe, Problem, Row, Table, hostlist,
     words,
 };
+
+/// Those of some nodes that the scheduler still has, so that one that was removed does not hold up the rest.
+pub struct Listed {
+    pub nodes: Vec<Node>,
+    /// A sentence, if any is missing.
+    pub gone: Vec<String>,
+}
+
+impl Listed {
+    pub async fn of(cx: Context<'_>, names: &[String]) -> Result<Self, Problem> {
+        let problem = match cx.scheduler.nodes(cx, names).await {
+            Ok(nodes) => return Ok(Self { nodes, gone: Vec::new() }),
+            Err(problem) if names.len() == 1 => return Err(problem),
+            Err(problem) => problem,
+        };
+        // Only a whole list that lacks a node shows that it is gone.
+        let all = cx.scheduler.survey(cx).await.map_err(|_| problem.clone())?.nodes;
+        let (listed, gone): (Vec<_>, Vec<_>) =
+            names.iter().cloned().partition(|name| all.iter().any(|node| node.name == *name));
+        if listed.is_empty() || gone.is_empty() {
+            return Err(problem);
+        }
+        let gone = vec![format!("{} no longer lists {}.", cx.scheduler.title(), hostlist::fold(gone))];
+        Ok(Self { nodes: cx.scheduler.nodes(cx, &listed).await?, gone })
+    }
+}
+
+/// Empty is not enough for work to begin: a node that is back in service can get a job at any moment.
+pub struct Emptied;
+
+#[async_trait]
+impl Probe for Emptied {
+    fn name(&self) -> &'static str {
+        "scheduler.emptied"
+    }
+
+    fn params(&self) -> &'static [&'static str] {
+        &["nodes"]
+    }
+
+    async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
+        let Listed { nodes, gone } = Listed::of(cx, &args.nodes()?).await?;
+        let names: Vec<_> = nodes.iter().map(|node| &node.name).collect();
+        let open = hostlist::fold(nodes.iter().filter(|node| !cx.scheduler.stays_out(node)).map(|node| &node.name));
+        let mut outcome = match open.is_empty() {
+            true => JobsOn.run(cx, &Args::default().with("nodes", &names)).await?,
+            false => {
+                Outcome::found(format!("The drain of {open} is gone, so jobs can start there.")).with("empty", false)
+            }
+        };
+        outcome.blocks.extend(gone.into_iter().map(Block::Warning));
+        Ok(outcome.with("open", !open.is_empty()).with("nodes", hostlist::fold(names)))
+    }
+}
 
 pub struct Nodes;
 

@@ -26,3 +26,14 @@ fences() {
 job_marks() {
     pgrep -x sge_shepherd || [ $? = 1 ]
 }
+
+head_marks() {
+    for node; do
+        queues=$(qstat -f -xml -u '*' -s rs -g d -q "*@$node") || return
+        printf '%s\n' "$queues" | tr -d '\n' | sed 's/<job_list/\n/g' |
+            sed -n 's|.*<JB_job_number>\([0-9]*\)<.*<JAT_start_time>\([^<]*\)<.*|\1@\2|p'
+        echo
+        has_state "*@$node" u || echo "$node:answers"
+        has_state "*@$node" d || echo "$node:open"
+    done
+}

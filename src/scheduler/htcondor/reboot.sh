@@ -20,3 +20,14 @@ fences() {
 job_marks() {
     pgrep -x condor_starter || [ $? = 1 ]
 }
+
+head_marks() {
+    for node; do
+        slots=$(condor_status -constraint "Machine == \"$node\"" -af GlobalJobId Start) || return
+        printf '%s\n' "$slots" | awk -v node="$node" 'NF {
+            print node ":answers"
+            if ($1 != "undefined") print $1
+            if ($NF != "false") print node ":open"
+        }'
+    done
+}

@@ -132,6 +132,10 @@ impl Scheduler for Slurm {
         node.closed || node.state == crate::cluster::NodeState::Down
     }
 
+    async fn still_wrong(&self, cx: Context<'_>, node: &Node) -> Option<String> {
+        remains::still_there(cx, node).await
+    }
+
     fn drain(&self, node: &Node, reason: &str) -> Result<Commands, Problem> {
         commands::drain(node, reason)
     }

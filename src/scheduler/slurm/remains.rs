@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use super::queue;
 use crate::{
     cluster::{
-        Args, Block, Context, JobFilter, JobState, Outcome, Place, Probe, Problem, Process, Read, Snapshot,
-        in_parallel, words,
+        Args, Block, Context, JobFilter, JobState, Node, Outcome, Place, Probe, Problem, Process, Read, Snapshot,
+        in_parallel, kind, words,
     },
     node::{files, processes},
 };
@@ -60,6 +60,17 @@ impl Left {
 
     pub fn subject(&self) -> String {
         format!("{} boot {} jobs {:?}", self.snapshot.node, self.snapshot.boot_id, self.jobs.keys())
+    }
+}
+
+/// Slurm resumes a node after `Kill task failed` whether or not the processes are gone.
+pub async fn still_there(cx: Context<'_>, node: &Node) -> Option<String> {
+    let name = &node.name;
+    cx.scheduler.finding(node, &cx.settings.checks).filter(|finding| finding.kind == kind::KILL_TASK_FAILED)?;
+    match Left::on(cx, name).await {
+        Ok(left) if left.jobs.is_empty() && left.stuck.is_empty() => None,
+        Ok(_) => Some(format!("Processes that Slurm could not kill are still on {name}.")),
+        Err(_) => Some(format!("{name} could not be read, so processes that Slurm could not kill may still be there.")),
     }
 }
 

@@ -31,3 +31,12 @@ deferred_jobs() {
 is_deferred() {
     checkjob "$1" | grep -q '^job is deferred'
 }
+
+head_marks() {
+    for node; do
+        record=$(pbsnodes -x "$node") || return
+        printf '%s\n' "$record" | sed -n 's|.*<jobs>\([^<]*\)<.*|\1|p' | tr , '\n' | sed -n 's|.*/||p'
+        printf '%s\n' "$record" | grep -qE '<state>[^<]*(down|unknown)' || echo "$node:answers"
+        printf '%s\n' "$record" | grep -q '<state>[^<]*offline' || echo "$node:open"
+    done
+}

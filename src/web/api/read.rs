@@ -160,12 +160,12 @@ pub struct IncidentInFull {
 
 pub async fn incident(State(app): State<App>, Path(id): Path<i64>) -> Result<Json<IncidentInFull>> {
     let db = &mut *app.pool.begin_with(crate::incident::chain::SNAPSHOT).await?;
-    let (summary, mut runs) = (Incident::get(db, id).await?.into(), Vec::new());
+    let (incident, mut runs) = (Incident::get(db, id).await?, Vec::new());
     for run in Run::of_incident(db, id).await? {
-        runs.push(RunView::of(db, run).await?);
+        runs.push(RunView::of(db, app.fleet.get(&incident.cluster).ok(), &incident, run).await?);
     }
     Ok(Json(IncidentInFull {
-        summary,
+        summary: incident.into(),
         runs,
         temporary_changes: register::left_by(db, id).await?.into_iter().map(TemporaryChange::from).collect(),
         drafts: crate::report::Mail::for_viewers(db, id).await?,

@@ -7,7 +7,9 @@ use sqlx::PgConnection;
 use crate::{
     cluster::{Args, Certainty, Effect, Loss, Place, SiteScript},
     engine::{self, Run, RunStatus, StepRecord, StepStatus},
-    gate::{ChangeRecord, State},
+    fleet::Cluster,
+    gate::{ChangeRecord, HostScript, Preview, State},
+    incident::Incident,
 };
 
 #[derive(Serialize, JsonSchema)]
@@ -80,6 +82,21 @@ struct Change {
     left_out: Vec<String>,
     /// With any, a confirmation needs a `waiver`.
     missing_evidence: Vec<MissingEvidence>,
+    /// What is sent to each host. Several targets may share one command.
+    hosts: Vec<HostScript>,
+    /// With any, a confirmation needs a `takeover`.
+    held_by: Vec<Holder>,
+    /// Whether a confirmation needs a `cause`.
+    lacks_cause: bool,
+    /// Who has refused a destructive plan of this incident, and why.
+    refusals: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Holder {
+    /// A node, a queue or slurm.conf.
+    what: String,
+    incident: i64,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -88,9 +105,12 @@ struct Target {
     on: Place,
     /// Runs just before the command, which is skipped if it fails.
     guard: String,
+    /// As it would be sent for this target alone.
     command: String,
     loss: Vec<Loss>,
     warnings: Vec<String>,
+    /// Why else the node is out of service. With any, it stays out unless a confirmation has its key in `put_back`.
+    other_reasons: Vec<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -100,10 +120,20 @@ struct MissingEvidence {
 }
 
 impl RunView {
-    pub async fn of(db: &mut PgConnection, run: Run) -> sqlx::Result<Self> {
+    pub async fn of(
+        db: &mut PgConnection,
+        cluster: Option<&Cluster>,
+        incident: &Incident,
+        run: Run,
+    ) -> sqlx::Result<Self> {
         let mut steps = Vec::new();
         for record in run.steps(db).await? {
-            steps.push(step(&run, &record, ChangeRecord::of_step(db, record.id).await?));
+            let mut preview = None;
+            if let Some(change) = ChangeRecord::of_step(db, record.id).await? {
+                let step = &run.runbook().steps[record.position as usize];
+                preview = Some(Preview::of(db, cluster, incident, step, change).await?);
+            }
+            steps.push(step(&run, &record, preview));
         }
         Ok(Self {
             id: run.id,
@@ -117,7 +147,7 @@ impl RunView {
     }
 }
 
-fn step(run: &Run, record: &StepRecord, change: Option<ChangeRecord>) -> Step {
+fn step(run: &Run, record: &StepRecord, preview: Option<Preview>) -> Step {
     let (step, outcome) = (&run.runbook().steps[record.position as usize], record.outcome());
     let question = step.ask.as_ref().filter(|_| record.status == StepStatus::Waiting).map(|ask| {
         let (choices, rows) = engine::offered(ask, record);
@@ -138,19 +168,20 @@ fn step(run: &Run, record: &StepRecord, change: Option<ChangeRecord>) -> Step {
         certainty: record.result.is_some().then_some(outcome.certainty),
         summary: outcome.summary,
         question,
-        change: change.map(self::change),
+        change: preview.map(change),
     }
 }
 
-fn change(change: ChangeRecord) -> Change {
+fn change(Preview { change, hosts, holders, lacks_cause, refusals, .. }: Preview) -> Change {
     let plan = change.plan.0;
     let targets = plan.targets.into_iter().map(|target| Target {
         key: target.key,
+        command: target.commands.alone(),
         on: target.commands.place,
         guard: target.commands.guard,
-        command: target.commands.command,
         loss: target.loss,
         warnings: target.warnings,
+        other_reasons: target.other_reasons,
     });
     let missing = change.unmet.0.into_iter().map(|need| MissingEvidence { label: need.label, about: need.item });
     Change {
@@ -169,5 +200,9 @@ fn change(change: ChangeRecord) -> Change {
         diff: plan.diff,
         left_out: plan.left_out,
         missing_evidence: missing.collect(),
+        hosts,
+        held_by: holders.into_iter().map(|holder| Holder { what: holder.node, incident: holder.incident_id }).collect(),
+        lacks_cause,
+        refusals,
     }
 }

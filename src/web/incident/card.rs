@@ -4,15 +4,12 @@ use sqlx::PgConnection;
 
 use super::steps::StepView;
 use crate::{
-    cluster::{Change, Effect, Outcome, Place, Problem, Settings, Table, Time},
+    cluster::{Effect, Outcome, Problem, Settings, Table, Time},
     engine::{self, Run, StepStatus},
-    evidence::coverage::{self, Coverage, Standing},
-    gate::{ChangeRecord, State, script},
-    incident::{
-        Incident,
-        locks::{self, Holder},
-    },
-    runbook::{self, Ask, ChangingScript, Choice, Step},
+    evidence::coverage::{Coverage, Standing},
+    gate::{ChangeRecord, Preview, State},
+    incident::Incident,
+    runbook::{Ask, Choice, Step},
     web::{App, error::Result},
 };
 
@@ -20,7 +17,13 @@ pub struct Card {
     pub id: i64,
     pub step: Step,
     pub outcome: Outcome,
-    pub can_skip: bool,
+    pub only_reads: bool,
+    /// The title of the earlier step at which “Try again” begins.
+    pub retry_from: Option<String>,
+    /// Its run was confirmed in advance.
+    pub is_advanced: bool,
+    /// Some step of its runbook is destructive.
+    pub will_destroy: bool,
     /// Those of its run, as a host list.
     pub nodes: String,
     pub kind: CardKind,
@@ -30,27 +33,10 @@ pub enum CardKind {
     Working(Option<Box<ChangeRecord>>),
     Failed,
     Ask { ask: Ask, choices: Vec<Choice>, rows: Option<Table> },
-    Confirm(Box<PlanView>),
-    Approve(Box<PlanView>),
-    ByHand(Box<PlanView>),
+    Confirm(Box<Preview>),
+    Approve(Box<Preview>),
+    ByHand(Box<Preview>),
     Unknown(Box<ChangeRecord>),
-}
-
-pub struct PlanView {
-    pub change: ChangeRecord,
-    pub hosts: Vec<HostView>,
-    pub evidence: Vec<Coverage>,
-    /// Other incidents that hold its nodes.
-    pub holders: Vec<Holder>,
-    pub lacks_cause: bool,
-    /// The configuration now vouches differently for it than when it was planned.
-    pub script_is_outdated: bool,
-}
-
-pub struct HostView {
-    pub name: String,
-    pub commands: String,
-    pub script: String,
 }
 
 impl Card {
@@ -63,21 +49,22 @@ impl Card {
         view: &StepView,
     ) -> Result<Option<Self>> {
         let change = ChangeRecord::of_step(db, view.id()).await?;
-        let planned = change.is_some();
+        let (planned, cluster) = (change.is_some(), app.fleet.get(&incident.cluster).ok());
         let kind = match (view.record.as_ref().map(|record| (record, record.status)), change, &view.step.ask) {
             (Some((_, StepStatus::Failed)), ..) => CardKind::Failed,
             (Some((record, StepStatus::Waiting)), _, Some(ask)) => {
                 let (choices, rows) = engine::offered(ask, record);
                 CardKind::Ask { ask: ask.clone(), choices: choices.into_iter().cloned().collect(), rows }
             }
-            (Some((_, StepStatus::Waiting)), Some(change), _) => match change.state {
-                State::Proposed => CardKind::Confirm(PlanView::of(app, db, incident, &view.step, change).await?.into()),
-                State::AwaitingApproval => {
-                    CardKind::Approve(PlanView::of(app, db, incident, &view.step, change).await?.into())
+            (Some((_, StepStatus::Waiting)), Some(change), _) => {
+                let preview = Box::new(Preview::of(db, cluster, incident, &view.step, change).await?);
+                match preview.change.state {
+                    State::Proposed => CardKind::Confirm(preview),
+                    State::AwaitingApproval => CardKind::Approve(preview),
+                    State::ByHand => CardKind::ByHand(preview),
+                    _ => CardKind::Unknown(preview.change.into()),
                 }
-                State::ByHand => CardKind::ByHand(PlanView::of(app, db, incident, &view.step, change).await?.into()),
-                _ => CardKind::Unknown(change.into()),
-            },
+            }
             _ if runs.iter().any(|run| run.parent_step_id == Some(view.id()) && run.ended_at.is_none()) => {
                 return Ok(None);
             }
@@ -85,48 +72,36 @@ impl Card {
         };
         let run = runs.iter().find(|run| run.id == view.run);
         let effect = run
-            .zip(app.fleet.get(&incident.cluster).ok())
+            .zip(cluster)
             .map(|(run, cluster)| run.book.effect_of(&view.step, cluster.scheduler, &cluster.settings.vouched));
-        let can_skip = effect == Some(Effect::Read) && !planned && view.record.is_some();
+        let only_reads = effect == Some(Effect::Read) && !planned && view.record.is_some();
+        let mut steps = run.into_iter().flat_map(|run| &run.runbook().steps);
+        let retry_from =
+            steps.find(|step| view.step.retry_from.as_ref() == Some(&step.id)).map(|step| step.title.clone());
+        let worst =
+            run.zip(cluster).map(|(run, cluster)| run.book.effect(cluster.scheduler, &cluster.settings.vouched));
+        let will_destroy = worst.is_none_or(|worst| worst == Effect::Destroy);
+        let is_advanced = run.is_some_and(|run| run.advance.is_some());
         let nodes = crate::cluster::hostlist::fold(run.map(Run::nodes).unwrap_or_default());
-        Ok(Some(Self { id: view.id(), step: view.step.clone(), outcome: view.outcome.clone(), can_skip, nodes, kind }))
+        Ok(Some(Self {
+            id: view.id(),
+            step: view.step.clone(),
+            outcome: view.outcome.clone(),
+            only_reads,
+            retry_from,
+            is_advanced,
+            will_destroy,
+            nodes,
+            kind,
+        }))
     }
 }
 
-impl PlanView {
-    async fn of(
-        app: &App,
-        db: &mut PgConnection,
-        incident: &Incident,
-        step: &Step,
-        change: ChangeRecord,
-    ) -> Result<Self> {
-        let cluster = app.fleet.get(&incident.cluster).ok();
-        let library = cluster.and_then(|c| match &step.script {
-            Some(script) => {
-                Some(ChangingScript { script, title: "", vouched: &c.settings.vouched }.library(c.scheduler))
-            }
-            None => Some(runbook::change(c.scheduler, &change.operation).ok()?.library(c.scheduler)),
-        });
-        let host = |place: &Place| HostView {
-            name: cluster.map_or("a host that is no longer configured".into(), |cluster| cluster.name_of(place)),
-            commands: change.plan.commands_at(place),
-            script: script::render(&change.plan, place, library.unwrap_or_default()),
-        };
-        let mut holders = locks::holders(db, &incident.cluster, &change.plan.nodes()).await?;
-        holders.retain(|holder| holder.incident_id != incident.id);
-        Ok(Self {
-            hosts: change.plan.places().into_iter().map(host).collect(),
-            // Of any age: the gate reads again whatever is stale when it sends.
-            evidence: coverage::of(db, incident.id, change.plan.needs(), std::time::Duration::from_hours(24 * 36500))
-                .await?,
-            holders,
-            script_is_outdated: step.script.as_ref().zip(cluster).is_some_and(|(script, cluster)| {
-                change.plan.script.as_ref() != Some(&cluster.settings.vouched.script(&script.text))
-            }),
-            lacks_cause: change.lacks_cause(incident),
-            change,
-        })
+impl Preview {
+    /// Right after a refusal, the notice says it too.
+    pub fn refusals_beside_the_notice(&self) -> Vec<&String> {
+        let reason = self.change.notice.as_ref().and_then(|notice| Some(notice.split_once("”: ")?.1));
+        self.refusals.iter().filter(|refusal| reason.is_none_or(|reason| !refusal.ends_with(reason))).collect()
     }
 
     pub fn core_hours(&self, at: &Time) -> f64 {

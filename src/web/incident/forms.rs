@@ -125,30 +125,38 @@ pub async fn abandon(
     Ok(back_to(id))
 }
 
-/// By hand, because serde cannot read a repeated field beside flattened ones from a form.
-pub async fn answer(
-    State(app): State<App>,
-    by: By,
-    step: Within,
-    Form(fields): Form<Vec<(String, String)>>,
-) -> Result<Redirect> {
-    let all = |name: &'static str| fields.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.clone());
-    let one = |name| all(name).next();
-    let answer = Answer {
-        choice: one("choice").unwrap_or_default(),
-        selected: all("selected").collect(),
-        note: one("note").unwrap_or_default(),
-        cause: Cause { cause: one("cause"), category: one("category"), fault: one("fault") },
-    };
+/// Read by hand, because serde cannot read a repeated field beside flattened ones from a form.
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub struct Fields(Vec<(String, String)>);
+
+impl Fields {
+    fn all(&self, name: &str) -> Vec<String> {
+        self.0.iter().filter(|(key, _)| key == name).map(|(_, value)| value.clone()).collect()
+    }
+
+    fn given(&self, name: &str) -> Option<String> {
+        self.all(name).into_iter().next()
+    }
+
+    fn text(&self, name: &str) -> String {
+        self.given(name).unwrap_or_default()
+    }
+
+    fn cause(&self) -> Cause {
+        Cause { cause: self.given("cause"), category: self.given("category"), fault: self.given("fault") }
+    }
+}
+
+pub async fn answer(State(app): State<App>, by: By, step: Within, Form(fields): Form<Fields>) -> Result<Redirect> {
+    let (choice, note) = (fields.text("choice"), fields.text("note"));
+    let answer = Answer { choice, selected: fields.all("selected"), note, cause: fields.cause() };
     act(&app, step, StepAction::Answer(&answer), &by).await
 }
 
-pub async fn confirm(
-    State(app): State<App>,
-    by: By,
-    step: Within,
-    Form(typed): Form<Confirmation>,
-) -> Result<Redirect> {
+pub async fn confirm(State(app): State<App>, by: By, step: Within, Form(fields): Form<Fields>) -> Result<Redirect> {
+    let [plan_hash, waiver, takeover] = ["plan_hash", "waiver", "takeover"].map(|name| fields.text(name));
+    let typed = Confirmation { plan_hash, waiver, takeover, put_back: fields.all("put_back"), cause: fields.cause() };
     act(&app, step, StepAction::Confirm(&typed), &by).await
 }
 

@@ -43,7 +43,8 @@ async fn limits_stop_taking_nodes_out_but_never_putting_them_back() {
 
     lab.drain("node01", "someone else");
     first.start("resume", json!({"nodes": "node[01-02]"})).await;
-    first.carry_out("resume").await;
+    first.try_confirm(&first.step("resume", "waiting").await, json!({"put_back": ["node01"]})).await.expect(204);
+    first.step("resume", "done").await;
     second.carry_out("drain").await;
     first.start("drain", json!({"nodes": "node02", "reason": "its test failed"})).await;
     first.carry_out("drain").await;
@@ -59,4 +60,35 @@ async fn a_drain_never_overwrites_someone_elses_reason() {
     let service = Service::on(&lab, "").await;
     service.task("drain", json!({"nodes": "node[01-03]", "reason": "ours"})).await.carry_out("drain").await;
     assert_eq!(lab.sh("head", "sinfo -h -N -o %E"), "theirs\nbad DIMM\nnodetriage incident 3: ours");
+}
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn nothing_is_sent_to_a_node_that_the_incident_has_lost_since_the_confirmation() {
+    let (lab, service, case) = about_to_drain("").await;
+    service.open(json!({"nodes": "node02"})).await;
+    lab.hold("head", "find");
+    case.confirm("drain").await;
+    lab.wait_until_held("head", "find").await;
+    service.sql("UPDATE locks SET incident_id = 2").await;
+    lab.release("head", "find");
+    assert_has(&case.step_where("drain", |step| step["status"] != "running").await["summary"], "no longer holds");
+    assert_eq!(lab.changes(), "");
+}
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn a_change_whose_operation_is_gone_waits_for_a_person_and_then_frees_its_node() {
+    let (lab, service, case) = about_to_drain("").await;
+    lab.hold("head", "setsid");
+    case.confirm("drain").await;
+    lab.wait_until_held("head", "setsid").await;
+    service.sql("UPDATE runs SET book = replace(book::text, 'scheduler.drain', 'scheduler.renamed')::jsonb").await;
+    lab.release("head", "setsid");
+    let step = case.step_where("drain", |step| step["status"] != "running").await;
+    assert_eq!((&step["status"], &step["change"]["state"]), (&json!("waiting"), &json!("unknown")));
+    case.abandon().await.expect(204);
+    lab.wait_for("head", "scontrol show node node02", "DRAIN").await;
+    case.start("resume", json!({})).await;
+    case.carry_out("resume").await;
 }

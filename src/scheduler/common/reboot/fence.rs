@@ -140,6 +140,7 @@ impl Change for Online {
         "reboot.online"
     }
 
+    /// The register tells whose the drain is. Runbooks may still pass `drained_here`.
     fn params(&self) -> &'static [&'static str] {
         &["nodes", "drained_here"]
     }
@@ -150,7 +151,7 @@ impl Change for Online {
 
     async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
         let fences = standing(cx, &only_name(args)?).await?;
-        let mut plan = drain::plan_resume(cx, args, args.is("drained_here")).await?;
+        let mut plan = drain::plan_resume(cx, args, true).await?;
         plan.targets.iter_mut().for_each(|target| fences.behind(cx, &mut target.commands));
         Ok(Plan { title: format!("Put {} online behind its fence", fences.node), ..plan })
     }

@@ -4,6 +4,7 @@ mod deferred;
 mod dummy;
 mod dummy_changes;
 mod fence;
+mod meanwhile;
 mod ready;
 mod restart;
 mod state;
@@ -13,7 +14,7 @@ pub use state::need as state_need;
 use crate::cluster::{
     Args, Context, Fence, Node,
     Operation::{self, Change, Probe},
-    Place, Problem, Read,
+    Place, Problem, Read, shell,
 };
 
 pub const OPERATIONS: &[Operation] = &[
@@ -22,6 +23,8 @@ pub const OPERATIONS: &[Operation] = &[
     Probe(&state::Baselines),
     Probe(&state::Back),
     Probe(&state::AsBefore),
+    Probe(&meanwhile::Boots),
+    Probe(&meanwhile::Rebooted),
     Probe(&dummy::Name),
     Probe(&dummy::Watch),
     Probe(&deferred::List),
@@ -76,8 +79,16 @@ pub async fn job_marks(cx: Context<'_>, node: &str) -> Result<String, Problem> {
     Ok(marks.split_whitespace().collect::<Vec<_>>().join(" "))
 }
 
+/// A guard for the head: the scheduler has put no job on the nodes, and none has begun to answer or to take jobs.
+/// Read it before the jobs are listed, so that one that starts in between fails it.
+pub async fn nothing_new_on(cx: Context<'_>, nodes: &[String]) -> Result<String, Problem> {
+    let marks = ask(cx, Place::Head, shell::line("head_marks", nodes)).await?;
+    let marks = Vec::from_iter(std::collections::BTreeSet::from_iter(marks.split_whitespace())).join(" ");
+    Ok(shell::line("nothing_new", [&marks].into_iter().chain(nodes)))
+}
+
 /// Several commands as one, so that the gate's redirection and exit status apply to all.
-fn all_of(commands: &[String]) -> String {
+pub fn all_of(commands: &[String]) -> String {
     match commands {
         [one] => one.clone(),
         several => format!("{{ {}; }}", several.join(" && ")),

@@ -22,13 +22,29 @@ same_fences() {
     found=$(fences "$1") && [ "$found" = "$2" ]
 }
 
+is_boot() {
+    [ "$(cat /proc/sys/kernel/random/boot_id)" = "$1" ]
+}
+
 # same_boot BOOT_ID MARKS: no job has come to this node since its marks were read.
 same_boot() {
-    [ "$(cat /proc/sys/kernel/random/boot_id)" = "$1" ] || return
-    for mark in $(job_marks); do
-        case " $2 " in *" $mark "*) ;; *) return 1 ;; esac
-    done
+    is_boot "$1" && now=$(job_marks) && among "$2" "$now"
 }
+
+# nothing_new MARKS NODE...: the same, as the head sees the nodes.
+nothing_new() {
+    marks=$1
+    shift
+    now=$(head_marks "$@") && among "$marks" "$now"
+}
+
+# among KNOWN WORDS
+among() (
+    set -f
+    for word in $2; do
+        case " $1 " in *" $word "*) ;; *) exit 1 ;; esac
+    done
+)
 
 # submit_dummy ACCOUNT NAME SCRIPT COMMAND...
 submit_dummy() {

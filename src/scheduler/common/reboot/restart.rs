@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     cluster::{
-        Args, Change, Commands, Context, Effect, Job, JobFilter, JobState, Loss, Need, Node, Place, Plan, Probe,
-        Problem, ReadBack, Scheduler, Settings, Target, shell, words,
+        Args, Change, Commands, Context, DrainedBy, Effect, Job, JobFilter, JobState, Loss, Need, Node, Place, Plan,
+        Probe, Problem, ReadBack, Scheduler, Settings, Target, shell, words,
     },
     node::boot::Boot,
     scheduler::common::{drain, job_needs},
@@ -57,7 +57,7 @@ impl Sighting {
 
     /// So that trying a step again does not reboot a node that was only slow to return.
     fn has_rebooted(&self, args: &Args) -> Option<Plan> {
-        let (before, now) = (state::earlier::<Boot>(args, "boot")?, self.boot.as_ref().ok()?);
+        let (before, now) = (state::earlier::<Boot>(args, "before", "boot")?, self.boot.as_ref().ok()?);
         let left_out = vec![format!("{} has already rebooted.", self.node.name)];
         (before.id != now.id).then(|| Plan { left_out, ..Plan::default() })
     }
@@ -150,7 +150,12 @@ impl Change for Reboot {
             )
         });
         let commands = Commands::on_node(name, shell::line("same_boot", [&boot.id, &marks]), REBOOT.into());
-        let theirs = drain::not_ours(cx, &seen.node, args.is("drained_here"));
+        let theirs = drain::drained_by(cx, &seen.node).and_then(|theirs| match theirs {
+            DrainedBy::NotRecorded(_) if args.is("drained_here") => None,
+            DrainedBy::NotRecorded(said) | DrainedBy::AnotherIncident(said) | DrainedBy::SomeoneElse(said) => {
+                Some(said)
+            }
+        });
         seen.plan("Reboot", args, commands, &jobs, theirs.into_iter().chain(unlisted).collect())
     }
 
@@ -199,6 +204,7 @@ impl Change for PowerCycle {
                 "Set `reboot.power_cycle`, or use the node's BMC yourself.",
             )
         })?;
+        let guard = super::nothing_new_on(cx, &[super::only_name(args)?]).await?;
         let seen = Sighting::of(cx, args).await?;
         if let Some(nothing) = seen.has_rebooted(args) {
             return Ok(nothing);
@@ -216,12 +222,16 @@ impl Change for PowerCycle {
                 "{name} is not known to be drained or fenced, so a user's job may be the first after its boot."
             ));
         }
-        let commands = Commands::on_head("true".into(), shell::line("sh -c", [command, "power-cycle", name]));
+        let commands = Commands::on_head(guard, shell::line("sh -c", [command, "power-cycle", name]));
         seen.plan("Power-cycle", args, commands, &seen.jobs(cx).await?, warnings)
     }
 
     async fn read_back(&self, cx: Context<'_>, _: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
         read_back(cx, plan).await
+    }
+
+    fn library(&self, scheduler: &dyn Scheduler) -> &'static str {
+        scheduler.rebooting().library()
     }
 
     fn patience(&self, settings: &Settings) -> Duration {

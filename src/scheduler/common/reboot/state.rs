@@ -94,9 +94,9 @@ fn table(boots: &[(&str, &Boot)]) -> Block {
     Block::Table(Table::new("", &["Node", "Boot id", "Up for", "Kernel", "Memory", "Mounts"], rows))
 }
 
-/// The results of an earlier `reboot.baseline`. A hung node has none.
-pub fn earlier<T: serde::de::DeserializeOwned>(args: &Args, result: &str) -> Option<T> {
-    serde_json::from_value(args.0.get("before")?.get(result)?.clone()).ok()
+/// A result of an earlier step that was passed whole. A hung node has none.
+pub fn earlier<T: serde::de::DeserializeOwned>(args: &Args, step: &str, result: &str) -> Option<T> {
+    serde_json::from_value(args.0.get(step)?.get(result)?.clone()).ok()
 }
 
 /// A short reboot never shows as down, so the scheduler's word alone proves nothing.
@@ -116,7 +116,7 @@ impl Probe for Back {
         let (name, daemon) = (only_name(args)?, cx.scheduler.rebooting().daemon());
         let not_yet = |why: String| Ok(Outcome::none(format!("{name} stays offline: {why}.")).with("back", false));
         let Ok(boot) = Boot::of(cx, &name).await else { return not_yet("it does not answer over SSH".into()) };
-        if earlier::<Boot>(args, "boot").is_some_and(|before| before.id == boot.id) {
+        if earlier::<Boot>(args, "before", "boot").is_some_and(|before| before.id == boot.id) {
             return not_yet("its boot id is the same, so it has not rebooted".into());
         }
         if ask(cx, Place::Node(name.clone()), shell::line("pgrep -x", [daemon])).await.is_err() {
@@ -124,7 +124,7 @@ impl Probe for Back {
         }
         let node = only_node(cx, args).await?;
         // Resumed before it has registered its new boot, Slurm would call the reboot unexpected.
-        let stale = node.booted.is_some() && node.booted == earlier(args, "registered");
+        let stale = node.booted.is_some() && node.booted == earlier(args, "before", "registered");
         if stale || matches!(node.state, NodeState::NotResponding | NodeState::Unknown) {
             return not_yet(format!("{} has not heard from it", cx.scheduler.title()));
         }
@@ -150,7 +150,7 @@ impl Probe for AsBefore {
 
     async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
         let name = only_name(args)?;
-        let before: Boot = earlier(args, "boot").ok_or_else(|| {
+        let before: Boot = earlier(args, "before", "boot").ok_or_else(|| {
             let what = format!("{name} could not be read before its reboot, so there is nothing to compare with.");
             Problem::new(what, "Look at its memory and mounts yourself, then skip this step.")
         })?;

@@ -1,15 +1,21 @@
 //! Temporary changes that are still in force, such as a drain of ours.
 
+mod reasons;
+
 use std::time::Duration;
 
+pub use reasons::{Claim, add_reason, claims, putting_back};
 use sqlx::{PgConnection, types::Json};
 
 use crate::{
-    auth::SERVICE,
+    auth::{Actor, SERVICE},
     cluster::{Args, Plan, Time},
     error::{Error, Result},
-    incident::timeline::{self, Kind, NewEntry},
-    notice,
+    incident::{
+        Incident,
+        timeline::{self, Kind, NewEntry},
+    },
+    input, notice,
 };
 
 /// The kind of entry that keeps a node out of service.
@@ -49,6 +55,23 @@ impl Entry {
     pub fn overdue(&self) -> bool {
         self.review_at < chrono::Utc::now()
     }
+
+    pub fn in_force(self) -> Result<Self> {
+        match self.closed_at {
+            None => Ok(self),
+            Some(_) => Err(Error::conflict("This temporary change is no longer in force.")),
+        }
+    }
+
+    /// Whether each entry of its kind replaces the setting that the one before it made.
+    pub fn is_layered(&self) -> bool {
+        [MEMORY_OVERRIDE, QUEUE_ACCESS].contains(&self.kind.as_str())
+    }
+
+    /// Whether its undo also ends that entry of the same kind and subject.
+    pub fn takes_along(&self, other: i64) -> bool {
+        !self.is_layered() || other >= self.id
+    }
 }
 
 /// Call in the transaction that commits the intent, so that no change is in force unlisted.
@@ -83,12 +106,39 @@ pub async fn withdraw(db: &mut PgConnection, change: i64, subjects: &[String]) -
     query.bind(change).bind(subjects).execute(db).await.map(drop)
 }
 
-pub async fn close(db: &mut PgConnection, cluster: &str, subject: &str, kind: &str) -> sqlx::Result<()> {
-    let query = sqlx::query(
-        "UPDATE register SET closed_at = now(), closed_how = 'undone'
-         WHERE cluster = $1 AND subject = $2 AND kind = $3 AND closed_at IS NULL",
+/// Closes what a change has lifted, but nothing that was entered after it was sent. `undone` is the entry that
+/// it was asked to undo.
+pub async fn close(
+    db: &mut PgConnection,
+    cluster: &str,
+    (subject, kind): (&str, &str),
+    undone: Option<&Entry>,
+    sent_at: Option<Time>,
+) -> sqlx::Result<()> {
+    let query = sqlx::query_scalar(
+        "SELECT id FROM register WHERE cluster = $1 AND subject = $2 AND kind = $3 AND closed_at IS NULL AND made_at <= $4",
     );
-    query.bind(cluster).bind(subject).bind(kind).execute(db).await.map(drop)
+    let mut ids: Vec<i64> = query.bind(cluster).bind(subject).bind(kind).bind(sent_at).fetch_all(&mut *db).await?;
+    ids.retain(|&id| undone.is_none_or(|undone| undone.takes_along(id)));
+    close_as(db, &ids, "undone").await
+}
+
+pub async fn close_as(db: &mut PgConnection, ids: &[i64], how: &str) -> sqlx::Result<()> {
+    let query =
+        sqlx::query("UPDATE register SET closed_at = now(), closed_how = $2 WHERE id = ANY($1) AND closed_at IS NULL");
+    query.bind(ids).bind(how).execute(db).await.map(drop)
+}
+
+/// For an entry that no undo can close, as when its node is gone. It sends nothing. Returns its incident.
+pub async fn dismiss(db: &mut PgConnection, id: i64, reason: &str, by: &Actor) -> Result<i64> {
+    let reason = input::text("reason", reason)?;
+    let incident = get(db, id).await?.incident_id;
+    Incident::lock(db, incident).await?;
+    let entry = get(db, id).await?.in_force()?;
+    close_as(db, &[id], "dismissed").await?;
+    let summary = format!("Took the {} of {} off the register without undoing it: {reason}", entry.kind, entry.subject);
+    timeline::add(db, incident, NewEntry::new(&by.name, Kind::Change, summary)).await?;
+    Ok(incident)
 }
 
 pub async fn in_force(db: &mut PgConnection, cluster: &str) -> sqlx::Result<Vec<Entry>> {
@@ -106,11 +156,8 @@ pub async fn left_by(db: &mut PgConnection, incident: i64) -> sqlx::Result<Vec<E
     query.bind(incident).fetch_all(db).await
 }
 
-/// The entry, or an earlier one of its kind that is still in force on the same subject. Only the
-/// first knows the state from before any of them.
-pub async fn first_like(db: &mut PgConnection, id: i64) -> Result<Entry> {
-    let query = sqlx::query_as("SELECT first.* FROM register asked JOIN register first USING (cluster, subject, kind)
-         WHERE asked.id = $1 AND (first.id = $1 OR (first.closed_at IS NULL AND asked.closed_at IS NULL)) ORDER BY first.id").bind(id);
+pub async fn get(db: &mut PgConnection, id: i64) -> Result<Entry> {
+    let query = sqlx::query_as("SELECT * FROM register WHERE id = $1").bind(id);
     query.fetch_optional(db).await?.ok_or(Error::NotFound("temporary change"))
 }
 
@@ -126,11 +173,11 @@ pub fn undo_args<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Args {
     all
 }
 
-/// What any try of one step of a run has left in force.
+/// What any try of one step of a run has entered, in force or not.
 pub async fn made_at_step(db: &mut PgConnection, run: i64, position: i32) -> sqlx::Result<Vec<Entry>> {
     let query = sqlx::query_as(
-        "SELECT register.* FROM register JOIN changes ON changes.id = change_id JOIN steps ON steps.id = step_id
-         WHERE run_id = $1 AND position = $2 AND closed_at IS NULL ORDER BY register.id",
+        "SELECT register.* FROM register JOIN steps ON steps.id = step_id
+         WHERE run_id = $1 AND position = $2 ORDER BY register.id",
     );
     query.bind(run).bind(position).fetch_all(db).await
 }
@@ -143,25 +190,31 @@ pub async fn close_undone(
     subjects: &[&str],
     read_at: Time,
 ) -> sqlx::Result<()> {
-    let undone: Vec<Entry> = sqlx::query_as(
-        "SELECT register.* FROM register JOIN changes ON changes.id = change_id
-         WHERE cluster = $1 AND kind = $2 AND subject = ANY($3) AND closed_at IS NULL AND settled_at < $4
-           AND (state = 'succeeded' OR kind <> $5)
+    // After a failed reconfigure the file may hold the override, though the controller does not.
+    let query = sqlx::query_as(
+        "SELECT register.id, register.incident_id, subject,
+                change_id IS NULL OR (SELECT ended_at IS NULL FROM runs WHERE id = top_run(steps.run_id))
+         FROM register JOIN steps ON steps.id = register.step_id LEFT JOIN changes ON changes.id = change_id
+         WHERE cluster = $1 AND kind = $2 AND subject = ANY($3) AND closed_at IS NULL
+           AND CASE WHEN change_id IS NULL THEN made_at ELSE settled_at END < $4 AND (state = 'succeeded' OR kind <> $5)
            AND NOT EXISTS (SELECT FROM changes ours WHERE ours.settled_at IS NULL AND ours.sent_at IS NOT NULL AND node = ANY(ours.nodes))",
-    )
-    .bind(cluster)
-    .bind(kind)
-    .bind(subjects)
-    .bind(read_at)
-// After a failed reconfigure the file may hold the override, though the controller does not.
-.bind(MEMORY_OVERRIDE)
-    .fetch_all(&mut *db)
-    .await?;
-    for entry in undone {
-        let summary = format!("The {kind} of {} is no longer in force, so it has left the register.", entry.subject);
-        timeline::add(db, entry.incident_id, NewEntry::new(SERVICE, Kind::Finding, summary)).await?;
-        let query = sqlx::query("UPDATE register SET closed_at = now(), closed_how = 'undone outside' WHERE id = $1");
-        query.bind(entry.id).execute(&mut *db).await?;
+    );
+    let query = query.bind(cluster).bind(kind).bind(subjects).bind(read_at).bind(MEMORY_OVERRIDE);
+    let undone: Vec<(i64, i64, String, bool)> = query.fetch_all(&mut *db).await?;
+    let mut surprised = std::collections::BTreeMap::<_, Vec<_>>::new();
+    for (id, incident, subject, was_unseen_or_needed) in undone {
+        let summary = format!("The {kind} of {subject} is no longer in force, so it has left the register.");
+        timeline::add(db, incident, NewEntry::new(SERVICE, Kind::Finding, summary)).await?;
+        close_as(db, &[id], "undone outside").await?;
+        // Whoever resumed the node saw neither a run that relies on it, nor a reason that only the register had.
+        if kind == DRAIN && was_unseen_or_needed {
+            surprised.entry(incident).or_default().push(subject);
+        }
+    }
+    for (incident, nodes) in surprised {
+        let nodes = crate::cluster::hostlist::fold(nodes);
+        let text = format!("Someone has put {nodes} back in service by hand, against the drain of this incident.");
+        notice::add(db, incident, notice::Kind::Stopped, &text).await?;
     }
     Ok(())
 }

@@ -1,0 +1,36 @@
+format: 1
+id: after-reboot
+title: Test a node after its reboot
+part: true
+params:
+  node: node
+  before: {type: text, label: Its last state before the reboot, optional: true}
+  usual: {type: text, label: Its state without jobs, optional: true}
+steps:
+  - id: back
+    title: Wait until it is back
+    wait: {probe: reboot.back, until: result.back, deadline: 30min}
+    required: true
+    offer: [power-cycle]
+  - id: same
+    title: Memory and mounts as before?
+    when: params.usual
+    wait: {probe: reboot.as_before, until: result.same, deadline: 5min}
+    with: {before: params.usual}
+    guide: If the maintenance was meant to change them, skip this step with that reason.
+  - {id: refence, title: Fence it if no fence stands, act: reboot.fence, with: {after_boot: "true"}}
+  - {id: online, title: Put it online, act: reboot.online, offer: [fence]}
+  - {id: first, title: "First dummy job, which may fail", run: dummy-job, on_fail: continue}
+  - {id: reopen, title: Put it back after the failed job, when: not first.ok, act: reboot.reopen, on_fail: continue}
+  - {id: second, title: "Second dummy job, which must pass", run: dummy-job, on_fail: continue}
+  - id: redrain
+    title: Take it offline again
+    when: not second.ok
+    act: scheduler.drain
+    with: {reason: "'its dummy job failed after a reboot'"}
+  - id: alarm
+    title: Say that it has failed
+    when: not second.ok
+    notify: "{{ params.node }} failed its second dummy job. It stays offline and fenced."
+  - {id: broken, title: The node has failed its test, when: not second.ok, end: failed}
+  - {id: lift, title: Open it to all users, act: reboot.lift, with: {tested: second.ok}}

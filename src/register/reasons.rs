@@ -1,0 +1,89 @@
+//! Whose the entries on a subject are. Each drain is one reason for its node to stay out of service.
+
+use std::time::Duration;
+
+use sqlx::{PgConnection, types::Json};
+
+use crate::cluster::{Temporary, Time, signature, words};
+
+/// An entry in force, as one run sees it.
+#[derive(Clone, Debug, sqlx::FromRow)]
+pub struct Claim {
+    pub id: i64,
+    pub incident_id: i64,
+    pub subject: String,
+    pub kind: String,
+    pub why: String,
+    pub owner: String,
+    /// False for a drain of a node that was already out.
+    pub was_sent: bool,
+    /// That run made it, or one above or below it.
+    pub is_own: bool,
+    /// It was made after that run began.
+    pub is_newer: bool,
+    /// The title of the run that made it, while that has not ended.
+    pub under_way: Option<String>,
+}
+
+impl Claim {
+    pub fn reason(&self) -> String {
+        let why = self.why.strip_prefix(&format!("{}: ", signature(self.incident_id))).unwrap_or(&self.why);
+        format!(
+            "{} drained {} in incident {}: “{}”.",
+            self.owner,
+            self.subject,
+            self.incident_id,
+            words::shorten(why, 300)
+        )
+    }
+}
+
+/// Oldest first.
+pub async fn claims(db: &mut PgConnection, cluster: &str, subjects: &[&str], run: i64) -> sqlx::Result<Vec<Claim>> {
+    let query = sqlx::query_as(
+        "SELECT register.*, change_id IS NOT NULL AS was_sent, maker.id = asker.id AS is_own,
+                made_at > asker.started_at AS is_newer,
+                CASE WHEN maker.ended_at IS NULL THEN maker.book->'runbooks'->(maker.book->>'main')->>'title' END AS under_way
+         FROM register JOIN steps ON steps.id = step_id JOIN runs maker ON maker.id = top_run(steps.run_id), runs asker
+         WHERE asker.id = top_run($3) AND cluster = $1 AND subject = ANY($2) AND closed_at IS NULL ORDER BY register.id",
+    );
+    query.bind(cluster).bind(subjects).bind(run).fetch_all(db).await
+}
+
+/// Enters a drain that needed no command. A run gives a node one reason, and doing the same again adds none.
+pub async fn add_reason(
+    db: &mut PgConnection,
+    step: i64,
+    node: &str,
+    drain: &Temporary,
+    review_after: Duration,
+) -> sqlx::Result<()> {
+    let query = sqlx::query(
+        "INSERT INTO register (incident_id, step_id, cluster, node, subject, kind, why, earlier, undo, undo_args, owner, review_at)
+         SELECT incidents.id, $1, cluster, $2, $2, $3, $4, $5, $6, $7,
+                coalesce((SELECT confirmed_by FROM changes WHERE step_id = $1), own.started_by), now() + $8
+         FROM runs own JOIN incidents ON incidents.id = own.incident_id
+         WHERE own.id = (SELECT top_run(run_id) FROM steps WHERE id = $1) AND NOT EXISTS (
+             SELECT FROM register JOIN steps ON steps.id = step_id JOIN runs maker ON maker.id = top_run(steps.run_id)
+             WHERE register.cluster = incidents.cluster AND node = $2 AND register.kind = $3 AND closed_at IS NULL
+               AND (maker.id = own.id
+                    OR (why = $4 AND maker.status = 'succeeded' AND maker.book->'main' = own.book->'main')))",
+    );
+    let query = query.bind(step).bind(node).bind(&drain.kind).bind(&drain.why).bind(&drain.earlier).bind(&drain.undo);
+    query.bind(Json(&drain.undo_args)).bind(review_after).execute(db).await.map(drop)
+}
+
+/// The title of a change that may have put one of `nodes` back in service since they were read.
+pub async fn putting_back(
+    db: &mut PgConnection,
+    cluster: &str,
+    nodes: &[&str],
+    read_at: Time,
+) -> sqlx::Result<Option<String>> {
+    let query = sqlx::query_scalar(
+        "SELECT plan->>'title' FROM changes JOIN incidents ON incidents.id = incident_id, jsonb_array_elements(plan->'targets') target
+         WHERE cluster = $1 AND sent_at IS NOT NULL AND (settled_at IS NULL OR settled_at > $3)
+           AND target->>'lifts' = $4 AND target->>'key' = ANY($2)",
+    );
+    query.bind(cluster).bind(nodes).bind(read_at).bind(super::DRAIN).fetch_optional(db).await
+}

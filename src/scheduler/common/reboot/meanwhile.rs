@@ -1,0 +1,107 @@
+//! Noticing that nodes were rebooted by hand while they were out for maintenance.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use super::state::earlier;
+use crate::{
+    cluster::{Args, Block, Context, Node, Outcome, Probe, Problem, Time, hostlist, in_parallel},
+    node::boot::Boot,
+    scheduler::common::nodes::Listed,
+};
+
+/// As `reboot.baseline` gives it, so that it can be passed on as `before`.
+#[derive(Clone, Serialize, Deserialize)]
+struct State {
+    boot: Boot,
+    registered: Option<Time>,
+}
+
+type States = BTreeMap<String, State>;
+
+async fn boots(cx: Context<'_>, nodes: Vec<Node>) -> Vec<(Node, Option<Boot>)> {
+    let boots = in_parallel(nodes.iter().map(|node| Boot::of(cx, &node.name))).await;
+    nodes.into_iter().zip(boots.into_iter().map(Result::ok)).collect()
+}
+
+pub struct Boots;
+
+#[async_trait]
+impl Probe for Boots {
+    fn name(&self) -> &'static str {
+        "reboot.boots"
+    }
+
+    fn params(&self) -> &'static [&'static str] {
+        &["nodes"]
+    }
+
+    async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
+        let (at, mut states, mut silent) = (chrono::Utc::now(), States::new(), Vec::new());
+        for (node, boot) in boots(cx, Listed::of(cx, &args.nodes()?).await?.nodes).await {
+            match boot {
+                Some(boot) => drop(states.insert(node.name, State { boot, registered: node.booted })),
+                None => silent.push(node.name),
+            }
+        }
+        let read = if states.is_empty() { "no node".into() } else { hostlist::fold(states.keys()) };
+        let mut outcome = Outcome::found(format!("Stored the boot id, memory and mounts of {read}."));
+        if !silent.is_empty() {
+            outcome.blocks.push(Block::Warning(format!("No answer over SSH from {}.", hostlist::fold(silent))));
+        }
+        Ok(outcome.with("states", states).with("at", at))
+    }
+}
+
+pub struct Rebooted;
+
+#[async_trait]
+impl Probe for Rebooted {
+    fn name(&self) -> &'static str {
+        "reboot.rebooted"
+    }
+
+    fn params(&self) -> &'static [&'static str] {
+        &["nodes", "before", "idle"]
+    }
+
+    async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
+        let (before, since): (States, Time) =
+            earlier(args, "before", "states").zip(earlier(args, "before", "at")).ok_or(Problem::new(
+                "There are no earlier boot ids to compare with.",
+                "Give a `reboot.boots` step as `before`.",
+            ))?;
+        let idle: States = earlier(args, "idle", "states").unwrap_or_default();
+        let elapsed = (chrono::Utc::now() - since).to_std().unwrap_or_default();
+        let mut out = Listed::of(cx, &args.nodes()?).await?.nodes;
+        // One that is back in service has had its test, or is past it.
+        out.retain(|node| cx.scheduler.stays_out(node));
+        let (mut rebooted, mut silent, mut never_read) = (BTreeMap::new(), Vec::new(), Vec::new());
+        for (Node { name, .. }, now) in boots(cx, out).await {
+            let old = before.get(&name);
+            match (old, now) {
+                (_, Some(now)) if old.map_or(now.uptime < elapsed, |old| old.boot.id != now.id) => {
+                    // Jobs have mounts of their own, so the empty node is the better measure.
+                    let usual = idle.get(&name).filter(|idle| idle.boot.id != now.id).or(old);
+                    rebooted.insert(name.clone(), serde_json::json!({"node": name, "before": old, "usual": usual}));
+                }
+                (_, Some(_)) => {}
+                (Some(_), None) => silent.push(name),
+                (None, None) => never_read.push(name),
+            }
+        }
+        let mut outcome = match (&silent[..], hostlist::fold(rebooted.keys())) {
+            ([], none) if none.is_empty() => Outcome::none("No node that answers was rebooted."),
+            ([], names) => Outcome::found(format!("Rebooted meanwhile: {names}. The first job there can fail.")),
+            _ => Outcome::found(format!("No answer over SSH from {}, as in a reboot.", hostlist::fold(&silent))),
+        };
+        if !never_read.is_empty() {
+            let names = hostlist::fold(never_read);
+            outcome.blocks.push(Block::Warning(format!("A reboot of {names} cannot be seen: SSH has never answered.")));
+        }
+        let outcome = outcome.with("all_answer", silent.is_empty()).with("nodes", Vec::from_iter(rebooted.values()));
+        Ok(outcome.with("can_test", cx.settings.reboot.account.is_some()))
+    }
+}

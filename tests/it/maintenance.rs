@@ -1,0 +1,120 @@
+//! What can happen to nodes while they are out for `maintenance`.
+
+use nodetriage::for_tests::Role;
+
+use crate::{
+    reboot::{ADMIN, BOOT_ID, statuses},
+    staying_out::{drains, undo},
+    support::*,
+};
+
+async fn begin(service: &Service, nodes: &str) -> Case {
+    let case = service.task("maintenance", json!({"nodes": nodes, "reason": "new cables"})).await;
+    case.carry_out("drain").await;
+    case
+}
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn nodes_are_called_ready_only_while_they_are_drained() {
+    let lab = Lab::slurm();
+    let job = lab.run(&["submit", "node02", "cms001"]);
+    let service = Service::on(&lab, "").await;
+    let case = begin(&service, "node[02-03]").await;
+    let waiting =
+        async || case.step_where("empty", |step| step["status"] == "running" && step["certainty"] == "found").await;
+    let stopped = async |node: &str| {
+        let failed = case.step("empty", "failed").await;
+        assert_has(&failed["summary"], &format!("The drain of {node} is gone"));
+        case.act(&failed, "retry", json!({})).await.expect(204);
+        assert_eq!(case.carry_out("drain").await["change"]["title"], format!("Drain {node}"));
+    };
+    waiting().await;
+    lab.sh("head", "scontrol update NodeName=node03 State=RESUME");
+    stopped("node03").await;
+    assert_eq!(service.count("SELECT count(*) FROM notices WHERE text LIKE '%jobs to end” has failed.'").await, 1);
+
+    waiting().await;
+    let entry = drains(&service).await.into_iter().find(|entry| entry["node"] == "node02").unwrap();
+    let step = undo(&service, &entry).await.confirm("undo").await;
+    assert_has(&step["change"]["targets"][0]["warnings"], "“Maintenance” in incident 1 is still under way");
+    case.step("undo", "done").await;
+    lab.sh("head", &format!("scancel {job}"));
+    case.step("empty", "failed").await;
+    assert_eq!(service.count("SELECT count(*) FROM notices WHERE kind = 'ready'").await, 0);
+    stopped("node02").await;
+
+    case.answer("work", json!({"note": "done"})).await;
+    assert_eq!(service.count("SELECT count(*) FROM notices WHERE kind = 'ready'").await, 1);
+    case.carry_out("online").await;
+    assert_eq!(case.ended().await, ["succeeded"; 3]);
+    assert_eq!(lab.sh("head", "sinfo -h -t idle -o %N"), "node[01-03]");
+}
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn a_node_that_was_rebooted_during_the_work_gets_its_dummy_jobs() {
+    let lab = Lab::slurm();
+    lab.run(&["stage", "first-job-failure", "node02"]);
+    let service = Service::on(&lab, ADMIN).await;
+    let case = begin(&service, "node[02-03]").await;
+    case.step("work", "waiting").await;
+    let (boot, job) = (lab.sh("node02", BOOT_ID), lab.run(&["queue", "node02", "cms001"]));
+    lab.sh("head", "ssh node02 reboot || true");
+    lab.wait_for("node02", &format!("[ $({BOOT_ID}) = {boot} ] || echo new"), "new").await;
+    case.answer("work", json!({})).await;
+    assert_has(&case.step("rebooted", "done").await["summary"], "Rebooted meanwhile: node02.");
+    case.answer("consent", json!({"choice": "advance"})).await;
+    case.step("test", "done").await;
+    assert_eq!(statuses(&case, "dummy-job").await, ["failed", "succeeded"]);
+    assert_eq!(case.confirm("online").await["change"]["title"], "Resume node03");
+    assert_eq!(case.ended().await[0], "succeeded");
+    lab.wait_for("head", &format!("squeue -h -j {job} -o %T"), "RUNNING").await;
+    assert!(drains(&service).await.is_empty());
+}
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn a_node_that_was_already_out_is_not_said_to_be_online() {
+    let lab = Lab::slurm();
+    lab.drain("node02", "bad DIMM");
+    let service = Service::on(&lab, "").await;
+    let case = service.task("maintenance", json!({"nodes": "node02", "reason": "new cables"})).await;
+    case.answer("work", json!({})).await;
+    assert_has(&case.confirm("online").await["change"]["targets"][0]["other_reasons"], "root wrote “bad DIMM”");
+    assert_has(&case.step("online", "skipped").await["summary"], "Still out of service for another reason: node02");
+    assert_eq!(
+        (lab.sh("head", "sinfo -h -t drain -o '%N %E'"), drains(&service).await),
+        ("node02 bad DIMM".into(), vec![])
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn nodes_that_were_removed_hold_up_no_others_and_can_be_dismissed() {
+    let lab = Lab::slurm();
+    let service = Service::on(&lab, "").await;
+    let case = begin(&service, "node[01-03]").await;
+    case.step("work", "waiting").await;
+    lab.sh("head", r"sed -i 's/node\[01-03\]/node01/' /etc/slurm/slurm.conf; scontrol reconfigure");
+    lab.wait_for("head", "sinfo -h -o '%N.'", "node01.").await;
+    case.answer("work", json!({})).await;
+    let online = case.carry_out("online").await;
+    assert_eq!(online["change"]["left_out"], json!(["Slurm no longer lists node[02-03]."]));
+    assert_eq!((&case.ended().await[0], lab.node_state("node01").contains("DRAIN")), (&json!("succeeded"), false));
+
+    let [first, second] = &drains(&service).await[..] else { panic!("two entries are left") };
+    let pages = service.signed_in(Role::Operator).await;
+    let url = format!("/register/{}/dismiss", first["id"]);
+    assert_has(pages.get("/register").await.text(), &url);
+    pages.form(&url, &[("reason", " ")]).await.expect(422);
+    pages.form(&url, &[("reason", "sold")]).await.expect(303);
+    pages.form(&url, &[("reason", "sold")]).await.expect(409);
+    let url = format!("/api/v1/register/{}/dismiss", second["id"]);
+    case.api.post(&url, json!({"reason": "scrapped"})).await.expect(204);
+    assert!(drains(&service).await.is_empty());
+    assert_has(
+        case.timeline().await,
+        "operator Took the drain of node03 off the register without undoing it: scrapped",
+    );
+}
