@@ -4,10 +4,15 @@ use super::*;
 
 const AGE_THE_EVIDENCE: &str = "UPDATE coverage SET at = at - interval '16 min'";
 
-#[tokio::test]
-#[ignore = "needs the lab"]
-async fn a_kill_needs_a_cause_and_fresh_evidence_committed_before_it() {
-    let (lab, service, case, job) = about_to_cancel("").await;
+on_each_scheduler!(
+    a_kill_needs_a_cause_and_fresh_evidence_committed_before_it,
+    evidence_that_cannot_be_had_takes_a_waiver_and_an_attachment_is_none,
+    evidence_purged_at_the_last_moment_stops_the_kill,
+    a_waiting_job_needs_only_its_record
+);
+
+async fn a_kill_needs_a_cause_and_fresh_evidence_committed_before_it(cluster: &Cluster) {
+    let (lab, (service, case, job)) = (&cluster.lab, cluster.about_to_cancel("").await);
     let step = case.step("end_jobs", "waiting").await;
     assert_has(case.try_confirm(&step, json!({})).await.expect(422).text(), "Record the cause first");
     case.act(&step, "skip", json!({"reason": "in a hurry"})).await.expect(409);
@@ -15,31 +20,27 @@ async fn a_kill_needs_a_cause_and_fresh_evidence_committed_before_it() {
     case.act(&step, "read-back", json!({})).await.expect(409);
 
     service.sql(AGE_THE_EVIDENCE).await;
-    lab.sh("node02", &format!("echo last words >>/home/cms001/slurm-{job}.out"));
-    lab.hold("head", "setsid");
-    case.confirm("end_jobs").await;
-    lab.wait_until_held("head", "setsid").await;
+    lab.sh("node02", "echo last words >>/proc/$(pgrep -nf ^event-loop)/fd/1");
+    lab.hold_sent_change("head", case.confirm("end_jobs")).await;
     let stored = case.raw_evidence().await;
-    for wanted in ["last words", "retrying", &format!("event-loop-{job}"), &format!("JobId={job} JobName=cms-reco")] {
+    for wanted in ["last words", "retrying", "event-loop-", cluster.scheduler.record] {
         assert_has(&stored, wanted);
     }
-    assert_eq!(lab.job_state(&job), "RUNNING");
-    lab.release("head", "setsid");
+    assert!(cluster.runs(&job));
+    lab.release_sent_change("head");
     case.step("end_jobs", "done").await;
-    assert_eq!(lab.job_state(&job), "CANCELLED");
+    assert!(!cluster.runs(&job));
 }
 
-#[tokio::test]
-#[ignore = "needs the lab"]
-async fn evidence_that_cannot_be_had_takes_a_waiver_and_an_attachment_is_none() {
-    let (lab, service, case, job) = about_to_cancel("waivers_need_lead = true").await;
+async fn evidence_that_cannot_be_had_takes_a_waiver_and_an_attachment_is_none(cluster: &Cluster) {
+    let (lab, (service, case, job)) = (&cluster.lab, cluster.about_to_cancel("waivers_need_lead = true").await);
     service.sql(AGE_THE_EVIDENCE).await;
     lab.intercept("node02", "timeout", "exit 1");
     case.confirm("end_jobs").await;
     let step = case.step("end_jobs", "waiting").await;
     assert_has(&step["change"]["notice"], "could not be read again");
     assert_eq!(items(&step["change"]["missing_evidence"]).len(), 2);
-    assert!(case.evidence().await.iter().any(|entry| entry["host"] == "node02" && entry["trouble"] == "cut-off"));
+    assert!(case.evidence().await.iter().any(|entry| entry["host"] != "head" && entry["trouble"] == "cut-off"));
 
     let browser = service.signed_in(Role::Operator).await;
     browser
@@ -58,19 +59,14 @@ async fn evidence_that_cannot_be_had_takes_a_waiver_and_an_attachment_is_none() 
     let lead = Case { api: service.api(Role::Lead), ..case.clone() };
     lead.try_confirm(&step, json!({"waiver": "the node is dead"})).await.expect(204);
     case.step("end_jobs", "done").await;
-    assert_eq!(lab.job_state(&job), "CANCELLED");
+    assert!(!cluster.runs(&job));
     assert_has(case.timeline().await, "lead Went on without evidence");
     assert_has(case.get("/report.txt").await.text(), "EVIDENCE THAT WAS WAIVED");
 }
 
-#[tokio::test]
-#[ignore = "needs the lab"]
-async fn evidence_purged_at_the_last_moment_stops_the_kill() {
-    let (lab, service, case, job) = about_to_cancel("").await;
-    // Arming is the last thing before the intent is committed.
-    lab.hold("head", "find");
-    case.confirm("end_jobs").await;
-    lab.wait_until_held("head", "find").await;
+async fn evidence_purged_at_the_last_moment_stops_the_kill(cluster: &Cluster) {
+    let (lab, (service, case, job)) = (&cluster.lab, cluster.about_to_cancel("").await);
+    cluster.confirm_and_hold(&case, "end_jobs", "head").await;
     let evidence = case.evidence().await;
     let tail = evidence.iter().find(|entry| entry["command"].as_str().unwrap().starts_with("tail_of")).unwrap();
     let purge = format!("{}/evidence/{}/purge", case.page(), tail["id"]);
@@ -78,7 +74,19 @@ async fn evidence_purged_at_the_last_moment_stops_the_kill() {
     lab.release("head", "find");
 
     assert_has(&case.step("end_jobs", "failed").await["summary"], "not on record");
-    assert_eq!((lab.changes(), lab.job_state(&job)), (String::new(), "RUNNING".into()));
+    assert_eq!((lab.changes(), cluster.runs(&job)), (String::new(), true));
+}
+
+async fn a_waiting_job_needs_only_its_record(cluster: &Cluster) {
+    cluster.drain("fan").await;
+    let job = cluster.lab.run(&["queue", "node02", "cms001"]);
+    let service = cluster.service("").await;
+    let case = service.task("end-jobs", json!({"jobs": job, "how": "cancel"})).await;
+    assert_eq!(case.step("end_jobs", "waiting").await["change"]["missing_evidence"], json!([]));
+    assert!(case.evidence().await.iter().all(|entry| entry["host"] == "head"));
+    assert_has(case.raw_evidence().await, cluster.scheduler.record);
+    case.carry_out("end_jobs").await;
+    cluster.until_no_job_is_left().await;
 }
 
 #[tokio::test]

@@ -1,6 +1,7 @@
-//! One module for each promise of `docs/promises.md`.
+//! One module for each promise of `docs/promises.md`. The Torque of `on_each_scheduler` is a simulator.
 
 mod at_most_once;
+mod cluster;
 mod evidence_first;
 mod nothing_left_behind;
 mod one_hand;
@@ -10,7 +11,19 @@ mod record_stands;
 mod unknown_is_not_none;
 mod what_was_confirmed;
 
+use cluster::{Cluster, on_each_scheduler};
+
 use crate::support::*;
+
+/// Lets `read_back_timeout` pass at once, and returns the step when it has this status. A short timeout
+/// would also cut off the read-backs that are meant to succeed.
+async fn outlast_the_read_back(service: &Service, case: &Case, step: &str, status: &str) -> Value {
+    let age = "WITH aged AS (UPDATE changes SET checking_since = now() - interval '1 day' WHERE state = 'checking' RETURNING id)
+               SELECT count(*) FROM aged";
+    let aged = async || if service.count(age).await == 1 { Ok(()) } else { Err(case.timeline().await) };
+    eventually("the change is being read back", aged).await;
+    case.step(step, status).await
+}
 
 /// A running job, and an incident that waits for the confirmation to cancel it.
 async fn about_to_cancel(settings: &str) -> (Lab, Service, Case, String) {

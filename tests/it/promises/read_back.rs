@@ -1,32 +1,71 @@
 use super::*;
 
-#[tokio::test]
-#[ignore = "needs the lab"]
-async fn exit_statuses_are_not_believed() {
-    let (lab, _service, case) = about_to_drain("read_back_timeout = '2s'").await;
-    lab.intercept("head", "scontrol", "[ $1 != update ] || exit 0");
-    case.confirm("drain").await;
-    let failed = case.step("drain", "failed").await;
-    assert_has(&failed["summary"], "does not show the change: node02 is IDLE");
+on_each_scheduler!(
+    a_kills_exit_status_is_not_believed,
+    a_drains_exit_status_is_not_believed,
+    a_resumed_node_must_stay_in_service
+);
 
-    lab.intercept("head", "scontrol", r#"[ $1 != update ] || { /usr/bin/scontrol "$@"; exit 1; }"#);
+async fn a_kills_exit_status_is_not_believed(cluster: &Cluster) {
+    let (service, case, job) = cluster.about_to_cancel("").await;
+    let (lab, tool) = (&cluster.lab, cluster.scheduler.kill_tool);
+    lab.intercept("head", tool, "exit 0");
+    case.confirm("end_jobs").await;
+    let failed = outlast_the_read_back(&service, &case, "end_jobs", "failed").await;
+    assert_has(&failed["summary"], "does not show the change");
+    assert!(cluster.runs(&job));
+
+    lab.intercept("head", tool, &format!("$real \"$@\"; {FAIL_WHEN_TOLD}"));
     case.act(&failed, "retry", json!({})).await.expect(204);
-    assert_has(&case.carry_out("drain").await["summary"], "node02 is IDLE+DRAIN");
+    case.confirm("end_jobs").await;
+    cluster.until_no_job_is_left().await;
+    lab.sh("head", "touch /run/broken");
+    assert_has(&case.step("end_jobs", "done").await["summary"], "has left the queue");
 }
 
-#[tokio::test]
-#[ignore = "needs the lab"]
-async fn a_resumed_node_must_stay_in_service() {
-    let lab = Lab::slurm();
-    lab.drain("node02", "health check");
-    let service = Service::on(&lab, "steady_for = '1h'\nread_back_timeout = '15s'").await;
-    let case = service.task("resume", json!({"nodes": "node02"})).await;
-    case.confirm("resume").await;
-    eventually("the node was seen in service", async || {
-        let seen = service.count("SELECT count(reached_since) FROM changes").await;
-        if seen == 1 { Ok(()) } else { Err(lab.node_state("node02")) }
+async fn a_drains_exit_status_is_not_believed(cluster: &Cluster) {
+    let (lab, (host, tool, draining)) = (&cluster.lab, cluster.scheduler.drain_tool);
+    let service = cluster.service("").await;
+    lab.intercept(host, tool, &format!("case $* in {draining}) exit 0 ;; esac"));
+    let case = service.task("drain", json!({"nodes": "node02", "reason": "fan"})).await;
+    case.confirm("drain").await;
+    let failed = outlast_the_read_back(&service, &case, "drain", "failed").await;
+    assert_has(&failed["summary"], "does not show the change: node02");
+    assert_eq!(cluster.drained_for(), "");
+    // The drain's file is still on the worker, and the guard of a second try takes it for someone else's.
+    if lab.scheduler == "htcondor" {
+        cluster.resume().await;
+    }
+
+    lab.intercept(host, tool, &format!("case $* in {draining}) $real \"$@\"; {FAIL_WHEN_TOLD} ;; esac"));
+    case.act(&failed, "retry", json!({})).await.expect(204);
+    case.confirm("drain").await;
+    eventually("node02 is drained", async || match cluster.drained_for().is_empty() {
+        true => Err(case.timeline().await),
+        false => Ok(()),
     })
     .await;
-    lab.drain("node02", "health check again");
-    assert_has(&case.step("resume", "failed").await["summary"], "health check again");
+    lab.sh(host, "touch /run/broken");
+    assert_has(&case.step("drain", "done").await["summary"], "Read back: node02");
+}
+
+/// After an error, the read-back waits only briefly. So the error comes once the scheduler shows the change.
+const FAIL_WHEN_TOLD: &str = "until [ -e /run/broken ]; do sleep 0.1; done; exit 1";
+
+async fn a_resumed_node_must_stay_in_service(cluster: &Cluster) {
+    cluster.drain("health check").await;
+    let service = cluster.service("steady_for = '1h'").await;
+    let case = service.task("resume", json!({"nodes": "node02"})).await;
+    case.confirm("resume").await;
+    let seen_in_service = async |wanted| match service.count("SELECT count(reached_since) FROM changes").await {
+        seen if seen == wanted => Ok(()),
+        _ => Err(cluster.drained_for()),
+    };
+    eventually("the node was seen in service", async || seen_in_service(1).await).await;
+    cluster.drain("health check again").await;
+    eventually("the node was seen drained", async || seen_in_service(0).await).await;
+
+    let failed = outlast_the_read_back(&service, &case, "resume", "failed").await;
+    let seen = if cluster.scheduler.keeps_reasons { "health check again" } else { "does not show the change" };
+    assert_has(&failed["summary"], seen);
 }

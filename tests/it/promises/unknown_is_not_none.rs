@@ -1,13 +1,16 @@
 use super::*;
 
-#[tokio::test]
-#[ignore = "needs the lab"]
-async fn a_failed_read_is_not_an_empty_queue_nor_a_finished_kill() {
-    let (lab, service, case, job) = about_to_cancel("read_back_timeout = '2s'").await;
-    lab.intercept("head", "scancel", "touch /run/broken; exit 0");
-    lab.intercept("head", "squeue", "[ ! -e /run/broken ] || exit 1");
+on_each_scheduler!(
+    a_failed_read_is_not_an_empty_queue_nor_a_finished_kill,
+    a_failed_sweep_clears_no_finding_and_proves_no_fix
+);
+
+async fn a_failed_read_is_not_an_empty_queue_nor_a_finished_kill(cluster: &Cluster) {
+    let (lab, (service, case, job)) = (&cluster.lab, cluster.about_to_cancel("").await);
+    lab.intercept("head", cluster.scheduler.kill_tool, "touch /run/broken; exit 0");
+    lab.intercept("head", cluster.scheduler.queue_tool, "[ ! -e /run/broken ] || exit 1");
     case.confirm("end_jobs").await;
-    let unknown = case.step("end_jobs", "waiting").await;
+    let unknown = outlast_the_read_back(&service, &case, "end_jobs", "waiting").await;
     assert_eq!(unknown["change"]["state"], "unknown");
     assert_has(case.get("/report.txt").await.text(), "its end was not seen");
 
@@ -16,30 +19,32 @@ async fn a_failed_read_is_not_an_empty_queue_nor_a_finished_kill() {
     case.step("end_jobs", "failed").await;
     let node = service.open(json!({"nodes": "node02"})).await;
     assert_eq!(node.step("jobs", "failed").await["certainty"], "unknown");
-    assert_eq!(lab.job_state(&job), "RUNNING");
+    assert!(cluster.runs(&job));
 }
 
-#[tokio::test]
-#[ignore = "needs the lab"]
-async fn a_failed_sweep_clears_no_finding_and_proves_no_fix() {
-    let lab = Lab::slurm();
-    lab.drain("node02", "fan");
-    let service = Service::on(&lab, "").await;
-    let case = service.found("drained").await;
+async fn a_failed_sweep_clears_no_finding_and_proves_no_fix(cluster: &Cluster) {
+    let (lab, tool) = (&cluster.lab, cluster.scheduler.node_tool);
+    cluster.drain("fan").await;
+    let service = cluster.service("").await;
+    let case = service.found(cluster.scheduler.drained_kind).await;
     assert_has(case.post("/resolve", json!({"fixed_outside": true})).await.expect(409).text(), "It is not fixed");
 
-    lab.intercept("head", "scontrol", "exit 0");
-    service.sweep().await;
-    assert_has(case.post("/resolve", json!({"fixed_outside": true})).await.expect(409).text(), "could not be read");
-    assert!(!case.timeline().await.contains("no longer finds"));
+    for fault in ["exit 0", "exit 1", r#"$real "$@" | head -c 300; exit"#] {
+        lab.intercept("head", tool, fault);
+        service.sweep().await;
+        let refused = case.post("/resolve", json!({"fixed_outside": true})).await.expect(409).text();
+        assert!(refused.contains("could not be read"), "{fault}: {refused}");
+        assert!(!case.timeline().await.contains("no longer finds"), "{fault}");
+    }
 
-    lab.release("head", "scontrol");
-    lab.run(&["mend", "drained", "node02"]);
+    lab.release("head", tool);
+    cluster.resume().await;
     service.sweep().await;
     assert_has(case.timeline().await, "The sweep no longer finds this on node02");
     assert_eq!(case.read().await["status"], "open");
     case.post("/resolve", json!({"fixed_outside": true})).await.expect(204);
-    assert_has(case.timeline().await, "Fixed outside. Read back: Slurm answers; node02 idle");
+    let fixed = regex::Regex::new("Fixed outside. Read back: .* answers; node02[.a-z]* idle").unwrap();
+    assert!(fixed.is_match(&case.timeline().await), "{}", case.timeline().await);
 }
 
 #[tokio::test]

@@ -52,7 +52,7 @@ async fn two_thousand_dead_nodes_are_few_incidents_and_few_logins_and_hold_up_no
     }
     drain(&service, "node02").await.carry_out("drain").await;
     assert_eq!(service.open(json!({"nodes": "node01"})).await.step("vitals", "done").await["certainty"], "found");
-    assert_eq!(service.count(at_work).await, 4);
+    until_counted(&service, at_work, 4).await;
 
     lab.release("head", "getent");
     storm.step("ladder", "done").await;

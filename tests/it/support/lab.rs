@@ -90,20 +90,42 @@ impl Lab {
         )
     }
 
-    /// Runs `before` whenever the service calls `tool` on `host`, and then the real tool.
+    /// Runs `before` whenever the service calls `tool` on `host`, and then the real tool, which
+    /// `before` knows as `$real`.
     pub fn intercept(&self, host: &str, tool: &str, before: &str) {
         let is_service = r#"[ -n "$SSH_CONNECTION" ] || [ "$SUDO_USER" = triage ]"#;
-        let script = format!("#!/bin/sh\nif {is_service}; then\n{before}\nfi\nexec /usr/bin/{tool} \"$@\"");
-        self.write(host, &format!("/usr/local/bin/{tool}"), &script);
+        // Never the script itself, which would call itself without end.
+        let folders = ["/usr/local/bin", "/usr/sbin", "/usr/bin"].into_iter().filter(|at| *at != self.intercepts());
+        let real = format!("real=$(PATH={}; command -v {tool}) || exit 127", Vec::from_iter(folders).join(":"));
+        let script = format!("#!/bin/sh\n{real}\nif {is_service}; then\n{before}\nfi\nexec $real \"$@\"");
+        self.write(host, &format!("{}/{tool}", self.intercepts()), &script);
+    }
+
+    /// A folder that is on the PATH before the real tools. The simulator's are in /usr/local/bin.
+    fn intercepts(&self) -> &'static str {
+        if self.scheduler == "torque" { "/usr/local/sbin" } else { "/usr/local/bin" }
     }
 
     /// Makes the service's calls of `tool` wait until `release`.
     pub fn hold(&self, host: &str, tool: &str) {
-        self.intercept(
-            host,
-            tool,
-            &format!("echo held >/run/held-{tool}; while [ -e /usr/local/bin/{tool} ]; do sleep 0.1; done"),
-        );
+        // The mark of an earlier hold would end the wait for this one at once.
+        self.sh(host, &format!("rm -f /run/held-{tool}"));
+        self.intercept(host, tool, &format!("echo held >/run/held-{tool}; while [ -e $0 ]; do sleep 0.1; done"));
+    }
+
+    /// Holds the change that `confirm` sends to `host`, after its intent is committed and before its guards. It has
+    /// won its ticket by then: the service would cancel an unused one after ten seconds, which a slow test outlasts.
+    pub async fn hold_sent_change<T>(&self, host: &str, confirm: impl Future<Output = T>) -> T {
+        self.sh(host, "rm -f /run/held-mv");
+        let wait = "echo held >/run/held-mv; while [ -e $0 ]; do sleep 0.1; done";
+        self.intercept(host, "mv", &format!(r#"[ "$1" != ticket ] || {{ $real "$@" || exit; {wait}; exit 0; }}"#));
+        let confirmed = confirm.await;
+        self.wait_until_held(host, "mv").await;
+        confirmed
+    }
+
+    pub fn release_sent_change(&self, host: &str) {
+        self.release(host, "mv");
     }
 
     pub async fn wait_until_held(&self, host: &str, tool: &str) {
@@ -111,7 +133,11 @@ impl Lab {
     }
 
     pub fn release(&self, host: &str, tool: &str) {
-        self.sh(host, &format!("rm /usr/local/bin/{tool}"));
+        self.sh(host, &format!("rm {}/{tool}", self.intercepts()));
+    }
+
+    pub fn release_all(&self, host: &str) {
+        self.sh(host, &format!("grep -l '^real=.(PATH=' {}/* | xargs -r rm", self.intercepts()));
     }
 
     /// From now on, `changes` lists each changing Slurm command that the service runs.
