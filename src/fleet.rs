@@ -44,7 +44,7 @@ impl Fleet {
                 head: cluster.head.clone(),
                 settings: cluster.settings.clone(),
                 scheduler: *scheduler.context("unknown scheduler")?,
-                ssh: Ssh::new(cluster).context("cannot make a folder for SSH connections in /tmp")?,
+                ssh: Ssh::new(cluster)?,
                 look_ups: Semaphore::new(LOOK_UPS_AT_ONCE),
             })
         });

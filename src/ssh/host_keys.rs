@@ -80,7 +80,7 @@ impl Ssh {
 
     /// Offers no credential and forwards nothing, because the host is not trusted yet. Returns ssh's complaint.
     async fn greet(&self, host: &Host, options: &[&str]) -> anyhow::Result<String> {
-        let mut ssh = self.bare();
+        let mut ssh = self.bare()?;
         ssh.args(self.pool.jump_for(host).into_iter().flat_map(|head| ["-J", head]));
         let closed =
             ["PreferredAuthentications=none", "ForwardAgent=no", "ClearAllForwardings=yes", "UpdateHostKeys=no"];
@@ -101,7 +101,7 @@ impl Ssh {
         if let Some(file) = &self.cluster.ssh.known_hosts_file {
             return Ok(file.clone());
         }
-        let settings = words::text(&output(self.bare().args(["-G", host.as_str()])).await?.stdout);
+        let settings = words::text(&output(self.bare()?.args(["-G", host.as_str()])).await?.stdout);
         let files = settings.lines().find_map(|line| line.strip_prefix("userknownhostsfile ")).unwrap_or("none");
         // The list is not quoted, and a path may hold spaces.
         let first = files.split(" /").next().and_then(|first| first.split(" ~").next()).unwrap_or(files);
@@ -115,10 +115,10 @@ impl Ssh {
         })
     }
 
-    fn bare(&self) -> Command {
+    fn bare(&self) -> std::io::Result<Command> {
         let mut ssh = Command::new("ssh");
-        ssh.arg("-F").arg(self.pool.config_file());
-        ssh
+        ssh.arg("-F").arg(self.pool.folder()?.config_file());
+        Ok(ssh)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod attempt;
 mod background;
+mod folder;
 mod frame;
 mod host_keys;
 mod kept_shell;

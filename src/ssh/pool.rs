@@ -3,8 +3,8 @@
 use std::{
     collections::HashMap,
     fmt::Write,
+    io,
     num::NonZeroUsize,
-    path::PathBuf,
     sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
@@ -12,14 +12,14 @@ use std::{
 use openssh::{Child, ControlPersist, KnownHosts, Session, SessionBuilder, Stdio};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::kept_shell::KeptShell;
+use super::{folder::Folder, kept_shell::KeptShell};
 use crate::{
     cluster::Host,
     config::{ClusterConfig, Route},
 };
 
 pub const IDLE_LIMIT: Duration = Duration::from_mins(3);
-/// A master ends itself after this long unused, in case the service was killed.
+/// A master ends itself after this long unused, in case the service was killed or its socket removed.
 const ORPHAN_SECONDS: NonZeroUsize = NonZeroUsize::new(240).unwrap();
 const MAX_CONNECTIONS: usize = 256;
 /// sshd allows 10 sessions on a connection, and drops handshakes above 10 at once.
@@ -28,7 +28,8 @@ const MAX_HANDSHAKES: usize = 8;
 pub const CONNECT_LIMIT: Duration = Duration::from_secs(30);
 
 pub struct Pool {
-    folder: tempfile::TempDir,
+    ssh_config: String,
+    folder: Mutex<Arc<Folder>>,
     slots: Mutex<HashMap<Host, (Arc<Slot>, Instant)>>,
     head: Host,
     jumps: bool,
@@ -49,9 +50,24 @@ enum Kept {
     Failure(Instant, String),
 }
 
+impl Kept {
+    async fn end(&mut self) {
+        if let Self::Login(login) = std::mem::take(self) {
+            log_out(login).await;
+        }
+    }
+}
+
 struct Login {
     idle_shell: Mutex<Option<KeptShell>>,
     session: Arc<Session>,
+    folder: Arc<Folder>,
+}
+
+impl Login {
+    fn has_socket(&self) -> bool {
+        self.folder.still_has(self.session.control_socket())
+    }
 }
 
 pub struct Connection {
@@ -62,12 +78,11 @@ pub struct Connection {
 }
 
 impl Pool {
-    pub fn new(cluster: &ClusterConfig) -> std::io::Result<Self> {
-        // Not TMPDIR: a control socket's path must be short.
-        let folder = tempfile::Builder::new().prefix("nodetriage-").tempdir_in("/tmp")?;
-        std::fs::write(folder.path().join("config"), ssh_config(cluster))?;
+    pub fn new(cluster: &ClusterConfig) -> io::Result<Self> {
+        let ssh_config = ssh_config(cluster);
         Ok(Self {
-            folder,
+            folder: Mutex::new(Arc::new(Folder::new(&ssh_config)?)),
+            ssh_config,
             slots: Mutex::default(),
             head: cluster.head.clone(),
             jumps: cluster.ssh.route == Route::Jump,
@@ -76,8 +91,14 @@ impl Pool {
         })
     }
 
-    pub fn config_file(&self) -> PathBuf {
-        self.folder.path().join("config")
+    /// The folder for the next login, which is made anew if it has been cleaned away.
+    pub fn folder(&self) -> io::Result<Arc<Folder>> {
+        let mut folder = self.folder.lock().expect("no holder panics");
+        if !folder.still_has(&folder.config_file()) {
+            *folder = Arc::new(Folder::new(&self.ssh_config)?);
+            tracing::info!(folder = %folder.path().display(), "/tmp was cleaned, so SSH has a new folder");
+        }
+        Ok(folder.clone())
     }
 
     /// The error is what ssh said.
@@ -87,6 +108,9 @@ impl Pool {
         close(evicted).await;
         let turn = slot.turns.clone().acquire_owned().await.expect("the semaphore is never closed");
         let mut kept = slot.login.lock().await;
+        if matches!(&*kept, Kept::Login(login) if !login.has_socket()) {
+            kept.end().await;
+        }
         let (login, was_kept) = match &*kept {
             Kept::Login(login) => (login.clone(), true),
             // Those who queued behind a failed handshake share its verdict, and not its wait.
@@ -140,15 +164,16 @@ impl Pool {
             true => None,
             false => Some((self.handshake_share.wait_if_bulk().await, self.handshakes.acquire().await)),
         };
+        let folder = self.folder().map_err(|error| error.to_string())?;
         let mut builder = SessionBuilder::default();
         builder
             .jump_hosts(self.jump_for(host))
             .known_hosts_check(KnownHosts::Strict)
-            .config_file(self.config_file())
-            .control_directory(self.folder.path())
+            .config_file(folder.config_file())
+            .control_directory(folder.path())
             .control_persist(ControlPersist::IdleFor(ORPHAN_SECONDS));
         match tokio::time::timeout(CONNECT_LIMIT, builder.connect_mux(host.as_str())).await {
-            Ok(Ok(session)) => Ok(Arc::new(Login { idle_shell: Mutex::default(), session: Arc::new(session) })),
+            Ok(Ok(session)) => Ok(Arc::new(Login { idle_shell: Mutex::default(), session: Arc::new(session), folder })),
             Ok(Err(error)) => Err(std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string)),
             Err(_) => Err("the login did not finish in time".into()),
         }
@@ -194,19 +219,21 @@ impl Connection {
 }
 
 async fn close(slot: Option<Arc<Slot>>) {
-    if let Some(slot) = slot
-        && let Kept::Login(login) = std::mem::take(&mut *slot.login.lock().await)
-    {
-        log_out(login).await;
+    if let Some(slot) = slot {
+        slot.login.lock().await.end().await;
     }
 }
 
 /// Dropping a session would block the thread.
 async fn log_out(login: Arc<Login>) {
-    let Some(Login { idle_shell, session }) = Arc::into_inner(login) else { return };
+    let has_socket = login.has_socket();
+    let Some(Login { idle_shell, session, folder: _folder }) = Arc::into_inner(login) else { return };
     drop(idle_shell);
-    if let Some(session) = Arc::into_inner(session) {
-        let _ = session.close().await;
+    match Arc::into_inner(session) {
+        Some(session) if has_socket => drop(session.close().await),
+        // Its master cannot be told, and ends by itself.
+        Some(session) => drop(session.detach()),
+        None => {}
     }
 }
 

@@ -1,6 +1,7 @@
 //! What `docs/reliability.md` says.
 
 mod backup;
+mod cleaned_tmp;
 mod crashes;
 mod default_timers;
 mod full_disk;
@@ -17,6 +18,11 @@ async fn until_counted(service: &Service, query: &'static str, wanted: i64) {
         count => Err(count.to_string()),
     })
     .await;
+}
+
+/// Each start of an instance asks for a sweep.
+async fn until_no_sweep_is_due(service: &Service) {
+    until_counted(service, "SELECT count(*) FROM sweeps WHERE lease_until IS NOT NULL OR due_at <= now()", 0).await;
 }
 
 async fn drain(service: &Service, node: &str) -> Case {

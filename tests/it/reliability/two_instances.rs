@@ -7,11 +7,10 @@ use super::*;
 #[ignore = "needs the lab"]
 async fn they_share_sweeps_steps_and_live_updates() {
     let lab = Lab::slurm();
-    let service = Service::on(&lab, "sweep_every = '1h'").await;
+    let service = Service::on(&lab, "sweep_every = '1h'\nread_timeout = '5m'").await;
     let other = Process::new(service.folder.path().into());
     let other_url = other.start().await;
-    // The second instance asks for a sweep at its start, which must not be among those counted.
-    until_counted(&service, "SELECT count(*) FROM sweeps WHERE lease_until IS NULL AND due_at > now()", 1).await;
+    until_no_sweep_is_due(&service).await;
     lab.intercept("head", "sinfo", "echo >>/run/sweeps");
     for _ in 0..4 {
         service.sweep().await;
@@ -67,6 +66,7 @@ async fn one_that_is_frozen_past_its_lease_changes_nothing_when_it_wakes() {
     let lab = Lab::slurm();
     lab.count_changes();
     let mut service = Service::on(&lab, "sweep_every = '1h'").await;
+    service.expect_errors(&["idle-in-transaction timeout", "error communicating with database"]);
     Boundary::install_all(service.db()).await;
     // Shows that a fire has reached the host, and has been dealt with there.
     lab.intercept("head", "setsid", "/usr/bin/setsid --wait \"$@\"; echo fired >>/run/fires; exit");
