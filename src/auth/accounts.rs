@@ -1,6 +1,6 @@
 use sqlx::{PgConnection, PgPool};
 
-use super::{Actor, Role, SERVICE, password, sso};
+use super::{Actor, Role, SERVICE, password, sso, tokens};
 use crate::{
     cluster::words,
     error::{Error, Result},
@@ -42,7 +42,7 @@ pub async fn add(db: &mut PgConnection, name: &str, role: Role, password: &str, 
     Ok(record(db, &name, &format!("added as {role}"), origin).await?)
 }
 
-/// Also signs the account out everywhere.
+/// Also signs the account out everywhere. Disabling it revokes its tokens, so enabling it brings none back.
 pub async fn edit(db: &mut PgConnection, name: &str, edit: Edit<'_>, origin: &str) -> Result<()> {
     let name = normal_name(name);
     if !matches!(edit, Edit::Disabled(_)) {
@@ -65,7 +65,11 @@ pub async fn edit(db: &mut PgConnection, name: &str, edit: Edit<'_>, origin: &st
         return Err(Error::NotFound("account"));
     }
     sqlx::query("DELETE FROM sessions WHERE user_name = $1").bind(&name).execute(&mut *db).await?;
-    Ok(record(db, &name, &event, origin).await?)
+    record(db, &name, &event, origin).await?;
+    if matches!(edit, Edit::Disabled(true)) {
+        tokens::revoke_all(db, &name, origin).await?;
+    }
+    Ok(())
 }
 
 /// For an admin in the browser. The command line may leave no admin, because it can also make one.

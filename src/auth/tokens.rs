@@ -25,13 +25,46 @@ pub struct Token {
 pub async fn issue(db: &mut PgConnection, name: &str, label: &str, origin: &str) -> Result<String> {
     let (name, secret) = (normal_name(name), format!("nt_{}", new_secret()));
     sso::refuse(db, &name, "gets no token, which would outlive its groups. Add a local account for that").await?;
-    let query = sqlx::query_scalar(
-        "INSERT INTO tokens (secret_hash, user_name, label) SELECT $1, name, $3 FROM users WHERE name = $2 RETURNING id",
-    );
+    lock_enabled(db, &name).await?;
+    let query =
+        sqlx::query_scalar("INSERT INTO tokens (secret_hash, user_name, label) VALUES ($1, $2, $3) RETURNING id");
     let query = query.bind(hash_secret(&secret)).bind(&name).bind(input::line("label", label)?);
-    let id: i64 = query.fetch_optional(&mut *db).await?.ok_or(Error::NotFound("account"))?;
+    let id: i64 = query.fetch_one(&mut *db).await?;
     record(db, &name, &format!("token {id} issued"), origin).await?;
     Ok(secret)
+}
+
+/// For a form, which a reload or a double click sends again.
+pub async fn refuse_second(db: &mut PgConnection, name: &str, label: &str) -> Result<()> {
+    let (name, label) = (normal_name(name), input::line("label", label)?);
+    lock_enabled(db, &name).await?;
+    match list(db).await?.iter().find(|token| token.user_name == name && token.label == label) {
+        Some(Token { id, .. }) => Err(Error::conflict(format!(
+            "No token was issued, because {name} already has token {id} for “{label}”. It cannot be shown again. \
+             If you have not copied it, revoke it and issue another. For a second one, say in other words what it is for."
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// Until the transaction ends, the account is not disabled and gets no other token.
+async fn lock_enabled(db: &mut PgConnection, name: &str) -> Result<()> {
+    let query = sqlx::query_scalar("SELECT disabled FROM users WHERE name = $1 FOR NO KEY UPDATE");
+    match query.bind(name).fetch_optional(db).await?.ok_or(Error::NotFound("account"))? {
+        true => Err(Error::conflict(format!("The account {name} is disabled. Enable it first."))),
+        false => Ok(()),
+    }
+}
+
+pub(super) async fn revoke_all(db: &mut PgConnection, name: &str, origin: &str) -> sqlx::Result<()> {
+    let query = sqlx::query_scalar(
+        "UPDATE tokens SET revoked_at = now() WHERE user_name = $1 AND revoked_at IS NULL RETURNING id",
+    );
+    let revoked: Vec<i64> = query.bind(name).fetch_all(&mut *db).await?;
+    for id in revoked {
+        record(db, name, &format!("token {id} revoked"), origin).await?;
+    }
+    Ok(())
 }
 
 pub async fn revoke(db: &mut PgConnection, id: i64, origin: &str) -> Result<()> {

@@ -2,11 +2,13 @@
 
 pub mod lease;
 mod private;
+mod sent_form;
 
 use std::{path::Path, time::Duration};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use private::PrivateServer;
+pub use sent_form::SentForm;
 use sqlx::{
     PgPool,
     postgres::{PgConnectOptions, PgPoolOptions},
@@ -20,7 +22,29 @@ pub struct Database {
 impl Database {
     /// Without a URL, uses the private server in `data_dir`, and starts it if need be.
     pub async fn open(url: Option<&str>, data_dir: &Path) -> anyhow::Result<Self> {
-        let (options, private) = match url.map(str::trim).filter(|url| !url.is_empty()) {
+        let database = Self::connect(url, data_dir).await?;
+        match sqlx::migrate!().run(&database.pool).await {
+            Ok(()) => Ok(database),
+            Err(error) => {
+                database.close().await;
+                Err(error)
+                    .context("cannot open the database; check that PostgreSQL runs and that DATABASE_URL is right")
+            }
+        }
+    }
+
+    /// Makes no database and migrates none, because an older release may still be running on it.
+    pub async fn open_unchanged(url: Option<&str>, data_dir: &Path) -> anyhow::Result<Self> {
+        ensure!(
+            given(url).is_some() || PrivateServer::exists(data_dir),
+            "DATABASE_URL is not set, and there is no database in {}",
+            data_dir.display()
+        );
+        Self::connect(url, data_dir).await
+    }
+
+    async fn connect(url: Option<&str>, data_dir: &Path) -> anyhow::Result<Self> {
+        let (options, private) = match given(url) {
             Some(url) => (url.parse::<PgConnectOptions>().context("DATABASE_URL is not a PostgreSQL URL")?, None),
             None => {
                 let server = PrivateServer::open(data_dir).await?;
@@ -38,15 +62,7 @@ impl Database {
                 })
             })
             .connect_lazy_with(options);
-        let database = Self { pool, private };
-        match sqlx::migrate!().run(&database.pool).await {
-            Ok(()) => Ok(database),
-            Err(error) => {
-                database.close().await;
-                Err(error)
-                    .context("cannot open the database; check that PostgreSQL runs and that DATABASE_URL is right")
-            }
-        }
+        Ok(Self { pool, private })
     }
 
     /// Starts the private server again if it has stopped.
@@ -66,4 +82,8 @@ impl Database {
             tracing::warn!(error = format!("{error:#}"), "the private PostgreSQL did not stop");
         }
     }
+}
+
+fn given(url: Option<&str>) -> Option<&str> {
+    url.map(str::trim).filter(|url| !url.is_empty())
 }

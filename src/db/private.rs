@@ -27,6 +27,10 @@ pub struct PrivateServer {
 }
 
 impl PrivateServer {
+    pub fn exists(data_dir: &Path) -> bool {
+        data_dir.join("postgres/PG_VERSION").exists()
+    }
+
     pub async fn open(data_dir: &Path) -> anyhow::Result<Self> {
         fs::create_dir_all(data_dir).with_context(|| format!("cannot create {}", data_dir.display()))?;
         let folder = data_dir.canonicalize()?.join("postgres");

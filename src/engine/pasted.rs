@@ -3,7 +3,8 @@
 use super::Engine;
 use crate::{
     auth::Actor,
-    cluster::{Diagnosis, Host, JobId, kind},
+    cluster::{Diagnosis, Host, JobId, kind, words},
+    db::SentForm,
     error::{Error, Result},
     incident::{Incident, NewIncident, timeline},
     input, inventory, paste,
@@ -46,7 +47,12 @@ impl Engine {
         nodes.retain(|node| node.parse::<Host>().is_ok());
         jobs.retain(|job| job.parse::<JobId>().is_ok());
 
+        let form =
+            SentForm::new(&by.name, &["paste", &words::sha256(&bytes), &name, typed.finding, &title, typed.note]);
         let mut db = self.pool.begin().await?;
+        if let Some(incident) = form.has_opened(&mut db).await? {
+            return Ok(incident);
+        }
         // Runbooks need the names as the last sweep spells them, where it has them.
         let nodes = match inventory::resolve(&mut db, &name, &nodes.join(",")).await {
             Err(Error::Invalid(_)) => nodes,
@@ -63,6 +69,7 @@ impl Engine {
             jobs: &jobs,
         };
         let incident = Incident::open(&mut db, new, &by.name).await?;
+        form.record(&mut db, incident.id).await?;
         incident.adopt(&mut db, by).await?;
         let commands: Vec<_> = read.outputs.iter().map(|output| output.command).collect();
         timeline::attach(&mut db, incident.id, by, &format!("Pasted: {}", commands.join("; ")), bytes).await?;

@@ -95,6 +95,7 @@ async fn edit(app: &App, by: &Actor, name: &str, edit: Edit<'_>) -> Result<Redir
 
 pub async fn issue_token(State(app): State<App>, by: By, page: Page, Form(typed): Form<Typed>) -> Result<AccountsPage> {
     let mut db = app.pool.begin().await?;
+    tokens::refuse_second(&mut db, &typed.name, &typed.label).await?;
     let secret = tokens::issue(&mut db, &typed.name, &typed.label, &by.name).await?;
     db.commit().await?;
     Ok(AccountsPage { new_token: Some(secret), ..show(State(app), page).await? })

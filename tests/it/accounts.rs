@@ -1,5 +1,6 @@
 use std::{io::Write, process::Stdio};
 
+use nix::sys::signal::Signal;
 use nodetriage::for_tests::Role;
 
 use crate::support::*;
@@ -48,6 +49,7 @@ async fn accounts_and_tokens_are_managed_from_the_command_line_and_stored_as_has
     browser.get("/").await.expect(303);
     api.get("/api/v1/incidents").await.expect(401);
     user(&service, &["enable", "night-shift"], "").unwrap();
+    let api = Client::new(&service.url, Some(&user(&service, &["token", "night-shift"], "").unwrap()));
     user(&service, &["role", "night-shift", "viewer"], "").unwrap();
     api.post("/api/v1/incidents/1/notes", json!({"note": "x"})).await.expect(403);
     let tokens = user(&service, &["tokens"], "").unwrap();
@@ -69,4 +71,64 @@ async fn guessing_is_limited_even_when_done_at_once() {
     assert_eq!(service.count("SELECT count(*) FROM sessions").await, 0);
     service.sql("UPDATE account_events SET at = at - interval '11 min'").await;
     service.signed_in(Role::Admin).await;
+}
+
+#[tokio::test]
+async fn enabling_an_account_brings_back_no_token_or_session() {
+    let service = Service::with_config("").await;
+    let admin = service.signed_in(Role::Admin).await;
+    for (role, on_the_page) in [(Role::Operator, true), (Role::Lead, false)] {
+        let (name, api, browser) = (role.to_string(), service.api(role), service.signed_in(role).await);
+        let set_disabled = async |disabled: bool| {
+            if on_the_page {
+                admin
+                    .form("/accounts/status", &[("name", &name), ("disabled", &disabled.to_string())])
+                    .await
+                    .expect(303);
+            } else {
+                user(&service, &[if disabled { "disable" } else { "enable" }, &name], "").unwrap();
+            }
+        };
+        api.get("/api/v1/incidents").await.expect(200);
+        set_disabled(true).await;
+        assert_has(user(&service, &["token", &name], "").unwrap_err(), "is disabled");
+        admin.form("/accounts/tokens", &[("name", &name), ("label", "for later")]).await.expect(409);
+        set_disabled(false).await;
+        api.get("/api/v1/incidents").await.expect(401);
+        browser.get("/").await.expect(303);
+    }
+    assert_has(admin.get("/review/audit?topic=account").await.text(), "operator: token 2 revoked");
+
+    user(&service, &["enable", "viewer"], "").unwrap();
+    service.api(Role::Viewer).get("/api/v1/incidents").await.expect(200);
+}
+
+#[tokio::test]
+async fn an_upgrade_revokes_the_tokens_of_accounts_that_were_disabled_before_it() {
+    let mut service = Service::with_config("").await;
+    service.stop(Signal::SIGTERM);
+    let as_before = "DELETE FROM _sqlx_migrations WHERE version = 16; ALTER TABLE incidents DROP form_hash;
+                     UPDATE users SET disabled = true WHERE name = 'operator'";
+    service.sql(as_before).await;
+    service.start().await;
+    user(&service, &["enable", "operator"], "").unwrap();
+    service.api(Role::Operator).get("/api/v1/incidents").await.expect(401);
+    service.api(Role::Viewer).get("/api/v1/incidents").await.expect(200);
+}
+
+#[tokio::test]
+async fn a_reload_or_a_double_click_issues_no_second_token() {
+    let service = Service::with_config("").await;
+    let admin = service.signed_in(Role::Admin).await;
+    let issue = async |label| admin.form("/accounts/tokens", &[("name", "viewer"), ("label", label)]).await;
+    let clicks = futures_util::future::join_all((0..4).map(|_| issue("cron"))).await;
+    assert_eq!(clicks.iter().filter(|reply| reply.status == 200).count(), 1);
+    let reloaded = issue("cron").await.expect(409).text();
+    assert!(reloaded.contains("already has token 5") && !reloaded.contains("id=\"new-token\""), "{reloaded}");
+    assert_has(reloaded, "value=\"cron\"");
+    assert_eq!(service.count("SELECT count(*) FROM tokens WHERE label = 'cron'").await, 1);
+
+    issue("cron on the new host").await.expect(200);
+    admin.form("/accounts/tokens/5/revoke", &[]).await.expect(303);
+    issue("cron").await.expect(200);
 }

@@ -90,3 +90,24 @@ async fn a_configured_cluster_is_not_contacted_and_takes_only_its_schedulers_out
     assert_has(browser.get(open(LOW_MEMORY).await.expect(303).header("location")).await.text(), "Start a runbook");
     assert_eq!(service.count(runs).await, before);
 }
+
+#[tokio::test]
+async fn a_double_click_opens_one_incident() {
+    let service = Service::with_config("").await;
+    let (operator, lead) = (service.signed_in(Role::Operator).await, service.signed_in(Role::Lead).await);
+    let kept = hex::encode(LOW_MEMORY);
+    let open = async |browser, note| {
+        let fields = [("kept", &*kept), ("cluster", "far"), ("finding", "0"), ("note", note)];
+        send(browser, "/paste/incident", &fields).await.expect(303).header("location").to_owned()
+    };
+    let clicks = futures_util::future::join_all((0..4).map(|_| open(&operator, "from a mail"))).await;
+    assert_eq!(clicks, [(); 4].map(|()| clicks[0].clone()));
+    assert_eq!(service.incidents().await.len(), 1);
+
+    // Neither other words nor a colleague's are lost, and a resolved incident is not the answer.
+    open(&operator, "from another mail").await;
+    open(&lead, "from a mail").await;
+    service.case(&json!(1)).post("/resolve", json!({})).await.expect(204);
+    open(&operator, "from a mail").await;
+    assert_eq!(service.count("SELECT count(*) FROM incidents").await, 4);
+}
