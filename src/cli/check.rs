@@ -1,4 +1,4 @@
-//! `nodetriage check`. It needs no database, so what it reads is not stored.
+//! `nodetriage check`. It works without a database, and stores nothing that it reads.
 
 use std::{collections::HashMap, process::ExitCode, sync::OnceLock};
 
@@ -6,32 +6,58 @@ use anstream::println;
 use anyhow::ensure;
 use async_trait::async_trait;
 
+use super::{Places, unconfigured};
 use crate::{
     cluster::{Answer, Context, Host, Place, Problem, Read, Reader, Reply, Trouble, words},
-    config::Config,
     fleet::{Cluster, Fleet},
     scheduler,
 };
 
 const TOOLS: &str = "id -u; for tool in flock setsid setpriv ps; do command -v $tool >/dev/null || echo $tool; done";
 
-pub async fn run(config: &Config) -> anyhow::Result<ExitCode> {
+pub(super) async fn run(places: &Places) -> anyhow::Result<ExitCode> {
+    let config = places.config()?;
+    let fleet = Fleet::new(&config, scheduler::ALL)?;
+    let mut sound = check_open_work(places, &fleet).await;
     ensure!(!config.clusters.is_empty(), "no cluster is configured; start with `nodetriage init HEAD`");
     crate::web::check(&config.site)?;
     println!("ok    the configuration names {}", words::count(config.clusters.len(), "cluster"));
-    let fleet = Fleet::new(config, scheduler::ALL)?;
     let runbooks = &config.site.runbooks;
-    let mut sound = runbooks.folder.as_ref().map_or(Ok(true), |folder| super::runbook::check(folder, runbooks))?;
+    sound &= runbooks.folder.as_ref().map_or(Ok(true), |folder| super::runbook::check(folder, runbooks))?;
     for cluster in &fleet.clusters {
         let mode = if cluster.settings.allow_changes { "changes allowed" } else { "read-only" };
         println!("\n{} ({}, {mode})", cluster.name, cluster.scheduler.title());
         if let Err(problem) = check(cluster).await {
-            println!("FAIL  {}\n      {}", problem.what, problem.next);
+            print_failure(&problem);
             sound = false;
         }
     }
     fleet.close().await;
     Ok(if sound { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn print_failure(problem: &Problem) {
+    println!("FAIL  {}\n      {}", problem.what, problem.next);
+}
+
+async fn check_open_work(places: &Places, fleet: &Fleet) -> bool {
+    let read = async {
+        let database = places.unchanged_database().await?;
+        let problems = unconfigured::with_open_work(&database.pool, fleet).await;
+        database.close().await;
+        anyhow::Ok(problems?)
+    };
+    match read.await {
+        Ok(problems) if problems.is_empty() => {
+            println!("ok    the database has no open work on a cluster that has left the configuration")
+        }
+        Ok(problems) => {
+            problems.iter().for_each(print_failure);
+            return false;
+        }
+        Err(why) => println!("skip  the database was not read: {why:#}"),
+    }
+    true
 }
 
 async fn check(cluster: &Cluster) -> Result<(), Problem> {

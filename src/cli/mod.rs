@@ -7,6 +7,7 @@ mod read;
 mod runbook;
 mod serve;
 mod set_memory;
+mod unconfigured;
 mod user;
 mod verify;
 
@@ -48,7 +49,7 @@ enum Command {
     HostKeys(host_keys::HostKeys),
     /// Run the web service, the sweeps and the runbooks
     Serve(serve::Serve),
-    /// Try the configuration, and each cluster's SSH, sudo and scheduler
+    /// Try the configuration, and each cluster's SSH, sudo and scheduler; name open work on a cluster that has left it
     Check,
     /// Recognise saved command output and say what is wrong in it; needs no set-up
     Read(read::Read),
@@ -70,7 +71,7 @@ pub async fn run() -> anyhow::Result<ExitCode> {
         Command::Init(command) => command.run(&places).await?,
         Command::HostKeys(command) => return command.run(&places.config()?).await,
         Command::Serve(serve) => serve.run(&places).await?,
-        Command::Check => return check::run(&places.config()?).await,
+        Command::Check => return check::run(&places).await,
         Command::Read(command) => command.run()?,
         Command::Runbook(command) => return command.run(&places),
         Command::SetMemory(command) => command.run().await?,
@@ -87,11 +88,22 @@ impl Places {
     }
 
     async fn database(&self) -> anyhow::Result<Database> {
+        Database::open(database_url().as_deref(), &self.data_dir()?).await
+    }
+
+    async fn unchanged_database(&self) -> anyhow::Result<Database> {
+        Database::open_unchanged(database_url().as_deref(), &self.data_dir()?).await
+    }
+
+    fn data_dir(&self) -> anyhow::Result<PathBuf> {
         let usual = match nix::unistd::geteuid().is_root() {
             true => Some(PathBuf::from("/var/lib/nodetriage")),
             false => std::env::home_dir().map(|home| home.join(".local/share/nodetriage")),
         };
-        let data_dir = self.data_dir.clone().or(usual).context("this account has no home folder; give --data-dir")?;
-        Database::open(std::env::var("DATABASE_URL").ok().as_deref(), &data_dir).await
+        self.data_dir.clone().or(usual).context("this account has no home folder; give --data-dir")
     }
+}
+
+fn database_url() -> Option<String> {
+    std::env::var("DATABASE_URL").ok()
 }

@@ -10,7 +10,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 
-use super::Places;
+use super::{Places, unconfigured};
 use crate::{
     db::{Database, lease},
     engine::{self, Engine, Wakeups},
@@ -67,6 +67,10 @@ impl Serve {
     ) -> anyhow::Result<()> {
         gate::void_restored_confirmations(&engine.pool).await.context("cannot write to the database")?;
         sweep::schedule_first(engine).await.context("cannot write to the database")?;
+        let problems = unconfigured::with_open_work(&engine.pool, &engine.fleet).await;
+        for problem in problems.context("cannot read the database")? {
+            tracing::warn!("{} {}", problem.what, problem.next);
+        }
         let url = format!("http://{}", listener.local_addr()?);
         let courier = Courier::new(site.clone()).context("cannot prepare for sending mail and notices")?;
         let service = web::router(engine.clone(), site)?.into_make_service_with_connect_info::<SocketAddr>();

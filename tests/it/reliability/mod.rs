@@ -7,6 +7,7 @@ mod default_timers;
 mod full_disk;
 mod limits;
 mod logged_errors;
+mod renamed_cluster;
 mod storm;
 mod two_instances;
 
