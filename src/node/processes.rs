@@ -30,12 +30,12 @@ pub async fn snapshot(cx: Context<'_>, node: &str) -> Result<Snapshot, Problem> 
     Ok(snapshot)
 }
 
-/// The job id that each process has in its environment under `name`. Empty if that cannot be read.
-pub async fn job_variables(cx: Context<'_>, node: &str, name: &str) -> HashMap<u32, String> {
+/// The job id that each process has in its environment under `name`. `None` if that cannot be read.
+pub async fn job_variables(cx: Context<'_>, node: &str, name: &str) -> Option<HashMap<u32, String>> {
     let read = Read::on_node(node, shell::line("job_variables", [name])).using(LIBRARY);
-    let (text, middle) = (cx.read(read).await.text().unwrap_or_default(), format!("/environ:{name}="));
+    let (text, middle) = (cx.read(read).await.text().ok()?, format!("/environ:{name}="));
     let pairs = text.lines().filter_map(|line| line.split_once(&middle));
-    pairs.filter_map(|(pid, id)| Some((pid.parse().ok()?, id.into()))).collect()
+    Some(pairs.filter_map(|(pid, id)| Some((pid.parse().ok()?, id.into()))).collect())
 }
 
 fn parse(node: &str, text: &str) -> Result<Snapshot, &'static str> {

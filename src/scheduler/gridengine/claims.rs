@@ -16,8 +16,8 @@ struct Signs<'a> {
     jobs: &'a [Job],
     configuration: Configuration,
     active: Vec<Active>,
-    /// `JOB_ID` from each process's environment.
-    numbers: HashMap<u32, String>,
+    /// `JOB_ID` from each process's environment, if those could be read.
+    numbers: Option<HashMap<u32, String>>,
     first_user_uid: u32,
 }
 
@@ -71,7 +71,8 @@ impl Signs<'_> {
     fn by_group(&self, process: &Process) -> Option<Claim> {
         let gid = *process.groups.iter().find(|gid| self.configuration.is_job_gid(**gid) && **gid != process.uid)?;
         // Anything but a number is the job's own use of the name.
-        let number = self.numbers.get(&process.pid).map(String::as_str).filter(|id| id.parse::<u64>().is_ok());
+        let number = self.numbers.as_ref().and_then(|numbers| numbers.get(&process.pid));
+        let number = number.map(String::as_str).filter(|id| id.parse::<u64>().is_ok());
         let is_number_of = |id: &str| id.split('.').next() == number;
         let named = number.map(|number| format!("; its environment names job {number}")).unwrap_or_default();
         let unknown = |grounds: &str| Some(Claim::Unknown(format!("{grounds}{named}")));
@@ -104,6 +105,9 @@ impl Signs<'_> {
             }) =>
             {
                 return unknown("No live job has its group, but that job is alive");
+            }
+            None if self.numbers.is_none() && self.jobs.iter().any(|job| job.owner == process.user) => {
+                return unknown("Its owner has a job here, and its environment could not be read");
             }
             None => format!("It has the job group {gid}, which no live job holds"),
         };
@@ -150,7 +154,7 @@ mod tests {
             jobs: &[],
             configuration,
             active: spool::parse(&spool),
-            numbers,
+            numbers: Some(numbers),
             first_user_uid: 1000,
         }
         .claims();
@@ -160,6 +164,27 @@ mod tests {
             _ => "unknown".into(),
         };
         [388, 438, 488, 539, 540, 642, 644].map(class).join(" ")
+    }
+
+    #[test]
+    fn an_environment_that_could_not_be_read_proves_no_leftover() {
+        let status =
+            super::super::Status::parse(&crate::cluster::damage::fixture("gridengine/load-alarm.xml")).unwrap();
+        let jobs = &status.jobs()[..1];
+        let process =
+            Process { pid: 9, uid: 2001, user: jobs[0].owner.clone(), groups: vec![65400], ..Process::default() };
+        let is_leftover = |numbers| {
+            let signs = Signs {
+                node: &Snapshot::default(),
+                jobs,
+                configuration: Configuration::parse("gid_range 65400-65500"),
+                active: spool::parse("6.1/config:add_grp_id=65401"),
+                numbers,
+                first_user_uid: 1000,
+            };
+            matches!(signs.by_group(&process), Some(Claim::Leftover(_)))
+        };
+        assert_eq!([Some(HashMap::new()), None].map(is_leftover), [true, false]);
     }
 
     #[test]

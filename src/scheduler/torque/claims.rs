@@ -22,7 +22,8 @@ fn session(entry: &Entry) -> Option<u32> {
 
 pub async fn claims(cx: Context<'_>, node: &Snapshot, jobs: &[Job]) -> Result<Vec<(u32, Claim)>, Problem> {
     let (entries, named) = tokio::join!(entries(cx, jobs), job_variables(cx, &node.node, "PBS_JOBID"));
-    Ok(judge(node, &entries?, &named, cx.settings.checks.first_user_uid))
+    // Without the variables, nothing is called a leftover.
+    Ok(judge(node, &entries?, &named.unwrap_or_default(), cx.settings.checks.first_user_uid))
 }
 
 /// `named` is each process's `PBS_JOBID`. Users control that, so it counts only for their own jobs.
