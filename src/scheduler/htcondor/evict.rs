@@ -32,7 +32,7 @@ impl Change for Evict {
         let slots = slots::read(cx, Some(&names)).await?;
         let jobs = cx.scheduler.jobs(cx, JobFilter::OnNodes(&names)).await?;
         let why = format!("{}: {reason}", cx.signature());
-        let (mut plan, mut refusal) = (Plan { reason: Some(reason), ..Plan::default() }, None);
+        let mut plan = Plan { reason: Some(reason), ..Plan::default() };
         for node in slots::nodes(&slots, &cx.settings.checks) {
             if node.state == NodeState::Drained {
                 plan.left_out.push(format!("{} is already drained, and runs no job.", node.name));
@@ -41,7 +41,7 @@ impl Change for Evict {
             if node.flags.contains(slots::DRAINING) {
                 let what = format!("{} is already under a condor_drain, and still runs jobs.", node.name);
                 let next = "Wait for their retirement time to end, or use “Cancel or requeue jobs”.";
-                plan.left_out.push(refusal.insert(Problem::new(what, next)).what.clone());
+                plan.left_out.push(plan.refusal.insert(Problem::new(what, next)).what.clone());
                 continue;
             }
             let jobs: Vec<_> = jobs.iter().filter(|job| job.nodes.contains(&node.name)).collect();
@@ -64,7 +64,7 @@ impl Change for Evict {
             });
         }
         plan.title = format!("Evict all jobs from {}", hostlist::fold(plan.nodes()));
-        refusal.filter(|_| plan.targets.is_empty()).map_or(Ok(plan), Err)
+        Ok(plan)
     }
 
     async fn read_back(&self, cx: Context<'_>, _: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
