@@ -9,8 +9,8 @@ use crate::{
 /// The cloud nodes never come up. While /run/slow exists, a job that ends stays COMPLETING.
 const SET_UP: &str = "
     printf '%s\n' ResumeProgram=/bin/true SuspendProgram=/bin/true ResumeTimeout=900 SuspendTimeout=900 \
-        'NodeName=cloud[1-3] NodeAddr=127.1.0.[1-3] CPUs=4 RealMemory=15900 State=CLOUD' \
-        'PartitionName=cloud Nodes=cloud[1-3] SuspendTime=900' EpilogSlurmctld=/usr/local/bin/slow >>/etc/slurm/slurm.conf
+        'NodeName=cloud[1-4] NodeAddr=127.1.0.[1-4] CPUs=4 RealMemory=15900 State=CLOUD' \
+        'PartitionName=cloud Nodes=cloud[1-4] SuspendTime=900' EpilogSlurmctld=/usr/local/bin/slow >>/etc/slurm/slurm.conf
     lab-stop slurmctld; lab-start slurmctld";
 
 const SHOW: &str = r"case $1 in
@@ -37,9 +37,9 @@ const ROWS: &[Row] = &[
     ("", "IDLE+POWERED_DOWN", "drain cloud2", Overtaken("
         sbatch -p cloud -w cloud2 --no-requeue -o /dev/null --wrap true
         until scontrol show node cloud2 | grep -q State=MIXED; do sleep 0.1; done"), BOOTING),
-    ("scontrol update NodeName=cloud3 State=POWER_UP", "IDLE+POWERING_UP", "drain cloud3", Done, "IDLE+DRAIN+POWERING_UP"),
-    ("scontrol update NodeName=cloud3 State=POWER_DOWN_FORCE", "IDLE+POWERING_DOWN", "drain cloud3", Done, "IDLE+DRAIN+POWERING_DOWN"),
-    ("", "IDLE+DRAIN+POWERING_DOWN", "resume cloud3", Done, "IDLE+POWERING_DOWN"),
+    ("scontrol update NodeName=cloud[3-4] State=POWER_UP", "IDLE+POWERING_UP", "drain cloud3", Done, "IDLE+DRAIN+POWERING_UP"),
+    ("scontrol update NodeName=cloud4 State=POWER_DOWN_FORCE", "IDLE+POWERING_DOWN", "drain cloud4", Done, "IDLE+DRAIN+POWERING_DOWN"),
+    ("", "IDLE+DRAIN+POWERING_DOWN", "resume cloud4", Done, "IDLE+POWERING_DOWN"),
 
     ("echo DownNodes=node01 Reason=old >>/etc/slurm/slurm.conf", "IDLE", "set-memory node03", Refused("sets node01 DOWN"), "IDLE"),
     ("sed -i /^DownNodes/d /etc/slurm/slurm.conf", "MIXED RUNNING RUNNING", "set-memory node02", Done, "MIXED RUNNING RUNNING"),
