@@ -65,7 +65,9 @@ async fn check_passes_over_settled_work_and_neither_makes_nor_migrates_a_databas
     service.stop(Signal::SIGTERM);
     fs::write(service.file("nodetriage.toml"), "").unwrap();
     assert_has(check(&service).1, "The cluster lab is no longer configured, but has 1 open incident");
-    service.sql("UPDATE incidents SET resolved_at = now(); UPDATE runs SET ended_at = now()").await;
+    service.start().await;
+    service.case(&json!(1)).post("/resolve", json!({})).await.expect(204);
+    service.stop(Signal::SIGTERM);
     assert_has(check(&service).1, "ok    the database has no open work");
 
     // The old release still runs on it while the new one's `check` is tried.
