@@ -43,10 +43,8 @@ fn problem(OpenWork { cluster, incidents, runs, entries }: OpenWork) -> Problem 
             .map(|(count, noun)| words::count(count as usize, noun));
     Problem::new(
         format!("The cluster {cluster} is no longer configured, but has {incidents}, {runs} and {entries} in force."),
-        format!(
-            "Nothing goes on or can be undone there. If it was renamed, follow “Renaming or removing a cluster” in \
-             docs/configuration.md. If it still exists, configure it again. If it is gone, resolve its incidents \
-             and dismiss its temporary changes on the Register page."
-        ),
+        "Nothing goes on or can be undone there. If it was renamed, follow “Renaming or removing a cluster” in \
+         docs/configuration.md. If it still exists, configure it again. If it is gone, resolve its incidents \
+         and dismiss its temporary changes on the Register page.",
     )
 }
