@@ -214,7 +214,8 @@ async fn effect(
     let found: Vec<(String, Vec<String>, Option<Time>)> = query.bind(incident.id).fetch_all(&mut *db).await?;
     let query = sqlx::query_as(
         "SELECT array_agg(node), min(made_at), CASE WHEN bool_and(closed_at IS NOT NULL) THEN max(closed_at) END FROM register
-         WHERE incident_id = $1 AND kind = $2 AND closed_how IS DISTINCT FROM 'never made' HAVING count(*) > 0",
+         WHERE incident_id = $1 AND kind = $2 AND change_id IS NOT NULL AND closed_how IS DISTINCT FROM 'never made'
+         HAVING count(*) > 0",
     );
     let out: Option<(Vec<String>, Time, Option<Time>)> =
         query.bind(incident.id).bind(register::DRAIN).fetch_optional(db).await?;
