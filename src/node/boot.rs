@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cluster::{Context, Place, Problem, Read, words};
 
-pub(super) const LIBRARY: &str = include_str!("boot.sh");
+pub const LIBRARY: &str = include_str!("boot.sh");
 /// File systems that hold data. The others are the kernel's own, or come and go with jobs and logins.
 const STORAGE: [&str; 14] =
     ["ext", "xfs", "btrfs", "zfs", "f2fs", "vfat", "nfs", "lustre", "gpfs", "ceph", "beegfs", "cifs", "panfs", "fuse."];

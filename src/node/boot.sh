@@ -9,3 +9,8 @@ boot_facts() {
     grep '^MemTotal:' /proc/meminfo
     sed 's/^/Mount: /' /proc/mounts
 }
+
+# In a pipeline, a refusal of dmesg would pass for its messages.
+kernel_messages() {
+    messages=$(dmesg) && printf '%s\n' "$messages" | tail -n 500
+}

@@ -102,3 +102,17 @@ async fn nothing_is_sent_while_the_database_is_away_and_the_work_then_goes_on() 
     case.step("drain", "done").await;
     assert_eq!(lab.changes().lines().count(), 1);
 }
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn a_refused_dmesg_is_not_the_kernels_messages() {
+    let lab = Lab::slurm();
+    let refusal = "#!/bin/sh\necho 'dmesg: read kernel buffer failed: Operation not permitted' >&2; exit 1";
+    lab.write("node02", "/usr/local/sbin/dmesg", refusal);
+    let service = Service::on(&lab, "").await;
+    let runbook =
+        "{format: 1, id: own, title: T, params: {nodes: nodes}, steps: [{id: state, probe: reboot.baseline}]}";
+    service.task_from_file(runbook, "node01").await.step("state", "done").await;
+    let refused = service.task_from_file(runbook, "node02").await.step("state", "failed").await;
+    assert_has(&refused["summary"], "Operation not permitted");
+}

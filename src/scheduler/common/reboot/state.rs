@@ -8,7 +8,10 @@ use crate::{
         Args, Block, Context, Need, NodeState, Outcome, Place, Probe, Problem, Read, Row, Table, hostlist, in_parallel,
         shell, words,
     },
-    node::{boot::Boot, processes},
+    node::{
+        boot::{self, Boot},
+        processes,
+    },
 };
 
 /// What a reboot wipes: the processes, the mounts and the kernel's messages.
@@ -33,10 +36,10 @@ impl Probe for Baseline {
         let boot = Boot::of(cx, &name).await?;
         let (snapshot, messages, known) = tokio::join!(
             processes::snapshot(cx, &name),
-            cx.read(Read::on_node(&name, "dmesg 2>&1 | tail -n 500")),
+            cx.read(Read::on_node(&name, "kernel_messages").using(boot::LIBRARY)),
             only_node(cx, args)
         );
-        messages.whole()?;
+        messages.text()?;
         let count = words::count(snapshot?.processes.len(), "process");
         let mut outcome =
             Outcome::found(format!("Stored the state of {name}: {count}, its mounts and the kernel's messages."));
