@@ -28,13 +28,15 @@ steps:
     guide: You may reboot the nodes yourself. Continue when your work is finished.
     offer: [safe-reboot]
     ask: {note: What was done (optional)}
-  - id: rebooted
-    title: Was any node rebooted?
-    wait: {probe: reboot.rebooted, until: result.all_answer, deadline: 30min}
+  - id: answering
+    title: Wait until they answer
+    wait: {probe: reboot.rebooted, until: not result.silent, deadline: 30min}
     with: {before: boots, idle: idle}
+    guide: If a node will not come back, skip this step. The others go on, and that one stays out unless you tick it.
+  - {id: rebooted, title: Was any node rebooted?, probe: reboot.rebooted, with: {before: boots, idle: idle}, required: true}
   - id: consent
     title: Test the rebooted nodes?
-    when: rebooted.ok and rebooted.nodes
+    when: rebooted.nodes
     required: true
     guide: >-
       The first job after a reboot can fail, so no user's job should be the first. The test fences each node for the
@@ -44,11 +46,19 @@ steps:
         - {id: advance, label: "Test them, and confirm all steps now.", advance: true, when: rebooted.can_test}
         - {id: each, label: "Test them, and ask me at each step.", when: rebooted.can_test}
         - {id: untested, label: Put them online untested. A user's job will be the first.}
+  - id: untested
+    title: Keep out what has not passed a test
+    when: &untested "rebooted.silent + (rebooted.names if consent.ok and consent.choice != 'untested' else [])"
+    act: scheduler.drain
+    with: {nodes: *untested, reason: "'it has passed no dummy job since its reboot'"}
+    on_fail: continue
   - id: test
     title: Test each rebooted node
     when: consent.ok and consent.choice != 'untested'
-    run: after-reboot
+    run: reboot-node-test
     each: rebooted.nodes
     with: {node: item.node, before: item.before, usual: item.usual}
+    on_fail: continue
   - {id: online, title: Put them online, undo: drain}
   - {id: deferred_jobs, title: Jobs that waited for the nodes, run: release-deferred}
+  - {id: failed, title: A node has not passed its test, when: test.ran and not test.ok, end: failed}

@@ -49,7 +49,7 @@ steps:
   - {id: power, title: Power-cycle, when: work.ok and work.choice == 'power', act: reboot.power_cycle, with: {before: *latest}}
   - id: test
     title: Test it
-    run: after-reboot
+    run: reboot-node-test
     with: {before: *latest, usual: idle if idle.ok else before if before.ok else none}
     on_fail: continue
   - {id: failed, title: It stays out of service, when: not test.ok, end: failed}

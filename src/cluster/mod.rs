@@ -28,7 +28,7 @@ pub use job::{Job, JobFiles, JobId, JobRecord, JobState};
 pub use node::{Node, NodeState, Reason};
 pub use operation::{AT_ONCE, Args, Change, Context, Operation, Probe, SIGNED, in_parallel, signature};
 pub use outcome::{Block, Certainty, Diagnosis, Outcome, Problem, Row, Table};
-pub use plan::{Commands, DrainedBy, Effect, Loss, Need, Plan, ReadBack, Service, Target, Temporary};
+pub use plan::{Author, Commands, DrainedBy, Effect, Loss, Need, Plan, ReadBack, Service, Target, Temporary};
 pub use process::{Claim, Process, ProcessKey, Snapshot};
 pub use reading::{Answer, Place, Read, Reader, Reply, Trouble};
 pub use reboot::{Deferred, Fence, RebootSettings, Rebooting};

@@ -65,6 +65,8 @@ pub struct Plan {
     pub already_out: Vec<(String, Temporary)>,
     /// Whether it undoes entries of the register. The gate fills it in.
     pub is_undo: bool,
+    /// Whether the run can go on although no node is ticked.
+    pub may_stay_out: bool,
     /// The nodes that needed a tick of their own, and got none.
     pub unticked: Vec<String>,
     /// For the gate: what the scheduler says of each node that goes back, unless this incident took it out.
@@ -72,12 +74,20 @@ pub struct Plan {
     pub drained_by: std::collections::BTreeMap<String, DrainedBy>,
 }
 
-/// Each holds a sentence that says so.
 #[derive(Clone, Debug, PartialEq)]
-pub enum DrainedBy {
-    AnotherIncident(String),
-    SomeoneElse(String),
-    NotRecorded(String),
+pub struct DrainedBy {
+    /// Says what the scheduler shows.
+    pub sentence: String,
+    pub author: Author,
+    /// The kind and the signature of what a sweep makes of the node.
+    pub trouble: Option<(&'static str, String)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Author {
+    AnotherIncident,
+    SomeoneElse,
+    NotRecorded,
 }
 
 impl Plan {

@@ -97,6 +97,11 @@ pub trait Scheduler: Sync {
         node.closed
     }
 
+    /// Whether it goes on listing a node that is down. A node that it lacks has then been removed.
+    fn lists_dead_nodes(&self) -> bool {
+        true
+    }
+
     /// What shows that the trouble for which the scheduler took the node out is not over.
     async fn still_wrong(&self, _: Context<'_>, _: &Node) -> Option<String> {
         None

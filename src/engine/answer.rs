@@ -84,7 +84,7 @@ pub(super) async fn accept(
     let note = input::optional_text("note", &answer.note)?;
     if ask.cause {
         let cause = answer.cause.cause.clone().or(incident.cause.clone());
-        let typed = Cause { cause, category: answer.cause.category.clone(), fault: answer.cause.fault.clone() };
+        let typed = Cause { cause, ..answer.cause.clone() };
         incident.record_cause(db, by, &typed).await?;
     }
     let mut advance = None;

@@ -64,8 +64,7 @@ async fn leave_unticked(db: &mut PgConnection, record: &mut ChangeRecord, ticked
         return Ok(());
     }
     record.plan.leave_unticked(&unticked);
-    // An undo still lifts its own reason.
-    if record.plan.targets.is_empty() && !record.plan.is_undo {
+    if record.plan.targets.is_empty() && !record.plan.may_stay_out {
         return Err(Error::invalid(format!(
             "There is another reason to keep {} out of service. Tick each node that goes back all the same \
              (`put_back` in the API), or abandon the run.",

@@ -52,7 +52,7 @@ impl Passage<'_> {
                 for (kind, subject) in &plan.undone {
                     register::close_undone(&mut db, &self.cluster.name, kind, &[subject], began).await?;
                 }
-                let claims = self.weigh_reasons(&mut db, &mut plan).await?;
+                let claims = self.weigh_reasons(&mut db, &incident, &mut plan).await?;
                 let excess = limits::exceeded(&mut db, self.cluster, incident.id, self.step, &plan).await?;
                 excess.map_or(Ok(Planned { plan, claims, began }), Err)
             }
@@ -101,7 +101,7 @@ impl Passage<'_> {
             Some(problem) => Verdict::Failed(problem.clone().into()),
             None if !plan.unticked.is_empty() => {
                 let outcome = said(format!("Nothing was sent.{}", record::still_out(plan)));
-                if plan.is_undo { Verdict::Declined(outcome) } else { Verdict::Failed(outcome) }
+                if plan.may_stay_out { Verdict::Declined(outcome) } else { Verdict::Failed(outcome) }
             }
             None if !already_out.is_empty() => Verdict::Succeeded(said(format!(
                 "Already out of service: {already_out}. Nothing was sent, and the register has this reason too."

@@ -6,7 +6,7 @@ use sqlx::PgConnection;
 use super::{Passage, propose::Planned};
 use crate::{
     auth::SERVICE,
-    cluster::{DrainedBy, Effect, Plan, Problem, Service, Target, hostlist},
+    cluster::{Author, DrainedBy, Effect, Plan, Problem, Service, Target, hostlist, kind},
     incident::{
         Incident,
         timeline::{self, Kind, NewEntry},
@@ -30,14 +30,20 @@ struct Lifting {
     has_own: bool,
     /// More than one node was asked for.
     is_list: bool,
-    /// A sweep has put the node's present trouble into this incident.
-    found_here: bool,
+    /// The nodes that go back were drained for different reasons.
+    is_mixed: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
 enum Source {
-    ThisIncident,
+    /// A drain in this incident, by whoever started the run.
+    Starter,
+    Colleague,
     OtherIncident,
+    /// A drain of a node that was already out. Only the register shows it.
+    Unseen,
+    /// The scheduler's reason, for which a sweep has opened this incident.
+    Finding,
     Outside,
 }
 
@@ -46,17 +52,30 @@ impl Lifting {
         match others {
             [] => false,
             _ if self.is_undo => true,
-            [Source::Outside] => self.is_list && !self.found_here,
-            [Source::ThisIncident] => self.has_own,
-            [Source::OtherIncident] => self.has_own || self.is_list,
+            [Source::Finding] => false,
+            [Source::Starter] => self.has_own,
+            [Source::Colleague] => self.has_own || self.is_mixed,
+            [Source::OtherIncident | Source::Outside] => self.has_own || self.is_list,
             _ => true,
         }
     }
 }
 
+/// A drain's reason is free text, so there only the same words are the same trouble.
+fn is_about(incident: &Incident, node: &String, shown: &DrainedBy) -> bool {
+    let Some(((kind, signature), own)) = shown.trouble.as_ref().zip(incident.signature.as_ref()) else { return false };
+    let is_same = signature == own || ![kind::DRAINED, kind::OFFLINE].contains(kind);
+    incident.kind == *kind && is_same && incident.nodes.contains(node)
+}
+
 impl Passage<'_> {
     /// Adds to the plan what only the register knows. Returns the entries that this rests on.
-    pub(super) async fn weigh_reasons(&self, db: &mut PgConnection, plan: &mut Plan) -> sqlx::Result<Vec<Claim>> {
+    pub(super) async fn weigh_reasons(
+        &self,
+        db: &mut PgConnection,
+        incident: &Incident,
+        plan: &mut Plan,
+    ) -> sqlx::Result<Vec<Claim>> {
         let claims = self.claims(db, plan).await?;
         let is_gone = |target: &Target| {
             let mut undone = self.undone_by(target).peekable();
@@ -66,21 +85,20 @@ impl Passage<'_> {
             is_gone(target).then(|| format!("What was to be undone for {} is no longer in force.", target.label))
         });
         plan.is_undo = plan.targets.iter().any(|target| self.undone_by(target).next().is_some());
-        let query = sqlx::query_scalar("SELECT subject FROM findings WHERE incident_id = $1 AND cleared_at IS NULL");
-        let found: Vec<String> = query.bind(self.fence.incident).fetch_all(db).await?;
+        plan.may_stay_out |= plan.is_undo;
+        let drains = claims.iter().filter(|claim| claim.kind == DRAIN);
+        let is_mixed = std::collections::HashSet::<_>::from_iter(drains.map(|claim| &claim.why)).len() > 1;
         let is_list = self.args.nodes().is_ok_and(|nodes| nodes.len() > 1);
         for target in &mut plan.targets {
             let on_it = claims.iter().filter(|claim| claim.subject == target.key);
             let lifted: Vec<_> = on_it.clone().filter(|claim| target.lifts.as_ref() == Some(&claim.kind)).collect();
             target.warnings.extend(self.warnings_of(target, &lifted));
             if self.change.effect() == Effect::Destroy {
-                let meanwhile = on_it.filter(|claim| claim.kind == DRAIN && claim.is_newer && !claim.is_own);
-                target.warnings.extend(meanwhile.map(Claim::reason));
+                target.warnings.extend(on_it.filter(|claim| claim.kind == DRAIN && !claim.is_own).map(Claim::reason));
             }
             if target.service == Service::PutsBack && target.lifts.as_deref() == Some(DRAIN) {
-                let found_here = found.contains(&target.key);
-                let lifting = Lifting { is_undo: plan.is_undo, is_list, found_here, has_own: false };
-                self.ask_for_tick(target, &lifted, plan.drained_by.get(&target.key), lifting);
+                let lifting = Lifting { is_undo: plan.is_undo, is_list, is_mixed, has_own: false };
+                self.ask_for_tick(incident, target, &lifted, plan.drained_by.get(&target.key), lifting);
             }
         }
         Ok(claims)
@@ -113,30 +131,45 @@ impl Passage<'_> {
         warnings
     }
 
-    fn ask_for_tick(&self, target: &mut Target, drains: &[&Claim], shown: Option<&DrainedBy>, lifting: Lifting) {
-        let is_own = |claim: &&Claim| claim.is_own || self.undoes.iter().any(|entry| entry.id == claim.id);
+    fn ask_for_tick(
+        &self,
+        incident: &Incident,
+        target: &mut Target,
+        drains: &[&Claim],
+        shown: Option<&DrainedBy>,
+        lifting: Lifting,
+    ) {
+        // An undo is not asked to lift what another step of its run has entered.
+        let is_own = |claim: &&Claim| match lifting.is_undo {
+            true => self.undoes.iter().any(|entry| entry.id == claim.id),
+            false => claim.is_own,
+        };
         let (own, others): (Vec<&Claim>, Vec<&Claim>) = drains.iter().copied().partition(is_own);
-        let source = |claim: &Claim| match claim.incident_id == self.fence.incident {
-            true => Source::ThisIncident,
-            false => Source::OtherIncident,
+        let source = |claim: &Claim| match claim {
+            Claim { was_sent: false, .. } => Source::Unseen,
+            _ if claim.incident_id != incident.id => Source::OtherIncident,
+            Claim { is_by_starter: true, .. } => Source::Starter,
+            _ => Source::Colleague,
         };
         let mut reasons: Vec<_> = others.iter().map(|claim| (source(claim), claim.reason())).collect();
-        let outside = match shown {
-            Some(DrainedBy::SomeoneElse(sentence)) => Some(sentence),
-            Some(DrainedBy::AnotherIncident(sentence)) if drains.is_empty() => Some(sentence),
-            Some(DrainedBy::NotRecorded(sentence)) if !drains.iter().any(|claim| claim.was_sent) => Some(sentence),
-            _ => None,
-        };
-        reasons.extend(outside.map(|sentence| (Source::Outside, sentence.clone())));
-        let (sources, sentences): (Vec<_>, Vec<_>) = reasons.into_iter().unzip();
-        let lifting = Lifting { has_own: !own.is_empty(), ..lifting };
-        if lifting.needs_tick(&sources) || !target.other_reasons.is_empty() {
-            target.other_reasons.splice(0..0, sentences);
-        } else if let Some(DrainedBy::AnotherIncident(sentence)) = shown.filter(|_| own.is_empty()) {
-            target.warnings.push(sentence.clone());
-        } else {
-            let theirs = sources.iter().zip(sentences).filter(|(source, _)| !matches!(source, Source::ThisIncident));
-            target.warnings.extend(theirs.map(|(_, sentence)| sentence));
+        let is_explained = drains.iter().any(|claim| claim.explains_the_drain);
+        if let Some(shown) = shown.filter(|shown| shown.author == Author::SomeoneElse || !is_explained) {
+            let source = if is_about(incident, &target.key, shown) { Source::Finding } else { Source::Outside };
+            reasons.push((source, shown.sentence.clone()));
+        }
+        let sources: Vec<_> = reasons.iter().map(|(source, _)| *source).collect();
+        if (Lifting { has_own: !own.is_empty(), ..lifting }).needs_tick(&sources) || !target.other_reasons.is_empty() {
+            target.other_reasons.splice(0..0, reasons.into_iter().map(|(_, sentence)| sentence));
+            return;
+        }
+        for (source, sentence) in reasons {
+            target.warnings.extend(match source {
+                Source::Starter => None,
+                Source::OtherIncident => {
+                    Some(format!("This incident did not take {} out of service: {sentence}", target.key))
+                }
+                _ => Some(sentence),
+            });
         }
     }
 
@@ -195,19 +228,22 @@ mod tests {
         let undo = Lifting { is_undo: true, ..reboot };
         for (lifting, others, tick) in [
             (undo, &[][..], false),
-            (undo, &[Outside], true),
-            (undo, &[ThisIncident], true),
-            (reboot, &[Outside], false),
-            (reboot, &[ThisIncident], true),
+            (undo, &[Finding], true),
+            (undo, &[Starter], true),
+            (reboot, &[Finding], false),
+            (reboot, &[Outside], true),
+            (reboot, &[Starter], true),
             (reboot, &[OtherIncident], true),
             (one, &[Outside], false),
             (one, &[OtherIncident], false),
-            (one, &[ThisIncident, ThisIncident], true),
-            (one, &[ThisIncident, Outside], true),
-            (list, &[ThisIncident], false),
+            (one, &[Unseen], true),
+            (one, &[Starter, Starter], true),
+            (list, &[Colleague], false),
+            (Lifting { is_mixed: true, ..list }, &[Colleague], true),
+            (Lifting { is_mixed: true, ..list }, &[Starter], false),
             (list, &[OtherIncident], true),
             (list, &[Outside], true),
-            (Lifting { found_here: true, ..list }, &[Outside], false),
+            (list, &[Finding], false),
         ] {
             assert_eq!(lifting.needs_tick(others), tick, "{lifting:?} {others:?}");
         }

@@ -52,12 +52,15 @@ pub enum Fault {
 }
 
 /// As typed. A field that is left out keeps its value.
-#[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub struct Cause {
     pub cause: Option<String>,
     pub category: Option<String>,
     pub fault: Option<String>,
+    /// The cause that a page showed as recorded.
+    #[schemars(skip)]
+    pub was_cause: Option<String>,
 }
 
 /// As typed. A field that is left out keeps its value, and a blank one is cleared.
@@ -99,6 +102,13 @@ impl Incident {
         let fault = filled(&typed.fault).map(|typed| input::choice("fault", typed)).transpose()?.unwrap_or(self.fault);
         if (Some(&cause), Some(category), fault) == (self.cause.as_ref(), self.cause_category, self.fault) {
             return Ok(());
+        }
+        let shown = typed.was_cause.as_deref().map(|shown| input::optional_text("cause", shown)).transpose()?;
+        if let Some(stored) = self.cause.as_ref().filter(|_| shown.is_some_and(|shown| shown != self.cause)) {
+            return Err(Error::conflict(format!(
+                "Someone has recorded a cause since your page was shown: “{stored}”. Nothing was saved. \
+                 Send the form again to replace it with yours."
+            )));
         }
         sqlx::query("UPDATE incidents SET cause = $2, cause_category = $3, fault = $4 WHERE id = $1")
             .bind(self.id)

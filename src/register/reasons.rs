@@ -19,8 +19,10 @@ pub struct Claim {
     pub was_sent: bool,
     /// That run made it, or one above or below it.
     pub is_own: bool,
-    /// It was made after that run began.
-    pub is_newer: bool,
+    /// Whoever started that run also owns it.
+    pub is_by_starter: bool,
+    /// It was sent, or took over from one that was. A node that is out of service then owes that to us.
+    pub explains_the_drain: bool,
     /// The title of the run that made it, while that has not ended.
     pub under_way: Option<String>,
 }
@@ -42,7 +44,11 @@ impl Claim {
 pub async fn claims(db: &mut PgConnection, cluster: &str, subjects: &[&str], run: i64) -> sqlx::Result<Vec<Claim>> {
     let query = sqlx::query_as(
         "SELECT register.*, change_id IS NOT NULL AS was_sent, maker.id = asker.id AS is_own,
-                made_at > asker.started_at AS is_newer,
+                owner = asker.started_by AS is_by_starter,
+                change_id IS NOT NULL OR EXISTS (
+                    SELECT FROM register sent WHERE (sent.cluster, sent.node, sent.kind) = (register.cluster, register.node, register.kind)
+                      AND sent.change_id IS NOT NULL AND sent.closed_how = 'undone' AND sent.closed_at > register.made_at
+                ) AS explains_the_drain,
                 CASE WHEN maker.ended_at IS NULL THEN maker.book->'runbooks'->(maker.book->>'main')->>'title' END AS under_way
          FROM register JOIN steps ON steps.id = step_id JOIN runs maker ON maker.id = top_run(steps.run_id), runs asker
          WHERE asker.id = top_run($3) AND cluster = $1 AND subject = ANY($2) AND closed_at IS NULL ORDER BY register.id",
@@ -50,7 +56,7 @@ pub async fn claims(db: &mut PgConnection, cluster: &str, subjects: &[&str], run
     query.bind(cluster).bind(subjects).bind(run).fetch_all(db).await
 }
 
-/// Enters a drain that needed no command. A run gives a node one reason, and doing the same again adds none.
+/// Enters a drain that needed no command. Doing the same again adds nothing.
 pub async fn add_reason(
     db: &mut PgConnection,
     step: i64,
@@ -66,8 +72,8 @@ pub async fn add_reason(
          WHERE own.id = (SELECT top_run(run_id) FROM steps WHERE id = $1) AND NOT EXISTS (
              SELECT FROM register JOIN steps ON steps.id = step_id JOIN runs maker ON maker.id = top_run(steps.run_id)
              WHERE register.cluster = incidents.cluster AND node = $2 AND register.kind = $3 AND closed_at IS NULL
-               AND (maker.id = own.id
-                    OR (why = $4 AND maker.status = 'succeeded' AND maker.book->'main' = own.book->'main')))",
+               AND why = $4
+               AND (maker.id = own.id OR (maker.status = 'succeeded' AND maker.book->'main' = own.book->'main')))",
     );
     let query = query.bind(step).bind(node).bind(&drain.kind).bind(&drain.why).bind(&drain.earlier).bind(&drain.undo);
     query.bind(Json(&drain.undo_args)).bind(review_after).execute(db).await.map(drop)

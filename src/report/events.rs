@@ -32,7 +32,9 @@ fn public(kind: Kind, summary: &str) -> String {
         Kind::Confirmation => pattern!(r"(?s)^((?:Refused|Withdrawn): .*? \(plan [0-9a-f]+\)): "),
         Kind::Takeover => pattern!(r"(?s)^(.*? from incident [0-9]+): "),
         Kind::Purge => pattern!(r"^([^:]*): "),
-        Kind::Change => pattern!(r"(?s)^(.*?(?:It may have taken effect|judged that it (?:worked|did not work))): "),
+        Kind::Change => pattern!(
+            r"(?s)^(.*?(?:It may have taken effect|without undoing it|judged that it (?:worked|did not work))): "
+        ),
         _ => return summary.into(),
     };
     before_reason.captures(summary).map_or(summary.into(), |found| format!("{}.", &found[1]))
@@ -46,6 +48,7 @@ mod tests {
     fn a_change_that_was_given_up_or_judged_loses_only_the_typed_words() {
         for told in [
             "Drain n1: dismissed. It may have taken effect",
+            "Took the drain of n1 off the register without undoing it",
             "Wipe: failed. Not read back. ana judged that it did not work",
         ] {
             assert_eq!(public(Kind::Change, &format!("{told}: typed: words\nmore")), format!("{told}."));

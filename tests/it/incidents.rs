@@ -127,3 +127,16 @@ async fn the_list_is_paged_and_filtered() {
     api.get("/api/v1/incidents/999/evidence").await.expect(404);
     service.signed_in(Role::Viewer).await.get("/incidents/5").await.expect(200);
 }
+
+#[tokio::test]
+async fn an_older_page_does_not_replace_a_colleagues_cause_unsaid() {
+    let service = Service::offline().await;
+    let case = service.found("sweep-failed").await;
+    let (pages, url) = (service.signed_in(Role::Operator).await, format!("{}/cause", case.page()));
+    assert_has(pages.get(&case.page()).await.text(), "name=\"was_cause\" value=\"\"");
+    case.post("/cause", json!({"cause": "a switch\nin rack 4"})).await.expect(204);
+    let refused = pages.form(&url, &[("cause", "the firewall"), ("was_cause", "")]).await.expect(409).text();
+    ["Someone has recorded a cause", "the firewall"].iter().for_each(|part| assert_has(&refused, part));
+    pages.form(&url, &[("cause", "the firewall"), ("was_cause", "a switch\r\nin rack 4")]).await.expect(303);
+    assert_eq!(case.read().await["cause"], "the firewall");
+}

@@ -59,9 +59,8 @@ async fn a_node_that_was_rebooted_during_the_work_gets_its_dummy_jobs() {
     let service = Service::on(&lab, ADMIN).await;
     let case = begin(&service, "node[02-03]").await;
     case.step("work", "waiting").await;
-    let (boot, job) = (lab.sh("node02", BOOT_ID), lab.run(&["queue", "node02", "cms001"]));
-    lab.sh("head", "ssh node02 reboot || true");
-    lab.wait_for("node02", &format!("[ $({BOOT_ID}) = {boot} ] || echo new"), "new").await;
+    let job = lab.run(&["queue", "node02", "cms001"]);
+    reboot_by_hand(&lab, "node02").await;
     case.answer("work", json!({})).await;
     assert_has(&case.step("rebooted", "done").await["summary"], "Rebooted meanwhile: node02.");
     case.answer("consent", json!({"choice": "advance"})).await;
@@ -117,4 +116,57 @@ async fn nodes_that_were_removed_hold_up_no_others_and_can_be_dismissed() {
         case.timeline().await,
         "operator Took the drain of node03 off the register without undoing it: scrapped",
     );
+}
+
+async fn reboot_by_hand(lab: &Lab, node: &str) {
+    let boot = lab.sh(node, BOOT_ID);
+    lab.sh("head", &format!("ssh {node} reboot || true"));
+    lab.wait_for(node, &format!("[ $({BOOT_ID}) = {boot} ] || echo new"), "new").await;
+}
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn a_node_that_hangs_or_is_kept_out_holds_up_no_other_and_stays_out() {
+    let lab = Lab::slurm();
+    let service = Service::on(&lab, ADMIN).await;
+    let case = begin(&service, "node[01-03]").await;
+    case.step("work", "waiting").await;
+    case.start("drain", json!({"nodes": "node02", "reason": "bad DIMM"})).await;
+    reboot_by_hand(&lab, "node02").await;
+    lab.sh("node03", "pkill sshd");
+    case.answer("work", json!({})).await;
+    let waiting = case.step_where("answering", |step| step["summary"].to_string().contains("from node03, as")).await;
+    case.act(&waiting, "skip", json!({"reason": "it is dead"})).await.expect(204);
+    case.answer("consent", json!({"choice": "each"})).await;
+    case.carry_out("refence").await;
+    assert_has(&case.confirm("online").await["change"]["targets"][0]["other_reasons"], "bad DIMM");
+    case.step("test", "failed").await;
+    let last =
+        case.step_where("online", |step| step["title"] == "Put them online" && step["status"] == "waiting").await;
+    for untested in &items(&last["change"]["targets"])[1..] {
+        assert_has(&untested["other_reasons"], "it has passed no dummy job since its reboot");
+    }
+    case.carry_out("online").await;
+    assert_eq!(
+        (&case.ended().await[0], lab.sh("head", "sinfo -h -t drain -o %N")),
+        (&json!("failed"), "node[02-03]".into())
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn an_htcondor_worker_that_is_away_is_waited_for_and_not_said_to_be_drained() {
+    let lab = Lab::with("htcondor");
+    let service = Service::on(&lab, "").await;
+    let case = begin(&service, "node01.lab,node02.lab").await;
+    case.step("work", "waiting").await;
+    lab.sh("node02", "condor_off -fast -master; pkill sshd");
+    lab.wait_for("head", "condor_status -af Machine | grep -c node02", "0").await;
+    case.answer("work", json!({})).await;
+    let seen = case.step_where("answering", |step| step["certainty"].is_string()).await;
+    assert_has(&seen["summary"], "No answer over SSH from node02.lab");
+
+    let drain = service.task("drain", json!({"nodes": "node02.lab,node03.lab", "reason": "bad DIMM"})).await;
+    drain.confirm("drain").await;
+    assert_eq!(drain.step_where("drain", |step| step["status"] != "running").await["status"], "failed");
 }

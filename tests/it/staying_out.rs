@@ -55,7 +55,6 @@ async fn a_colleagues_drain_outlasts_a_reboot_that_was_confirmed_in_advance() {
     case.carry_out("reboot").await;
     let online = case.step_where("online", |step| step["status"] != "running").await;
     assert_has(&other_reasons(&online)[0], &said);
-    assert_has(case.try_confirm(&online, json!({})).await.expect(422).text(), "another reason to keep node02 out");
 
     // The colleague lifts theirs, and only theirs.
     undo(&service, &theirs).await.confirm("undo").await;
@@ -92,11 +91,14 @@ async fn maintenance_lifts_only_its_own_reason(lab: Lab, nodes: [&str; 2]) {
     };
     assert_eq!((closed().await, service.incidents().await.len()), (1, 1));
 
+    // The scheduler still shows the reason of the maintenance, so a list must not hide the colleague's.
+    case.ended().await;
+    let resume = service.task("resume", json!({"nodes": nodes})).await.step("resume", "waiting").await;
+    assert_has(&other_reasons(&resume)[0], DIMM);
+    assert_has(case.try_confirm(&resume, json!({})).await.expect(422).text(), "another reason to keep");
+
     let last = until_drains(&service, 1).await.remove(0);
-    let step = undo(&service, &last).await.step("undo", "waiting").await;
-    // Grid Engine keeps no reason, so nothing shows that the queue is still disabled by us.
-    assert_eq!(other_reasons(&step) == ["[]"], lab.scheduler != "gridengine");
-    case.try_confirm(&step, json!({"put_back": [nodes[1]]})).await.expect(204);
+    assert_eq!(other_reasons(&undo(&service, &last).await.confirm("undo").await), ["[]"]);
     case.step("undo", "done").await;
     assert_eq!((closed().await, drains(&service).await.len()), (0, 0));
 }
@@ -203,4 +205,46 @@ async fn a_node_with_a_reason_of_its_own_needs_its_own_tick_in_a_host_list() {
     browser.shows(".current", "The runbook has finished").await;
     assert_eq!(drained(), "");
     assert_has(case.timeline().await, "). This incident did not take node02 out of service: root wrote");
+}
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn a_failed_dummy_job_does_not_put_a_node_back_over_a_colleagues_drain() {
+    let lab = Lab::slurm();
+    let service = Service::on(&lab, ADMIN).await;
+    let runbook = "{format: 1, id: own, title: T, params: {nodes: nodes}, steps: [\
+                   {id: consent, ask: {choose: [{id: all, label: All, advance: true}]}}, \
+                   {id: fence, act: reboot.fence}, {id: first, ask: {}}, {id: reopen, act: reboot.reopen}]}";
+    let case = service.task_from_file(runbook, "node02").await;
+    case.answer("consent", json!({"choice": "all"})).await;
+    case.step("first", "waiting").await;
+    lab.drain("node02", "Prolog error");
+    colleague_drains(&service, "node02").await;
+    until_drains(&service, 1).await;
+    case.answer("first", json!({})).await;
+    assert_has(&other_reasons(&case.step_where("reopen", |step| step["status"] != "running").await)[0], DIMM);
+    assert_has(lab.node_state("node02"), "DRAIN");
+}
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn a_reason_that_differs_from_the_incidents_or_was_dismissed_still_counts() {
+    let lab = Lab::slurm();
+    lab.drain("node[01-02]", "cables");
+    let service = Service::on(&lab, "").await;
+    let case = service.found("drained").await;
+    lab.drain("node02", "bad DIMM");
+    case.answer("decide", json!({"choice": "resume", "cause": "new cables"})).await;
+    let reasons = other_reasons(&case.step("resume", "waiting").await);
+    assert!(reasons[0] == "[]" && reasons[1].contains("bad DIMM"), "{reasons:?}");
+
+    let first = service.task("drain", json!({"nodes": "node03", "reason": "smoke"})).await;
+    first.carry_out("drain").await;
+    first.ended().await;
+    let url = format!("/api/v1/register/{}/dismiss", drains(&service).await[0]["id"]);
+    first.api.post(&url, json!({"reason": "tidying up"})).await.expect(204);
+    let second = service.open(json!({"nodes": "node03"})).await;
+    second.start("maintenance", json!({"reason": "labels"})).await;
+    second.answer("work", json!({})).await;
+    assert_has(&other_reasons(&second.step("online", "waiting").await)[0], "smoke");
 }

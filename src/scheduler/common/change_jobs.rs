@@ -98,8 +98,9 @@ impl ChangeJobs {
 
 fn applies(action: JobAction, state: JobState) -> bool {
     match action {
-        JobAction::Cancel | JobAction::Requeue => true,
-        JobAction::Hold => state != JobState::Held,
+        JobAction::Cancel => true,
+        JobAction::Requeue => matches!(state, JobState::Running | JobState::Suspended),
+        JobAction::Hold => !matches!(state, JobState::Held | JobState::Ending),
         JobAction::Force => state == JobState::Ending,
         JobAction::Suspend => state == JobState::Running,
         JobAction::Continue => state == JobState::Suspended,

@@ -5,8 +5,8 @@ use async_trait::async_trait;
 use super::nodes::Listed;
 use crate::{
     cluster::{
-        Args, Change, Context, DrainedBy, Effect, Node, NodeState, Plan, Problem, ReadBack, SIGNED, Service, Target,
-        Temporary, hostlist, in_parallel, words,
+        Args, Author, Change, Context, DrainedBy, Effect, Node, NodeState, Plan, Problem, ReadBack, SIGNED, Service,
+        Target, Temporary, hostlist, in_parallel, words,
     },
     register::DRAIN,
 };
@@ -31,22 +31,30 @@ impl Change for Drain {
         let reason = words::shorten(args.text("reason")?, 300);
         let why = format!("{}: {reason}", cx.signature());
         let listed = Listed::of(cx, &args.nodes()?).await?;
-        let mut plan = Plan { reason: Some(reason), left_out: listed.gone, ..Plan::default() };
+        let mut plan = Plan { reason: Some(reason), left_out: listed.left_out(cx), ..Plan::default() };
+        if let away @ [_, ..] = listed.away(cx) {
+            let what =
+                format!("{} does not list {} now, so no drain got there.", cx.scheduler.title(), hostlist::fold(away));
+            plan.refusal = Some(Problem::new(what, "Try again once its daemon runs."));
+        }
         for node in listed.nodes {
-            if cx.scheduler.stays_out(&node) {
+            let is_out = cx.scheduler.stays_out(&node);
+            if is_out && node.closed {
                 // Our reason would overwrite theirs, and our undo would lift their fence too.
                 plan.left_out.push(format!("{} is already out of service{}.", node.name, whose(&node)));
                 plan.already_out.push((node.name.clone(), register_entry(&node, &why)));
                 continue;
             }
-            let commands = match cx.scheduler.drain(&node, &why) {
+            // A node that is only set down can return by itself. It is drained too, under the reason that it has.
+            let shown = if is_out && !node.reason_text().is_empty() { node.reason_text() } else { &why };
+            let commands = match cx.scheduler.drain(&node, shown) {
                 Ok(commands) => commands,
                 Err(problem) => {
                     plan.left_out.push(plan.refusal.insert(problem).what.clone());
                     continue;
                 }
             };
-            let replaced = node.reason.is_some() && !node.state.in_service();
+            let replaced = node.reason.is_some() && !node.state.in_service() && !is_out;
             plan.targets.push(Target {
                 nodes: vec![node.name.clone()],
                 service: Service::TakesOut,
@@ -112,23 +120,26 @@ impl Change for Resume {
 
 /// `None` if the scheduler says that this incident took the node out.
 pub(super) fn drained_by(cx: Context<'_>, node: &Node) -> Option<DrainedBy> {
-    let sentence = format!("This incident did not take {} out of service{}.", node.name, whose(node));
-    match node.reason.as_ref().map(|reason| &reason.text) {
-        None => Some(DrainedBy::NotRecorded(format!(
-            "{} does not record who took {} out of service.",
-            cx.scheduler.title(),
-            node.name
-        ))),
-        Some(text) if text.starts_with(&format!("{}: ", cx.signature())) => None,
-        Some(text) if text.starts_with(SIGNED) => Some(DrainedBy::AnotherIncident(sentence)),
-        Some(_) => Some(DrainedBy::SomeoneElse(sentence)),
-    }
+    let author = match node.reason.as_ref().map(|reason| &reason.text) {
+        None => Author::NotRecorded,
+        Some(text) if text.starts_with(&format!("{}: ", cx.signature())) => return None,
+        Some(text) if text.starts_with(SIGNED) => Author::AnotherIncident,
+        Some(_) => Author::SomeoneElse,
+    };
+    let sentence = match author {
+        Author::NotRecorded => {
+            format!("{} does not record who took {} out of service.", cx.scheduler.title(), node.name)
+        }
+        _ => format!("This incident did not take {} out of service{}.", node.name, whose(node)),
+    };
+    let trouble = cx.scheduler.finding(node, &cx.settings.checks).map(|finding| (finding.kind, finding.signature));
+    Some(DrainedBy { sentence, author, trouble })
 }
 
 /// A boot that outlasts the scheduler's patience sets the node down, so `after_boot` does not warn of that.
 pub(super) async fn plan_resume(cx: Context<'_>, args: &Args, after_boot: bool) -> Result<Plan, Problem> {
     let listed = Listed::of(cx, &args.nodes()?).await?;
-    let (mut plan, mut refusal) = (Plan { left_out: listed.gone, ..Plan::default() }, None);
+    let (mut plan, mut refusal) = (Plan { left_out: listed.left_out(cx), ..Plan::default() }, None);
     let troubles = in_parallel(listed.nodes.iter().map(|node| cx.scheduler.still_wrong(cx, node))).await;
     for (node, trouble) in listed.nodes.into_iter().zip(troubles) {
         if is_open(&node) {
@@ -137,7 +148,7 @@ pub(super) async fn plan_resume(cx: Context<'_>, args: &Args, after_boot: bool) 
         }
         let theirs = drained_by(cx, &node);
         let more = node.state == NodeState::NotResponding || (node.state == NodeState::Down && !after_boot);
-        let more = more && !matches!(theirs, Some(DrainedBy::SomeoneElse(_)));
+        let more = more && theirs.as_ref().is_none_or(|theirs| theirs.author != Author::SomeoneElse);
         let warning = more.then(|| format!("{} is {}: this lifts more than our drain.", node.name, node.flags));
         plan.drained_by.extend(theirs.map(|theirs| (node.name.clone(), theirs)));
         match cx.scheduler.resume(&node) {

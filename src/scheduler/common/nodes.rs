@@ -11,26 +11,35 @@ use crate::cluster::{
 /// Those of some nodes that the scheduler still has, so that one that was removed does not hold up the rest.
 pub struct Listed {
     pub nodes: Vec<Node>,
-    /// A sentence, if any is missing.
-    pub gone: Vec<String>,
+    missing: Vec<String>,
 }
 
 impl Listed {
     pub async fn of(cx: Context<'_>, names: &[String]) -> Result<Self, Problem> {
         let problem = match cx.scheduler.nodes(cx, names).await {
-            Ok(nodes) => return Ok(Self { nodes, gone: Vec::new() }),
+            Ok(nodes) => return Ok(Self { nodes, missing: Vec::new() }),
             Err(problem) if names.len() == 1 => return Err(problem),
             Err(problem) => problem,
         };
         // Only a whole list that lacks a node shows that it is gone.
         let all = cx.scheduler.survey(cx).await.map_err(|_| problem.clone())?.nodes;
-        let (listed, gone): (Vec<_>, Vec<_>) =
+        let (listed, missing): (Vec<_>, Vec<_>) =
             names.iter().cloned().partition(|name| all.iter().any(|node| node.name == *name));
-        if listed.is_empty() || gone.is_empty() {
+        if listed.is_empty() || missing.is_empty() {
             return Err(problem);
         }
-        let gone = vec![format!("{} no longer lists {}.", cx.scheduler.title(), hostlist::fold(gone))];
-        Ok(Self { nodes: cx.scheduler.nodes(cx, &listed).await?, gone })
+        Ok(Self { nodes: cx.scheduler.nodes(cx, &listed).await?, missing })
+    }
+
+    /// A sentence, if any is missing.
+    pub fn left_out(&self, cx: Context<'_>) -> Vec<String> {
+        let sentence = || format!("{} no longer lists {}.", cx.scheduler.title(), hostlist::fold(&self.missing));
+        Vec::from_iter((!self.missing.is_empty()).then(sentence))
+    }
+
+    /// The missing nodes that may only be down, and so can come back.
+    pub fn away(&self, cx: Context<'_>) -> &[String] {
+        if cx.scheduler.lists_dead_nodes() { &[] } else { &self.missing }
     }
 }
 
@@ -48,7 +57,8 @@ impl Probe for Emptied {
     }
 
     async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
-        let Listed { nodes, gone } = Listed::of(cx, &args.nodes()?).await?;
+        let listed = Listed::of(cx, &args.nodes()?).await?;
+        let nodes = &listed.nodes;
         let names: Vec<_> = nodes.iter().map(|node| &node.name).collect();
         let open = hostlist::fold(nodes.iter().filter(|node| !cx.scheduler.stays_out(node)).map(|node| &node.name));
         let mut outcome = match open.is_empty() {
@@ -57,7 +67,7 @@ impl Probe for Emptied {
                 Outcome::found(format!("The drain of {open} is gone, so jobs can start there.")).with("empty", false)
             }
         };
-        outcome.blocks.extend(gone.into_iter().map(Block::Warning));
+        outcome.blocks.extend(listed.left_out(cx).into_iter().map(Block::Warning));
         Ok(outcome.with("open", !open.is_empty()).with("nodes", hostlist::fold(names)))
     }
 }

@@ -117,6 +117,10 @@ impl Scheduler for HtCondor {
         Ok(claims)
     }
 
+    fn lists_dead_nodes(&self) -> bool {
+        false
+    }
+
     fn drain(&self, node: &Node, reason: &str) -> Result<Commands, Problem> {
         // It goes into a configuration file, where quotes, `$` and backslashes have meanings.
         let reason = reason.replace(|c: char| !c.is_alphanumeric() && !" .,:;-_/()!?".contains(c), "_");

@@ -17,6 +17,8 @@ pub struct Card {
     pub id: i64,
     pub step: Step,
     pub outcome: Outcome,
+    /// The title of the runbook that the step is in.
+    pub runbook: String,
     pub only_reads: bool,
     /// The title of the earlier step at which “Try again” begins.
     pub retry_from: Option<String>,
@@ -87,6 +89,7 @@ impl Card {
             id: view.id(),
             step: view.step.clone(),
             outcome: view.outcome.clone(),
+            runbook: run.map(|run| run.runbook().title.clone()).unwrap_or_default(),
             only_reads,
             retry_from,
             is_advanced,

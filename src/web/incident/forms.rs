@@ -144,7 +144,9 @@ impl Fields {
     }
 
     fn cause(&self) -> Cause {
-        Cause { cause: self.given("cause"), category: self.given("category"), fault: self.given("fault") }
+        let [cause, category, fault, was_cause] =
+            ["cause", "category", "fault", "was_cause"].map(|name| self.given(name));
+        Cause { cause, category, fault, was_cause }
     }
 }
 

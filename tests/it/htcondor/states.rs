@@ -58,7 +58,10 @@ async fn each_change_does_what_its_plan_says_in_each_state() {
         lab.sh(node, "condor_reconfig -startd");
     }
     lab.run(&["submit", "node01", "cms001"]);
+    // The dedicated scheduler does not soon look again at workers that were not its own when the job came.
+    lab.wait_for("head", "condor_status -af DedicatedScheduler | grep -c @", "2").await;
     lab.condor_submit(PARALLEL);
+    lab.wait_for("head", "condor_reschedule; condor_q 2.0 -af JobStatus", "2").await;
     let service = Service::on(&lab, &format!("sweep_every = '1h'\n{}", crate::reboot::ADMIN)).await;
     let case = table::incident(&service).await;
     table::check(&lab, &case, SHOW, ROWS).await;

@@ -7,7 +7,7 @@ use crate::{
     cluster::{
         Args, Change, Commands, Context, Effect, Plan, Problem, ReadBack, Scheduler, Service, Target, Temporary, shell,
     },
-    register::FENCE,
+    register::{DRAIN, FENCE},
     scheduler::common::drain::{self, Resume},
 };
 
@@ -153,7 +153,7 @@ impl Change for Online {
         let fences = standing(cx, &only_name(args)?).await?;
         let mut plan = drain::plan_resume(cx, args, true).await?;
         plan.targets.iter_mut().for_each(|target| fences.behind(cx, &mut target.commands));
-        Ok(Plan { title: format!("Put {} online behind its fence", fences.node), ..plan })
+        Ok(Plan { title: format!("Put {} online behind its fence", fences.node), may_stay_out: true, ..plan })
     }
 
     async fn read_back(&self, cx: Context<'_>, args: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
@@ -198,7 +198,12 @@ impl Change for Reopen {
             Some(mut commands) => {
                 standing(cx, &node.name).await?.behind(cx, &mut commands);
                 let target = Target::new(&node.name, &node.name, commands);
-                plan.targets.push(Target { nodes: vec![node.name.clone()], service: Service::PutsBack, ..target });
+                plan.targets.push(Target {
+                    nodes: vec![node.name.clone()],
+                    service: Service::PutsBack,
+                    lifts: Some(DRAIN.into()),
+                    ..target
+                });
             }
         }
         Ok(plan)

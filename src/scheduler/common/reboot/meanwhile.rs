@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::state::earlier;
 use crate::{
-    cluster::{Args, Block, Context, Node, Outcome, Probe, Problem, Time, hostlist, in_parallel},
+    cluster::{Args, Block, Context, Outcome, Probe, Problem, Time, hostlist, in_parallel},
     node::boot::Boot,
     scheduler::common::nodes::Listed,
 };
@@ -21,9 +21,8 @@ struct State {
 
 type States = BTreeMap<String, State>;
 
-async fn boots(cx: Context<'_>, nodes: Vec<Node>) -> Vec<(Node, Option<Boot>)> {
-    let boots = in_parallel(nodes.iter().map(|node| Boot::of(cx, &node.name))).await;
-    nodes.into_iter().zip(boots.into_iter().map(Result::ok)).collect()
+async fn boots(cx: Context<'_>, names: &[&String]) -> Vec<Option<Boot>> {
+    in_parallel(names.iter().map(|name| Boot::of(cx, name))).await.into_iter().map(Result::ok).collect()
 }
 
 pub struct Boots;
@@ -40,7 +39,9 @@ impl Probe for Boots {
 
     async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
         let (at, mut states, mut silent) = (chrono::Utc::now(), States::new(), Vec::new());
-        for (node, boot) in boots(cx, Listed::of(cx, &args.nodes()?).await?.nodes).await {
+        let nodes = Listed::of(cx, &args.nodes()?).await?.nodes;
+        let found = boots(cx, &Vec::from_iter(nodes.iter().map(|node| &node.name))).await;
+        for (node, boot) in nodes.into_iter().zip(found) {
             match boot {
                 Some(boot) => drop(states.insert(node.name, State { boot, registered: node.booted })),
                 None => silent.push(node.name),
@@ -75,16 +76,17 @@ impl Probe for Rebooted {
             ))?;
         let idle: States = earlier(args, "idle", "states").unwrap_or_default();
         let elapsed = (chrono::Utc::now() - since).to_std().unwrap_or_default();
-        let mut out = Listed::of(cx, &args.nodes()?).await?.nodes;
+        let listed = Listed::of(cx, &args.nodes()?).await?;
         // One that is back in service has had its test, or is past it.
-        out.retain(|node| cx.scheduler.stays_out(node));
+        let out = listed.nodes.iter().filter(|node| cx.scheduler.stays_out(node)).map(|node| &node.name);
+        let out: Vec<_> = out.chain(listed.away(cx)).collect();
         let (mut rebooted, mut silent, mut never_read) = (BTreeMap::new(), Vec::new(), Vec::new());
-        for (Node { name, .. }, now) in boots(cx, out).await {
-            let old = before.get(&name);
+        for (&name, now) in out.iter().zip(boots(cx, &out).await) {
+            let old = before.get(name).or(idle.get(name));
             match (old, now) {
                 (_, Some(now)) if old.map_or(now.uptime < elapsed, |old| old.boot.id != now.id) => {
                     // Jobs have mounts of their own, so the empty node is the better measure.
-                    let usual = idle.get(&name).filter(|idle| idle.boot.id != now.id).or(old);
+                    let usual = idle.get(name).filter(|idle| idle.boot.id != now.id).or(old);
                     rebooted.insert(name.clone(), serde_json::json!({"node": name, "before": old, "usual": usual}));
                 }
                 (_, Some(_)) => {}
@@ -95,13 +97,18 @@ impl Probe for Rebooted {
         let mut outcome = match (&silent[..], hostlist::fold(rebooted.keys())) {
             ([], none) if none.is_empty() => Outcome::none("No node that answers was rebooted."),
             ([], names) => Outcome::found(format!("Rebooted meanwhile: {names}. The first job there can fail.")),
-            _ => Outcome::found(format!("No answer over SSH from {}, as in a reboot.", hostlist::fold(&silent))),
+            (_, names) => {
+                let others = if names.is_empty() { names } else { format!(" Rebooted meanwhile: {names}.") };
+                Outcome::found(format!("No answer over SSH from {}, as in a reboot.{others}", hostlist::fold(&silent)))
+            }
         };
         if !never_read.is_empty() {
             let names = hostlist::fold(never_read);
             outcome.blocks.push(Block::Warning(format!("A reboot of {names} cannot be seen: SSH has never answered.")));
         }
-        let outcome = outcome.with("all_answer", silent.is_empty()).with("nodes", Vec::from_iter(rebooted.values()));
-        Ok(outcome.with("can_test", cx.settings.reboot.account.is_some()))
+        let outcome = outcome.with("silent", silent).with("names", Vec::from_iter(rebooted.keys()));
+        Ok(outcome
+            .with("nodes", Vec::from_iter(rebooted.values()))
+            .with("can_test", cx.settings.reboot.account.is_some()))
     }
 }

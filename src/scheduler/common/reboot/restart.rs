@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     cluster::{
-        Args, Change, Commands, Context, DrainedBy, Effect, Job, JobFilter, JobState, Loss, Need, Node, Place, Plan,
-        Probe, Problem, ReadBack, Scheduler, Settings, Target, shell, words,
+        Args, Author, Change, Commands, Context, DrainedBy, Effect, Job, JobFilter, JobState, Loss, Need, Node, Place,
+        Plan, Probe, Problem, ReadBack, Scheduler, Settings, Target, shell, words,
     },
     node::boot::Boot,
     scheduler::common::{drain, job_needs},
@@ -150,12 +150,8 @@ impl Change for Reboot {
             )
         });
         let commands = Commands::on_node(name, shell::line("same_boot", [&boot.id, &marks]), REBOOT.into());
-        let theirs = drain::drained_by(cx, &seen.node).and_then(|theirs| match theirs {
-            DrainedBy::NotRecorded(_) if args.is("drained_here") => None,
-            DrainedBy::NotRecorded(said) | DrainedBy::AnotherIncident(said) | DrainedBy::SomeoneElse(said) => {
-                Some(said)
-            }
-        });
+        let is_ours = |theirs: &DrainedBy| theirs.author == Author::NotRecorded && args.is("drained_here");
+        let theirs = drain::drained_by(cx, &seen.node).filter(|theirs| !is_ours(theirs)).map(|theirs| theirs.sentence);
         seen.plan("Reboot", args, commands, &jobs, theirs.into_iter().chain(unlisted).collect())
     }
 

@@ -1,5 +1,5 @@
 format: 1
-id: after-reboot
+id: reboot-node-test
 title: Test a node after its reboot
 part: true
 params:
@@ -20,6 +20,7 @@ steps:
     guide: If the maintenance was meant to change them, skip this step with that reason.
   - {id: refence, title: Fence it if no fence stands, act: reboot.fence, with: {after_boot: "true"}}
   - {id: online, title: Put it online, act: reboot.online, offer: [fence]}
+  - {id: kept_out, title: It stays out for another reason, when: not online.ok, end: failed}
   - {id: first, title: "First dummy job, which may fail", run: dummy-job, on_fail: continue}
   - {id: reopen, title: Put it back after the failed job, when: not first.ok, act: reboot.reopen, on_fail: continue}
   - {id: second, title: "Second dummy job, which must pass", run: dummy-job, on_fail: continue}
