@@ -17,7 +17,7 @@ steps:
     wait: {probe: scheduler.emptied, until: result.empty, fail_if: result.open, deadline: 60d}
     retry_from: drain
     offer: [end-jobs]
-    guide: "You can close this page: a notice says when they are empty."
+    guide: "While this waits, you can close the page: a notice says when they are empty, or if the drain is lifted."
   - id: tell
     title: Say that they are empty
     when: empty.ok

@@ -17,8 +17,8 @@ steps:
     retry_from: drain
     offer: [end-jobs]
     guide: >-
-      You can close this page: a notice says when the node is empty. If a job was told to end and cannot,
-      or the node hangs, skip this step. The reboot then lists what it would destroy, and asks you.
+      While this waits, you can close the page: a notice says when the node is empty. If a job was told to end
+      and cannot, or the node hangs, skip this step. The reboot then lists what it would destroy, and asks you.
   - {id: tell, title: Say that it is empty, when: empty.ok, notify: "{{ params.node }} is drained and empty."}
   - id: fence
     title: Fence it for the admins

@@ -130,7 +130,8 @@ impl Tick<'_> {
         scope.insert("result".into(), reading.outcome.data.clone().into());
         let is_known = reading.outcome.certainty != Certainty::Unknown;
         if is_known && wait.fail_if.is_some() && expression::holds(wait.fail_if.as_deref(), &scope)? {
-            reading.outcome.doubt(Problem::new("Waiting longer would not help.", "Find out why, then try again."));
+            let next = "Waiting longer would not help. Find out why, then try again.";
+            reading.outcome.doubt(Problem::new(reading.outcome.summary.clone(), next));
             return Ok((Next::Failed(None), Some(reading)));
         }
         if is_known && expression::holds(Some(&wait.until), &scope)? {

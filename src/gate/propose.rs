@@ -49,8 +49,9 @@ impl Passage<'_> {
         timeline::add_all(&mut db, incident.id, entries).await?;
         let planned = match plan {
             Ok(mut plan) => {
-                for (kind, subject) in &plan.undone {
-                    register::close_undone(&mut db, &self.cluster.name, kind, &[subject], began).await?;
+                for alike in plan.undone.chunk_by(|one, next| one.0 == next.0) {
+                    let subjects: Vec<_> = alike.iter().map(|(_, subject)| subject.as_str()).collect();
+                    register::close_undone(&mut db, &self.cluster.name, &alike[0].0, &subjects, began).await?;
                 }
                 let claims = self.weigh_reasons(&mut db, &incident, &mut plan).await?;
                 let excess = limits::exceeded(&mut db, self.cluster, incident.id, self.step, &plan).await?;

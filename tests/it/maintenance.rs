@@ -19,7 +19,7 @@ async fn begin(service: &Service, nodes: &str) -> Case {
 async fn nodes_are_called_ready_only_while_they_are_drained() {
     let lab = Lab::slurm();
     let job = lab.run(&["submit", "node02", "cms001"]);
-    let service = Service::on(&lab, "").await;
+    let service = Service::on(&lab, "sweep_every = '1h'").await;
     let case = begin(&service, "node[02-03]").await;
     let waiting =
         async || case.step_where("empty", |step| step["status"] == "running" && step["certainty"] == "found").await;
@@ -28,6 +28,7 @@ async fn nodes_are_called_ready_only_while_they_are_drained() {
         assert_has(&failed["summary"], &format!("The drain of {node} is gone"));
         case.act(&failed, "retry", json!({})).await.expect(204);
         assert_eq!(case.carry_out("drain").await["change"]["title"], format!("Drain {node}"));
+        assert_eq!(drains(&service).await.len(), 2);
     };
     waiting().await;
     lab.sh("head", "scontrol update NodeName=node03 State=RESUME");

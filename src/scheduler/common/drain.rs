@@ -38,6 +38,9 @@ impl Change for Drain {
             plan.refusal = Some(Problem::new(what, "Try again once its daemon runs."));
         }
         for node in listed.nodes {
+            if !node.closed && node.state.in_service() {
+                plan.undone.push((DRAIN.into(), node.name.clone()));
+            }
             let is_out = cx.scheduler.stays_out(&node);
             if is_out && node.closed {
                 // Our reason would overwrite theirs, and our undo would lift their fence too.
