@@ -53,9 +53,10 @@ async fn step_params(case: &Case) -> Value {
 #[ignore = "needs the lab"]
 async fn the_api_shows_the_constraint_of_condor_rm() {
     let lab = Lab::with("htcondor");
-    let job = lab.run(&["submit", "node02", "cms001"]);
+    // Only jobs that do not run share one command.
+    lab.condor_submit("executable = /bin/true\nhold = true\nqueue");
     let service = Service::on(&lab, "").await;
-    let case = service.task("end-jobs", json!({"jobs": job, "how": "cancel"})).await;
+    let case = service.task("end-jobs", json!({"jobs": "1.0", "how": "cancel"})).await;
     let change = case.step("end_jobs", "waiting").await["change"].clone();
     assert_has(&change["targets"][0]["command"], "ClusterId");
     assert_eq!(
