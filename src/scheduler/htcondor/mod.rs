@@ -149,8 +149,9 @@ impl Scheduler for HtCondor {
 
     /// The identity is in the command itself, so a job that has changed cannot be hit.
     fn change_job(&self, job: &Job, action: JobAction, reason: &str) -> Result<Commands, Problem> {
-        if action.destroys() && job.flags.ends_with(queue::WORKFLOW) {
-            let what = format!("Job {} runs a workflow, and ending it also ends jobs that are not shown here.", job.id);
+        let tied = [(queue::WORKFLOW, "runs a workflow"), (queue::PARALLEL_PART, "is one part of a parallel job")];
+        if let Some((_, is)) = tied.iter().find(|(mark, _)| action.destroys() && job.flags.ends_with(mark)) {
+            let what = format!("Job {} {is}, and ending it also ends jobs that are not shown here.", job.id);
             return Err(Problem::new(what, "Store the evidence of its jobs first, then remove it by hand."));
         }
         let (number, schedd) = queue::split(&job.id);

@@ -10,11 +10,13 @@ use crate::cluster::{Context, Job, JobId, JobState, Problem, Read, shell};
 pub const LOCAL: &str = "local";
 /// Marks a DAGMan job or the like. Ending it ends the jobs that it has submitted.
 pub const WORKFLOW: &str = " workflow";
+/// Marks one of several procs that form a parallel job. Ending any ends them all.
+pub const PARALLEL_PART: &str = " parallel part";
 const SCHEDULER_UNIVERSE: u64 = 7;
 /// Its jobs have several slots, and `RemoteHost` names only the first.
 pub const PARALLEL_UNIVERSE: u64 = 11;
 const ATTRIBUTES: &str = "ClusterId,ProcId,Owner,JobBatchName,Cmd,JobStatus,JobUniverse,QDate,JobCurrentStartDate,RemoteHost,RequestCpus,\
-                          RemoteHosts,CpusProvisioned,HoldReason,HoldReasonCode,HoldReasonSubCode,x509userproxysubject,AuthTokenSubject";
+                          RemoteHosts,TotalSubmitProcs,CpusProvisioned,HoldReason,HoldReasonCode,HoldReasonSubCode,x509userproxysubject,AuthTokenSubject";
 
 pub struct Queued {
     pub job: Job,
@@ -157,10 +159,10 @@ pub fn job(schedd: &str, ad: &Ad) -> Option<Job> {
         grid_identity: ad.text("x509userproxysubject").or(ad.text("AuthTokenSubject")),
         name: ad.text("JobBatchName").or(program).unwrap_or_default(),
         state,
-        flags: if ad.number("JobUniverse") == Some(SCHEDULER_UNIVERSE) {
-            format!("{flags}{WORKFLOW}")
-        } else {
-            flags.into()
+        flags: match (ad.number("JobUniverse"), ad.number("TotalSubmitProcs")) {
+            (Some(SCHEDULER_UNIVERSE), _) => format!("{flags}{WORKFLOW}"),
+            (Some(PARALLEL_UNIVERSE), Some(2..)) => format!("{flags}{PARALLEL_PART}"),
+            _ => flags.into(),
         },
         reason: ad.text("HoldReason").filter(|_| state == JobState::Held),
         cores: cores.saturating_mul(machines.len().max(1) as u64).min(1 << 20) as u32,
@@ -192,6 +194,17 @@ mod tests {
             .map(|queued| queued.job.id.as_str())
             .collect();
         assert_eq!(on_node8, ["5.0", "6.0", "5.0@g@ce", "6.0@g@ce"]);
+    }
+
+    #[test]
+    fn one_part_of_a_parallel_job_is_not_ended() {
+        use crate::cluster::{JobAction, Scheduler};
+        let is_refused = |universe: u64, procs: u64| {
+            let ad = serde_json::json!([{"ClusterId": 1, "ProcId": 1, "JobStatus": 2, "JobUniverse": universe, "TotalSubmitProcs": procs}]);
+            let job = job(LOCAL, &Ad::list(&ad.to_string()).unwrap()[0]).unwrap();
+            super::super::HtCondor.change_job(&job, JobAction::Cancel, "").is_err()
+        };
+        assert_eq!([is_refused(11, 2), is_refused(11, 1), is_refused(5, 2)], [true, false, false]);
     }
 
     #[test]

@@ -93,8 +93,16 @@ impl Probe for Ladder {
             async move { tokio::join!(outside, facts(cx, Read::on_node(&record.node.name, on_host))) }
         });
         let (mut by_rung, mut munge) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        let mut untested = std::collections::BTreeSet::new();
         for (record, (outside, inside)) in records.iter().zip(in_parallel(climbs).await) {
-            let rungs = broken(&head, &outside?, inside.as_ref().ok());
+            let outside = outside?;
+            let rungs = broken(&head, &outside, inside.as_ref().ok());
+            if let Ok(inside) = &inside {
+                let needs_a_tool = [("port", "slurmd's port", &outside), ("munge", "munge", inside)];
+                untested.extend(
+                    needs_a_tool.iter().filter(|(rung, _, facts)| !facts.contains_key(*rung)).map(|rung| rung.1),
+                );
+            }
             munge.extend(rungs.contains(&Rung::Munge).then_some(&record.node.name));
             by_rung.entry(rungs.first().copied()).or_default().push(&record.node.name);
             outcome
@@ -108,11 +116,13 @@ impl Probe for Ladder {
         outcome.diagnosis = sentence(&open).map(Diagnosis::plain);
         let not_tried = format!("not tried, because at most {MAX_NODES} nodes are tried at a time");
         open.extend((!untried.is_empty()).then(|| format!("{}: {not_tried}", hostlist::fold(untried))));
-        outcome.summarise(
-            sentence(&open),
-            "Every rung holds: name, network, SSH, slurmd, its port, munge, clock and slurm.conf.",
-            "",
-        );
+        let all_hold = match Vec::from_iter(untested).join(" and ") {
+            none if none.is_empty() => {
+                "Every rung holds: name, network, SSH, slurmd, its port, munge, clock and slurm.conf.".into()
+            }
+            rungs => format!("No rung is broken, but {rungs} could not be tried everywhere: a tool is missing."),
+        };
+        outcome.summarise(sentence(&open), &all_hold, "");
         let mut rows: Vec<_> = by_rung
             .iter()
             .map(|(rung, names)| {
@@ -136,15 +146,15 @@ mod tests {
     use super::*;
     use crate::cluster::{Answer, Certainty, Reader, Reply, Settings};
 
-    /// Every rung holds on each of its 201 nodes.
-    struct Healthy;
+    /// Each of its 201 nodes gives these answers.
+    struct Healthy(&'static str);
 
     #[async_trait]
     impl Reader for Healthy {
         async fn read(&self, read: Read) -> Answer {
             let text = match read.command.starts_with("scontrol -a show node") {
                 true => (1..=201).map(|n| format!("NodeName=n{n} CPUAlloc=0 CPUTot=4 State=DOWN\n")).collect(),
-                false => "name yes\nport yes\nslurmd yes\nmunge yes\n".to_owned(),
+                false => self.0.to_owned(),
             };
             let reply = Reply { stdout: text.into(), exit_status: Some(0), ..Reply::default() };
             Answer { evidence: 0, host: String::new(), command: read.command, reply }
@@ -154,12 +164,17 @@ mod tests {
     #[tokio::test]
     async fn nodes_that_were_not_tried_do_not_pass() {
         let (scheduler, settings) = (&super::super::Slurm, &Settings::default());
-        let cx = Context { reader: &Healthy, scheduler, settings, head: "head", incident: None };
+        let reader = &Healthy("name yes\nport yes\nslurmd yes\nmunge yes\n");
+        let cx = Context { reader, scheduler, settings, head: "head", incident: None };
         let climb = async |nodes| Ladder.run(cx, &Args::default().with("nodes", nodes)).await.unwrap();
         assert_eq!(climb("n[1-200]").await.certainty, Certainty::None);
         let outcome = climb("n[1-201]").await;
         assert!(outcome.certainty != Certainty::None && outcome.summary.starts_with("n201: not tried"), "{outcome:?}");
         assert_eq!(outcome.data["untried"], serde_json::json!(["n201"]));
+
+        let cx = Context { reader: &Healthy("name yes\nport yes\nslurmd yes\n"), ..cx };
+        let outcome = Ladder.run(cx, &Args::default().with("nodes", "n1")).await.unwrap();
+        assert!(outcome.summary.contains("munge could not be tried"), "{outcome:?}");
     }
 
     #[test]
