@@ -14,9 +14,12 @@ impl Folder {
     pub fn new(ssh_config: &str) -> io::Result<Self> {
         let made = tempfile::Builder::new().prefix("nodetriage-").tempdir_in("/tmp").map(Self);
         let filled = made.and_then(|folder| fs::write(folder.config_file(), ssh_config).map(|()| folder));
-        filled.map_err(|error| {
-            io::Error::new(error.kind(), format!("cannot make a folder for SSH connections in /tmp: {}", error.kind()))
-        })
+        filled.map_err(explained)
+    }
+
+    /// Each login makes a folder in it.
+    pub fn has_room(&self) -> io::Result<()> {
+        tempfile::tempdir_in(self.path()).map(drop).map_err(explained)
     }
 
     pub fn path(&self) -> &Path {
@@ -32,6 +35,11 @@ impl Folder {
         let is_ours = |folder: fs::Metadata| folder.is_dir() && folder.uid() == nix::unistd::geteuid().as_raw();
         fs::symlink_metadata(self.path()).is_ok_and(is_ours) && file.exists()
     }
+}
+
+/// Without the path, because anyone may ask for the service's health.
+fn explained(error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("cannot make a folder for SSH connections in /tmp: {}", error.kind()))
 }
 
 #[cfg(test)]

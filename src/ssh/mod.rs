@@ -67,6 +67,11 @@ impl Ssh {
         }
     }
 
+    /// Tries what a login needs of this host. It contacts no other.
+    pub fn has_room_to_log_in(&self) -> std::io::Result<()> {
+        self.pool.folder()?.has_room()
+    }
+
     pub async fn close_idle(&self) {
         self.pool.close_idle(pool::IDLE_LIMIT).await;
     }

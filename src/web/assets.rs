@@ -27,9 +27,12 @@ pub async fn file(Path(name): Path<String>, request: HeaderMap) -> Result<impl I
     })
 }
 
-pub async fn health(State(app): State<App>) -> (StatusCode, &'static str) {
-    match app.db().await {
-        Ok(_) => (StatusCode::OK, "ok\n"),
-        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "the database does not answer\n"),
+pub async fn health(State(app): State<App>) -> (StatusCode, String) {
+    if app.db().await.is_err() {
+        return (StatusCode::SERVICE_UNAVAILABLE, "the database does not answer\n".into());
+    }
+    match app.fleet.clusters.iter().try_for_each(|cluster| cluster.ssh.has_room_to_log_in()) {
+        Ok(()) => (StatusCode::OK, "ok\n".into()),
+        Err(error) => (StatusCode::SERVICE_UNAVAILABLE, format!("{error}\n")),
     }
 }

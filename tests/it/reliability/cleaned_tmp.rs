@@ -14,7 +14,7 @@ async fn restart_with_own_tmp(service: &mut Service) -> PathBuf {
         command.args(["--map-current-user", "--keep-caps"]);
     }
     // The binary and the test's folder may be under the /tmp that this hides.
-    let script = r#"exec 3<"$0"; mkdir tmp; mount -t tmpfs -o size=1m tmpfs tmp; mount --bind tmp /tmp
+    let script = r#"exec 3<"$0"; mkdir tmp; mount -t tmpfs -o size=1m,nr_inodes=50 tmpfs tmp; mount --bind tmp /tmp
                     exec /proc/self/fd/3 "$@""#;
     command.args(["--mount", "sh", "-ec", script, env!("CARGO_BIN_EXE_nodetriage")]).current_dir(&service.folder);
     command.env("DATABASE_URL", "postgres:///postgres?user=nodetriage&host=/proc/self/cwd/postgres");
@@ -63,4 +63,23 @@ async fn ssh_goes_on_without_one_failed_read_whatever_is_cleaned_away() {
     assert_eq!(lab.node_state("node02"), "IDLE+DRAIN");
     assert_eq!(service.count("SELECT count(*) FROM entries WHERE trouble IS NOT NULL").await, 0);
     assert_eq!(fs::read_dir(&tmp).unwrap().count(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn it_is_not_healthy_while_ssh_has_no_room_there() {
+    let lab = Lab::slurm();
+    let mut service = Service::on(&lab, "sweep_every = '1h'").await;
+    service.expect_errors(&["Status code: 503"]);
+    let (tmp, anyone) = (restart_with_own_tmp(&mut service).await, Client::new(&service.url, None));
+    until_no_sweep_is_due(&service).await;
+
+    // First beside the service's folder, and then in its place.
+    for _ in 0..2 {
+        assert!((0..100).any(|n| fs::write(tmp.join(format!("filler{n}")), "").is_err()));
+        assert_has(anyone.get("/healthz").await.expect(503).text(), "SSH connections in /tmp");
+        clean(&tmp, &[]);
+    }
+    anyone.get("/healthz").await.expect(200);
+    assert_sweeps(&service).await;
 }
