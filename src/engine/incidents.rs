@@ -1,6 +1,7 @@
 //! Opening and resolving incidents by hand: the parts that involve runs.
 
 use serde::Deserialize;
+use sqlx::PgConnection;
 
 use super::{
     Engine, Run, TypedParams, control,
@@ -10,6 +11,7 @@ use super::{
 use crate::{
     auth::Actor,
     cluster::{Args, Certainty, Severity, hostlist, kind, words},
+    db::SentForm,
     error::{Error, Result},
     evidence::take_reading,
     incident::{Incident, NewIncident, locks},
@@ -32,9 +34,29 @@ pub struct Opening {
 
 impl Engine {
     pub async fn open_incident(&self, typed: &Opening, by: &Actor) -> Result<i64> {
-        let cluster = self.fleet.get(&typed.cluster)?;
         let mut db = self.pool.begin().await?;
-        let nodes = inventory::resolve(&mut db, &cluster.name, &typed.nodes).await?;
+        let incident = self.open(&mut db, typed, by).await?;
+        db.commit().await?;
+        Ok(incident)
+    }
+
+    /// Sent twice, as by a double click, it opens one.
+    pub async fn open_from_form(&self, typed: &Opening, by: &Actor) -> Result<i64> {
+        let Opening { cluster, title, nodes, jobs, severity, note } = typed;
+        let form = SentForm::new(&by.name, &["new", cluster, title, nodes, jobs, severity, note]);
+        let mut db = self.pool.begin().await?;
+        if let Some(incident) = form.has_opened(&mut db).await? {
+            return Ok(incident);
+        }
+        let incident = self.open(&mut db, typed, by).await?;
+        form.record(&mut db, incident).await?;
+        db.commit().await?;
+        Ok(incident)
+    }
+
+    async fn open(&self, db: &mut PgConnection, typed: &Opening, by: &Actor) -> Result<i64> {
+        let cluster = self.fleet.get(&typed.cluster)?;
+        let nodes = inventory::resolve(db, &cluster.name, &typed.nodes).await?;
         let jobs = runbook::job_ids(&typed.jobs)?;
         let (kind, subject) = match (&nodes[..], &jobs[..]) {
             ([], []) => return Err(Error::invalid("Name a node or a job.")),
@@ -59,13 +81,12 @@ impl Engine {
             nodes: &nodes,
             jobs: &jobs,
         };
-        let incident = Incident::open(&mut db, new, &by.name).await?;
-        incident.adopt(&mut db, by).await?;
+        let incident = Incident::open(db, new, &by.name).await?;
+        incident.adopt(db, by).await?;
         if !typed.note.trim().is_empty() {
-            incident.note(&mut db, by, &typed.note).await?;
+            incident.note(db, by, &typed.note).await?;
         }
-        start_leading_steps(&mut db, &self.catalogue, &incident, &nodes, &jobs, &by.name).await?;
-        db.commit().await?;
+        start_leading_steps(db, &self.catalogue, &incident, &nodes, &jobs, &by.name).await?;
         Ok(incident.id)
     }
 
@@ -90,7 +111,10 @@ impl Engine {
                AND cardinality($2) + cardinality($3) > 0
              ORDER BY EXISTS (SELECT FROM locks WHERE incident_id = id AND node = ANY($2)) DESC, id DESC",
         );
-        let incident = match existing.bind(&cluster.name).bind(&nodes).bind(&jobs).fetch_optional(&mut *db).await? {
+        let existing = existing.bind(&cluster.name).bind(&nodes).bind(&jobs).fetch_optional(&mut *db).await?;
+        // A task that names no node or job is known again only by its form.
+        let form = SentForm::new(&by.name, &["task", &cluster.name, runbook, &serde_json::json!(typed).to_string()]);
+        let incident = match existing.or(form.has_opened(&mut db).await?) {
             Some(id) => Incident::lock(&mut db, id).await?,
             None => {
                 let first = book.runbook().params.first().and_then(|param| params.text(&param.name).ok());
@@ -109,7 +133,9 @@ impl Engine {
                     nodes: &nodes,
                     jobs: &jobs,
                 };
-                Incident::open(&mut db, new, &by.name).await?
+                let incident = Incident::open(&mut db, new, &by.name).await?;
+                form.record(&mut db, incident.id).await?;
+                incident
             }
         };
         let run = start::start(&mut db, &incident, &book, &params, by).await?;

@@ -143,5 +143,5 @@ pub async fn open(
     Extension(by): Extension<Actor>,
     Form(typed): Form<Opening>,
 ) -> Result<Redirect> {
-    Ok(back_to(app.open_incident(&typed, &by).await?))
+    Ok(back_to(app.open_from_form(&typed, &by).await?))
 }

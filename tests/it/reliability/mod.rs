@@ -4,6 +4,7 @@ mod backup;
 mod cleaned_tmp;
 mod crashes;
 mod default_timers;
+mod double_clicks;
 mod full_disk;
 mod limits;
 mod logged_errors;
