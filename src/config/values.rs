@@ -12,7 +12,8 @@ impl<'de> Deserialize<'de> for Span {
         // Lower case also keeps "5M" from meaning five months.
         let span =
             String::deserialize(input).ok().and_then(|text| humantime::parse_duration(&text.to_lowercase()).ok());
-        match span {
+        // Some are bound as an INTERVAL, which PostgreSQL refuses with nanoseconds.
+        match span.map(|span| Duration::new(span.as_secs(), span.subsec_micros() * 1000)) {
             Some(span) if (Duration::from_secs(1)..=Duration::from_hours(366 * 24)).contains(&span) => Ok(Self(span)),
             Some(_) => Err(D::Error::custom("the time must be between 1s and 366d")),
             None => Err(D::Error::custom("expected a time with its unit in quotes, such as \"30s\" or \"15min\"")),

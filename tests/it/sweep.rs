@@ -70,3 +70,17 @@ async fn a_start_has_asked_for_its_sweep_by_the_time_the_service_answers() {
     service.start().await;
     assert_eq!(service.count("SELECT count(*) FROM sweeps WHERE due_at <= now() OR epoch > 0").await, 1);
 }
+
+#[tokio::test]
+async fn a_time_that_is_finer_than_postgresql_takes_stops_no_sweep_or_notice() {
+    let config = "notices.at_most_every = '1s 1ns'\n\
+                  [clusters.lab]\nscheduler = 'slurm'\nhead = 'head'\nssh.config_file = 'no_ssh'\nsweep_every = '1h 1ns'";
+    let service = Service::with_config(config).await;
+    eventually("the failed sweep's notice is dispatched", async || {
+        match service.count("SELECT count(dispatched_at) FROM notices").await {
+            0 => Err(service.log()),
+            _ => Ok(()),
+        }
+    })
+    .await;
+}
