@@ -9,12 +9,9 @@ const HEAD_SCRIPT: &str = "{format: 1, id: own, title: T, params: {nodes: nodes}
 /// Confirms, and does `meanwhile` before the host runs the guard.
 async fn overtake(lab: &Lab, case: &Case, step: &str, meanwhile: impl FnOnce()) -> Value {
     case.step(step, "waiting").await;
-    lab.sh("head", "rm -f /run/held-setsid");
-    lab.hold("head", "setsid");
-    case.confirm(step).await;
-    lab.wait_until_held("head", "setsid").await;
+    lab.hold_sent_change("head", case.confirm(step)).await;
     meanwhile();
-    lab.release("head", "setsid");
+    lab.release_sent_change("head");
     case.step_where(step, |step| step["status"] != "running").await
 }
 

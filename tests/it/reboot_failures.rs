@@ -73,11 +73,9 @@ async fn each_guard_stops_what_changed_after_the_confirmation() {
     };
 
     // A job arrives between the last plan and the command.
-    lab.hold("node02", "setsid");
-    assert_eq!(case.confirm("reboot").await["change"]["effect"], "destroy");
-    lab.wait_until_held("node02", "setsid").await;
+    assert_eq!(lab.hold_sent_change("node02", case.confirm("reboot")).await["change"]["effect"], "destroy");
     slip_in().await;
-    lab.release("node02", "setsid");
+    lab.release_sent_change("node02");
     case.act(&retry("reboot", "Not touched").await, "retry", json!({})).await.expect(204);
     let failed = retry("reboot", "is not empty").await;
     lab.sh("head", "scancel -u triage; scontrol update NodeName=node02 State=RESUME");
@@ -91,11 +89,9 @@ async fn each_guard_stops_what_changed_after_the_confirmation() {
     case.carry_out("reboot").await;
 
     // The fence goes between the last plan and the command, and comes back too wide.
-    lab.hold("head", "setsid");
-    case.confirm("online").await;
-    lab.wait_until_held("head", "setsid").await;
+    lab.hold_sent_change("head", case.confirm("online")).await;
     lab.sh("head", "scontrol update ReservationName=nodetriage_node02 Users=triage,cms001");
-    lab.release("head", "setsid");
+    lab.release_sent_change("head");
     case.act(&retry("online", "Not touched").await, "retry", json!({})).await.expect(204);
     let failed = retry("online", "admits “triage,cms001”").await;
     assert_has(lab.node_state("node02"), "DRAIN");

@@ -147,9 +147,8 @@ async fn a_drain_that_races_with_a_resume_or_another_drain_is_never_lost() {
     assert_has(&other_reasons(&again)[0], DIMM);
 
     // It comes while the resume is on its way.
-    lab.hold("head", "setsid");
-    case.try_confirm(&again, json!({"put_back": ["node02"]})).await.expect(204);
-    lab.wait_until_held("head", "setsid").await;
+    let confirm = async { case.try_confirm(&again, json!({"put_back": ["node02"]})).await.expect(204) };
+    lab.hold_sent_change("head", confirm).await;
     case.start("drain", json!({"reason": "smoke"})).await;
     let late = case
         .step_where("drain", |step| {
@@ -157,17 +156,14 @@ async fn a_drain_that_races_with_a_resume_or_another_drain_is_never_lost() {
         })
         .await;
     assert_has(&late["summary"], "“Resume node02” was under way");
-    lab.release("head", "setsid");
+    lab.release_sent_change("head");
     case.step("resume", "done").await;
 
     // Someone at a terminal is quicker than our command.
     case.act(&late, "retry", json!({})).await.expect(204);
-    lab.sh("head", "rm /run/held-setsid");
-    lab.hold("head", "setsid");
-    case.confirm("drain").await;
-    lab.wait_until_held("head", "setsid").await;
+    lab.hold_sent_change("head", case.confirm("drain")).await;
     lab.drain("node02", "theirs");
-    lab.release("head", "setsid");
+    lab.release_sent_change("head");
     assert_has(&case.step("drain", "done").await["summary"], "Nothing was changed");
     assert_has(&until_drains(&service, 1).await[0]["why"], "smoke");
     lab.sh("head", "scontrol update NodeName=node02 State=RESUME");

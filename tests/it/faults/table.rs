@@ -84,11 +84,8 @@ async fn start(case: &Case, verb: &str, subject: &str) -> &'static str {
 /// Confirms `step`, does `meanwhile` when the change is already on its way, and returns the step's failure.
 pub async fn overtaken(lab: &Lab, case: &Case, step: &str, meanwhile: &str) -> Value {
     case.step(step, "waiting").await;
-    lab.sh("head", "rm -f /run/held-setsid");
-    lab.hold("head", "setsid");
-    case.confirm(step).await;
-    lab.wait_until_held("head", "setsid").await;
+    lab.hold_sent_change("head", case.confirm(step)).await;
     lab.sh("head", meanwhile);
-    lab.release("head", "setsid");
+    lab.release_sent_change("head");
     case.step(step, "failed").await
 }

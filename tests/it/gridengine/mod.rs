@@ -73,13 +73,11 @@ async fn only_the_confirmed_identities_are_killed_and_kill_follows_an_ignored_te
     let selected = [offered(&step, &stubborn), offered(&step, &reused)];
     case.answer("decide", json!({"choice": "kill", "selected": selected, "cause": "strays"})).await;
 
-    lab.hold("node02", "setsid");
-    case.confirm("kill").await;
-    lab.wait_until_held("node02", "setsid").await;
+    lab.hold_sent_change("node02", case.confirm("kill")).await;
     // The lab may not choose pids, so the script is made to expect another start, as if the pid had been reused.
     let start_ticks = selected[1].as_str().unwrap().split('/').nth(2).unwrap();
     lab.sh("node02", &format!("sed -i 's/ {reused} {start_ticks} / {reused} 1 /' /run/nodetriage/attempt-*/script"));
-    lab.release("node02", "setsid");
+    lab.release_sent_change("node02");
     assert_has(&case.step("kill", "failed").await["summary"], "Not touched");
     assert!(!is_alive(&lab, &stubborn) && is_alive(&lab, &reused));
 

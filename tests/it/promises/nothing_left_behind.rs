@@ -6,12 +6,10 @@ use super::*;
 #[ignore = "needs the lab"]
 async fn a_drain_is_listed_with_its_intent_and_undone_only_when_asked() {
     let (lab, service, case) = about_to_drain("").await;
-    lab.hold("head", "setsid");
-    case.confirm("drain").await;
-    lab.wait_until_held("head", "setsid").await;
+    lab.hold_sent_change("head", case.confirm("drain")).await;
     let entry = case.read().await["temporary_changes"][0].clone();
     assert_eq!((&entry["node"], &entry["owner"]), (&json!("node02"), &json!("operator")));
-    lab.release("head", "setsid");
+    lab.release_sent_change("head");
     case.step("drain", "done").await;
 
     case.post("/resolve", json!({})).await.expect(204);

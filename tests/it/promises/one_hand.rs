@@ -82,11 +82,9 @@ async fn nothing_is_sent_to_a_node_that_the_incident_has_lost_since_the_confirma
 #[ignore = "needs the lab"]
 async fn a_change_whose_operation_is_gone_waits_for_a_person_and_then_frees_its_node() {
     let (lab, service, case) = about_to_drain("").await;
-    lab.hold("head", "setsid");
-    case.confirm("drain").await;
-    lab.wait_until_held("head", "setsid").await;
+    lab.hold_sent_change("head", case.confirm("drain")).await;
     service.sql("UPDATE runs SET book = replace(book::text, 'scheduler.drain', 'scheduler.renamed')::jsonb").await;
-    lab.release("head", "setsid");
+    lab.release_sent_change("head");
     let step = case.step_where("drain", |step| step["status"] != "running").await;
     assert_eq!((&step["status"], &step["change"]["state"]), (&json!("waiting"), &json!("unknown")));
     case.abandon().await.expect(204);
