@@ -6,20 +6,11 @@ const POWER: &str = "reboot.power_cycle = 'touch /home/cycled-$1'";
 const HEAD_SCRIPT: &str = "{format: 1, id: own, title: T, params: {nodes: nodes}, \
                            steps: [{id: own, title: T, script: {where: head, text: 'touch /home/cycled'}}]}";
 
-/// Confirms, and does `meanwhile` before the host runs the guard.
-async fn overtake(lab: &Lab, case: &Case, step: &str, meanwhile: impl FnOnce()) -> Value {
-    case.step(step, "waiting").await;
-    lab.hold_sent_change("head", case.confirm(step)).await;
-    meanwhile();
-    lab.release_sent_change("head");
-    case.step_where(step, |step| step["status"] != "running").await
-}
-
 /// `close` and `open` are what an admin types on the head.
 async fn the_head_looks_at_the_node_once_more(lab: Lab, node: &str, by_hand: Option<(&str, &str)>) {
     let service = Service::on(&lab, POWER).await;
     let case = service.task_from_file(HEAD_SCRIPT, node).await;
-    let step = overtake(&lab, &case, "own", || {
+    let step = case.overtake(&lab, "own", || {
         lab.run(&["submit", "node02", "cms001"]);
         if lab.scheduler == "htcondor" {
             lab.sh("head", "until condor_status -af GlobalJobId | grep -q '#'; do sleep 0.2; done");
@@ -32,14 +23,14 @@ async fn the_head_looks_at_the_node_once_more(lab: Lab, node: &str, by_hand: Opt
     if let Some((close, open)) = by_hand {
         lab.sh("head", close);
         case.start("power-cycle", json!({"reason": "hangs"})).await;
-        let step = overtake(&lab, &case, "power", || drop(lab.sh("head", open))).await;
+        let step = case.overtake(&lab, "power", || drop(lab.sh("head", open))).await;
         assert_has(&step["summary"], "Not touched");
         assert_eq!(lab.sh("head", "ls /home | grep -c cycled || true"), "0");
         case.abandon().await.expect(204);
     }
 
     let case = service.task_from_file(HEAD_SCRIPT, node).await;
-    assert_has(&overtake(&lab, &case, "own", || {}).await["change"]["notice"], "it exited 0");
+    assert_has(&case.overtake(&lab, "own", || {}).await["change"]["notice"], "it exited 0");
 }
 
 #[tokio::test]
@@ -102,7 +93,7 @@ async fn a_job_that_ended_by_itself_is_not_said_to_be_requeued() {
         drop(lab.sh("head", &format!("scancel {job}; while squeue -h -o %i | grep -qx {job}; do sleep 0.1; done")))
     };
     let case = service.task("end-jobs", json!({"jobs": jobs[0], "how": "requeue"})).await;
-    let step = overtake(&lab, &case, "end_jobs", || end(&jobs[0])).await;
+    let step = case.overtake(&lab, "end_jobs", || end(&jobs[0])).await;
     let why = "Not touched, because the last check before the command did not pass";
     let said = format!("Nothing was changed. {why}: Job {} has left the queue.", jobs[0]);
     assert_eq!((&step["status"], &step["summary"]), (&json!("done"), &json!(said)));
@@ -110,7 +101,7 @@ async fn a_job_that_ended_by_itself_is_not_said_to_be_requeued() {
     assert_has(case.get("/report.txt").await.text(), "We ended no job.");
 
     let case = service.task("end-jobs", json!({"jobs": jobs[1..], "how": "requeue"})).await;
-    let change = overtake(&lab, &case, "end_jobs", || end(&jobs[1])).await["change"].clone();
+    let change = case.overtake(&lab, "end_jobs", || end(&jobs[1])).await["change"].clone();
     assert_eq!((&change["state"], &change["targets"][0]["key"]), (&json!("succeeded"), &json!(jobs[2])));
     assert_has(&change["left_out"], &format!("Job {} has left the queue", jobs[1]));
 }

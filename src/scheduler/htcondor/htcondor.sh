@@ -56,9 +56,17 @@ remove_own_file() {
     file=$(own_file "$1") && rm -f "$file" && condor_reconfig -startd
 }
 
-# drained_for REASON: an empty REASON means not drained.
+# drain_reason [-startd]: what the files say, or what the running startd has read.
+drain_reason() {
+    # The startd answers "Not defined", without quotes, and exits 0.
+    condor_config_val "$@" NodetriageDrain 2>/dev/null | sed -n 's/^"\(.*\)"$/\1/p'
+}
+
+# drained_for REASON: an empty REASON means not drained. After a reconfig that had no effect, the file
+# is already as wanted, and that must not stop a second try.
 drained_for() {
-    [ "$(condor_config_val NodetriageDrain 2>/dev/null | tr -d '"')" = "$1" ]
+    saved=$(drain_reason)
+    [ "$(drain_reason -startd)" = "$1" ] && { [ -z "$1" ] || [ "${saved:-$1}" = "$1" ]; }
 }
 
 # refuse_new_jobs REASON. condor_drain would evict the running jobs, and a reboot would undo it.

@@ -81,11 +81,9 @@ async fn start(case: &Case, verb: &str, subject: &str) -> &'static str {
     .await
 }
 
-/// Confirms `step`, does `meanwhile` when the change is already on its way, and returns the step's failure.
+/// The failure of `step`, when `meanwhile` runs on the head just before its guard.
 pub async fn overtaken(lab: &Lab, case: &Case, step: &str, meanwhile: &str) -> Value {
-    case.step(step, "waiting").await;
-    lab.hold_sent_change("head", case.confirm(step)).await;
-    lab.sh("head", meanwhile);
-    lab.release_sent_change("head");
-    case.step(step, "failed").await
+    let ended = case.overtake(lab, step, || drop(lab.sh("head", meanwhile))).await;
+    assert_eq!(ended["status"], "failed", "{ended:#}");
+    ended
 }

@@ -94,7 +94,7 @@ async fn our_fault_opens_a_follow_up_and_a_suspension_can_be_undone() {
 #[tokio::test]
 #[ignore = "needs the lab"]
 async fn a_job_on_a_dead_worker_takes_a_waiver_and_then_a_second_confirmation_to_force() {
-    let (lab, service, case) = overloaded("read_back_timeout = '3s'").await;
+    let (lab, service, case) = overloaded("").await;
     let early = service.task("force-remove", json!({"jobs": "1.0"})).await;
     assert_has(&early.step("force", "done").await["summary"], "nothing to do");
     lab.run(&["stage", "host-down", "node02"]);
@@ -106,6 +106,9 @@ async fn a_job_on_a_dead_worker_takes_a_waiver_and_then_a_second_confirmation_to
         assert_has(case.try_confirm(&step, json!({})).await.expect(422).text(), "Evidence is missing");
         assert_eq!(queue(&lab), if step["step"] == "force" { "cms001 3" } else { "cms001 2" });
         case.try_confirm(&step, json!({"waiver": "it is dead"})).await.expect(204);
+        if step["step"] == "remove" {
+            crate::promises::outlast_the_read_back(&service, &case, "remove", "failed").await;
+        }
     }
     case.step("force", "done").await;
     assert_eq!(lab.sh("head", "condor_q -allusers -af ClusterId"), "");

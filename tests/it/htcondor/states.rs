@@ -14,6 +14,11 @@ MAXJOBRETIREMENTTIME = ifThenElse(TARGET.Owner =?= "atlas002", 3600, 0)"#;
 const PARALLEL: &str = "universe = parallel\nexecutable = /bin/sleep\narguments = 9999\nmachine_count = 2\n\
     request_cpus = 3\nrequest_memory = 100\nrequest_disk = 1M\nshould_transfer_files = YES\nqueue";
 
+/// When the dedicated scheduler is matched to one slot twice, it loses its claims, and they stay idle.
+const FREE_LOST_CLAIMS: &str = r#"condor_status -af Machine \
+    -constraint 'State == "Claimed" && Activity == "Idle" && MyCurrentTime - EnteredCurrentActivity > 8' |
+    xargs -r condor_vacate -fast >&2"#;
+
 const SHOW: &str = r#"case $1 in
     [0-9]*) condor_q $1 -af '{"", "idle", "running", "removed", "done", "held", "output", "suspended"}[JobStatus]' ;;
     *) condor_status -constraint "Machine == \"$1.lab\"" -af 'ifThenElse(PartitionableSlot =?= true,
@@ -61,7 +66,7 @@ async fn each_change_does_what_its_plan_says_in_each_state() {
     // The dedicated scheduler does not soon look again at workers that were not its own when the job came.
     lab.wait_for("head", "condor_status -af DedicatedScheduler | grep -c @", "2").await;
     lab.condor_submit(PARALLEL);
-    lab.wait_for("head", "condor_reschedule; condor_q 2.0 -af JobStatus", "2").await;
+    lab.wait_for("head", &format!("{FREE_LOST_CLAIMS}; condor_q 2.0 -af JobStatus"), "2").await;
     let service = Service::on(&lab, &format!("sweep_every = '1h'\n{}", crate::reboot::ADMIN)).await;
     let case = table::incident(&service).await;
     table::check(&lab, &case, SHOW, ROWS).await;

@@ -17,7 +17,7 @@ use crate::support::*;
 
 /// Lets `read_back_timeout` pass at once, and returns the step when it has this status. A short timeout
 /// would also cut off the read-backs that are meant to succeed.
-async fn outlast_the_read_back(service: &Service, case: &Case, step: &str, status: &str) -> Value {
+pub async fn outlast_the_read_back(service: &Service, case: &Case, step: &str, status: &str) -> Value {
     let age = "WITH aged AS (UPDATE changes SET checking_since = now() - interval '1 day' WHERE state = 'checking' RETURNING id)
                SELECT count(*) FROM aged";
     let aged = async || if service.count(age).await == 1 { Ok(()) } else { Err(case.timeline().await) };

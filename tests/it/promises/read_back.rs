@@ -32,10 +32,6 @@ async fn a_drains_exit_status_is_not_believed(cluster: &Cluster) {
     let failed = outlast_the_read_back(&service, &case, "drain", "failed").await;
     assert_has(&failed["summary"], "does not show the change: node02");
     assert_eq!(cluster.drained_for(), "");
-    // The drain's file is still on the worker, and the guard of a second try takes it for someone else's.
-    if lab.scheduler == "htcondor" {
-        cluster.resume().await;
-    }
 
     lab.intercept(host, tool, &format!("case $* in {draining}) $real \"$@\"; {FAIL_WHEN_TOLD} ;; esac"));
     case.act(&failed, "retry", json!({})).await.expect(204);

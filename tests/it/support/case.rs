@@ -1,4 +1,4 @@
-use super::{Client, Reply, Value, eventually, items, json};
+use super::{Client, Lab, Reply, Value, eventually, items, json};
 
 /// One incident, as an operator sees it through the API.
 #[derive(Clone)]
@@ -101,6 +101,15 @@ impl Case {
     pub async fn carry_out(&self, name: &str) -> Value {
         self.confirm(name).await;
         self.step(name, "done").await
+    }
+
+    /// Confirms, does `meanwhile` before the head runs the guard, and waits until the step no longer runs.
+    pub async fn overtake(&self, lab: &Lab, name: &str, meanwhile: impl FnOnce()) -> Value {
+        self.step(name, "waiting").await;
+        lab.hold_sent_change("head", self.confirm(name)).await;
+        meanwhile();
+        lab.release_sent_change("head");
+        self.step_where(name, |step| step["status"] != "running").await
     }
 
     pub async fn abandon(&self) -> Reply {

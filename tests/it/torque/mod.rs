@@ -32,8 +32,7 @@ async fn the_sweep_finds_each_kind_and_takes_no_silence_for_health() {
     let job = number(&lab.run(&["stage", "offline", "node01"]));
     lab.run(&["stage", "high-load", "node02"]);
     lab.run(&["stage", "health-error", "node03"]);
-    let service =
-        Service::on(&lab, "checks.settle_for = '1s'\nchecks.sample_gap = '1s'\nread_back_timeout = '4s'").await;
+    let service = Service::on(&lab, "checks.settle_for = '1s'\nchecks.sample_gap = '1s'").await;
     assert_eq!(service.found("high-load").await.read().await["nodes"], json!(["node02"]));
     assert_has(&service.found("not-responding").await.read().await["title"], "scratch is full");
     let case = service.found("offline").await;
@@ -48,7 +47,7 @@ async fn the_sweep_finds_each_kind_and_takes_no_silence_for_health() {
     lab.write("head", "/usr/local/sbin/pbsnodes", "#!/bin/sh\n[ \"$1\" = -c ] || exec /usr/local/bin/pbsnodes \"$@\"");
     case.answer("decide", json!({"choice": "resume", "cause": "a new fan"})).await;
     case.confirm("resume").await;
-    let failed = case.step("resume", "failed").await;
+    let failed = crate::promises::outlast_the_read_back(&service, &case, "resume", "failed").await;
     lab.sh("head", "rm /usr/local/sbin/pbsnodes");
     case.act(&failed, "retry", json!({})).await.expect(204);
     case.carry_out("resume").await;
