@@ -8,7 +8,7 @@ use crate::{
     support::*,
 };
 
-async fn begin(service: &Service, nodes: &str) -> Case {
+pub async fn begin(service: &Service, nodes: &str) -> Case {
     let case = service.task("maintenance", json!({"nodes": nodes, "reason": "new cables"})).await;
     case.carry_out("drain").await;
     case
@@ -119,7 +119,7 @@ async fn nodes_that_were_removed_hold_up_no_others_and_can_be_dismissed() {
     );
 }
 
-async fn reboot_by_hand(lab: &Lab, node: &str) {
+pub async fn reboot_by_hand(lab: &Lab, node: &str) {
     let boot = lab.sh(node, BOOT_ID);
     lab.sh("head", &format!("ssh {node} reboot || true"));
     lab.wait_for(node, &format!("[ $({BOOT_ID}) = {boot} ] || echo new"), "new").await;

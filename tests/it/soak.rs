@@ -6,6 +6,7 @@ use nodetriage::for_tests::Catalogue;
 use strum::VariantArray;
 
 use crate::{
+    maintenance,
     reboot::{ADMIN, BOOT_ID},
     support::*,
 };
@@ -35,6 +36,26 @@ async fn the_runbooks_of_one_step_on_slurm() {
     ] {
         carry_out(&service, runbook, step, params).await;
     }
+}
+
+#[tokio::test]
+#[ignore = "part of make soak"]
+async fn maintenance_with_a_reboot() {
+    let lab = Lab::slurm();
+    let service = Service::on(&lab, ADMIN).await;
+    let case = maintenance::begin(&service, "node[02-03]").await;
+    case.step("work", "waiting").await;
+    maintenance::reboot_by_hand(&lab, "node02").await;
+    case.answer("work", json!({})).await;
+    case.step("consent", "waiting").await;
+    // Only then has the step that keeps it out anything to send.
+    lab.wait_for("node02", "pgrep -c slurmd", "1").await;
+    lab.sh("head", "scontrol update NodeName=node02 State=RESUME");
+    lab.wait_for("head", "sinfo -h -n node02 -o '%T.'", "idle.").await;
+    case.answer("consent", json!({"choice": "advance"})).await;
+    case.step("test", "done").await;
+    case.carry_out("online").await;
+    assert_eq!(case.ended().await[0], "succeeded");
 }
 
 #[tokio::test]
