@@ -11,6 +11,6 @@ boot_facts() {
 }
 
 # In a pipeline, a refusal of dmesg would pass for its messages.
-kernel_messages() {
+end_of_dmesg() {
     messages=$(dmesg) && printf '%s\n' "$messages" | tail -n 500
 }

@@ -36,7 +36,7 @@ impl Probe for Baseline {
         let boot = Boot::of(cx, &name).await?;
         let (snapshot, messages, known) = tokio::join!(
             processes::snapshot(cx, &name),
-            cx.read(Read::on_node(&name, "kernel_messages").using(boot::LIBRARY)),
+            cx.read(Read::on_node(&name, "end_of_dmesg").using(boot::LIBRARY)),
             only_node(cx, args)
         );
         messages.text()?;
