@@ -27,6 +27,9 @@ async fn the_head_looks_at_the_node_once_more(lab: Lab, node: &str, by_hand: Opt
         assert_has(&step["summary"], "Not touched");
         assert_eq!(lab.sh("head", "ls /home | grep -c cycled || true"), "0");
         case.abandon().await.expect(204);
+        if lab.scheduler == "slurm" {
+            lab.wait_for("head", "sinfo -h -n node02 -o '%T.'", "mixed.").await;
+        }
     }
 
     let case = service.task_from_file(HEAD_SCRIPT, node).await;
@@ -74,7 +77,7 @@ async fn a_job_that_arrives_while_the_evidence_is_gathered_is_put_to_the_operato
     lab.write("node02", "/usr/local/sbin/dmesg", slow);
     case.confirm("power").await;
     lab.wait_until_held("node02", "dmesg").await;
-    lab.sh("head", "scontrol update NodeName=node02 State=RESUME");
+    lab.resume("node02");
     let job = lab.run(&["submit", "node02", "cms001"]);
     lab.drain("node02", "hangs");
     lab.write("node02", "/usr/local/sbin/dmesg", "#!/bin/sh\necho quiet");

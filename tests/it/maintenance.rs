@@ -31,7 +31,7 @@ async fn nodes_are_called_ready_only_while_they_are_drained() {
         assert_eq!(drains(&service).await.len(), 2);
     };
     waiting().await;
-    lab.sh("head", "scontrol update NodeName=node03 State=RESUME");
+    lab.resume("node03");
     stopped("node03").await;
     assert_eq!(service.count("SELECT count(*) FROM notices WHERE text LIKE '%jobs to end” has failed.'").await, 1);
 

@@ -50,8 +50,7 @@ async fn maintenance_with_a_reboot() {
     case.step("consent", "waiting").await;
     // Only then has the step that keeps it out anything to send.
     lab.wait_for("node02", "pgrep -c slurmd", "1").await;
-    lab.sh("head", "scontrol update NodeName=node02 State=RESUME");
-    lab.wait_for("head", "sinfo -h -n node02 -o '%T.'", "idle.").await;
+    lab.resume("node02");
     case.answer("consent", json!({"choice": "advance"})).await;
     case.step("test", "done").await;
     case.carry_out("online").await;

@@ -55,7 +55,7 @@ steps:
         case.step("drain", "done").await;
     }
     service.stop(Signal::SIGTERM);
-    lab.sh("head", "scontrol update NodeName=node[01-02] State=UNDRAIN");
+    lab.resume("node[01-02]");
 
     service.sql("CREATE DATABASE empty").await;
     for url in [url.replace("///postgres", "///empty"), url] {

@@ -158,6 +158,12 @@ impl Lab {
         self.sh("head", &format!("squeue -h -t all -j {job} -o %T"))
     }
 
+    /// Slurm calls a resumed node silent until its next ping, and a plan made in that moment is soon out of date.
+    pub fn resume(&self, nodes: &str) {
+        let silent = format!("scontrol show node {nodes} | grep -q NOT_RESPONDING");
+        self.sh("head", &format!("scontrol update NodeName={nodes} State=RESUME; while {silent}; do sleep 0.2; done"));
+    }
+
     pub fn drain(&self, nodes: &str, reason: &str) {
         self.run(&[
             "exec",
