@@ -105,6 +105,32 @@ impl JobState {
     }
 }
 
+/// Whether a running job is getting anywhere, worst first.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, Serialize, Deserialize, schemars::JsonSchema,
+)]
+pub enum JobVerdict {
+    #[strum(to_string = "blocked on I/O")]
+    #[serde(rename = "blocked on I/O")]
+    Blocked,
+    #[strum(to_string = "stalled")]
+    #[serde(rename = "stalled")]
+    Stalled,
+    #[strum(to_string = "cannot tell")]
+    #[serde(rename = "cannot tell")]
+    CannotTell,
+    #[strum(to_string = "working")]
+    #[serde(rename = "working")]
+    Working,
+}
+
+/// A job as a probe saw it.
+#[derive(Clone, Debug)]
+pub struct JobSeen {
+    pub job: Job,
+    pub verdict: Option<JobVerdict>,
+}
+
 /// What the scheduler's full record adds to a job's row in the queue.
 #[derive(Clone, Debug)]
 pub struct JobRecord {

@@ -24,7 +24,7 @@ pub mod words;
 
 pub use finding::{Finding, Severity, kind};
 pub use host::Host;
-pub use job::{Job, JobFiles, JobId, JobRecord, JobState};
+pub use job::{Job, JobFiles, JobId, JobRecord, JobSeen, JobState, JobVerdict};
 pub use node::{Node, NodeState, Reason};
 pub use operation::{AT_ONCE, Args, Change, Context, Operation, Probe, SIGNED, in_parallel, signature};
 pub use outcome::{Block, Certainty, Diagnosis, Outcome, Problem, Row, Table};

@@ -29,6 +29,9 @@ pub struct Outcome {
     /// The subjects that could not be read, and why.
     #[serde(skip)]
     pub misses: Vec<(String, Problem)>,
+    /// The jobs that it saw. The incident keeps them, and follows what becomes of them.
+    #[serde(skip)]
+    pub jobs: Vec<super::JobSeen>,
 }
 
 impl Outcome {
@@ -48,6 +51,10 @@ impl Outcome {
     pub fn with(mut self, key: &str, value: impl Serialize) -> Self {
         self.data.insert(key.into(), serde_json::json!(value));
         self
+    }
+
+    pub fn saw(self, jobs: &[super::Job]) -> Self {
+        Self { jobs: jobs.iter().map(|job| super::JobSeen { job: job.clone(), verdict: None }).collect(), ..self }
     }
 
     pub fn show(mut self, block: Block) -> Self {

@@ -30,7 +30,7 @@ impl Probe for JobsOn {
             parts.extend((long > 0).then(|| format!("{long} running for over {}", humantime::format_duration(limit))));
             let last = ends.and_then(|ends| ends.into_iter().max());
             parts.extend(last.map(|last| format!("the last time limit runs out at {}", cx.settings.time(Some(last)))));
-            Outcome::found(format!("{}.", parts.join("; "))).show(table(cx, &jobs))
+            Outcome::found(format!("{}.", parts.join("; "))).show(table(cx, &jobs)).saw(&jobs)
         };
         Ok(outcome.with("empty", jobs.is_empty()).with("ids", jobs.iter().map(|job| &job.id).collect::<Vec<_>>()))
     }

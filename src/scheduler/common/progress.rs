@@ -9,8 +9,8 @@ use serde_json::json;
 use super::job_evidence::running_jobs;
 use crate::{
     cluster::{
-        Args, Block, Context, Diagnosis, Job, JobFiles, Outcome, Probe, Problem, Process, ProcessKey, Read, Row, Table,
-        in_parallel, words,
+        Args, Block, Context, Diagnosis, Job, JobFiles, JobSeen, JobVerdict as Verdict, Outcome, Probe, Problem,
+        Process, ProcessKey, Read, Row, Table, in_parallel, words,
     },
     node::{
         files::{self, Tail},
@@ -22,18 +22,6 @@ use crate::{
 const MAX_JOBS: usize = 40;
 /// Less than this share of a core is only timers and polling.
 const BUSY_SHARE: f64 = 0.05;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
-enum Verdict {
-    #[strum(to_string = "blocked on I/O")]
-    Blocked,
-    #[strum(to_string = "stalled")]
-    Stalled,
-    #[strum(to_string = "cannot tell")]
-    CannotTell,
-    #[strum(to_string = "working")]
-    Working,
-}
 
 /// One job on its first node, at one moment.
 #[derive(Default)]
@@ -109,6 +97,9 @@ impl Probe for Progress {
         }));
         outcome.blocks.push(Block::Table(Table::new("", &["Job", "Owner", "Running for", "Verdict", "Grounds"], rows)));
         outcome.blocks.extend(details);
+        let seen =
+            |(verdict, _, job, _): &(Verdict, _, &Job, _)| JobSeen { job: (*job).clone(), verdict: Some(*verdict) };
+        outcome.jobs = judged.iter().map(seen).collect();
         let tally = judged
             .chunk_by(|a, b| a.0 == b.0)
             .map(|same| format!("{}: {}", same[0].0, words::count(same.len(), "job")));
