@@ -106,6 +106,13 @@ impl Probe for Nodes {
             ));
         }
         outcome = outcome.with("rebooted", sick.iter().any(|(_, finding)| finding.signature == "rebooted"));
+        let those = |wanted: &dyn Fn(&Node) -> bool| {
+            Vec::from_iter(nodes.iter().filter(|node| wanted(node)).map(|node| node.name.clone()))
+        };
+        let is_silent = |node: &Node| matches!(node.state, NodeState::NotResponding | NodeState::Unknown);
+        let is_out = |node: &Node| node.closed || node.state == NodeState::Down;
+        outcome = outcome.with("silent", those(&is_silent));
+        outcome = outcome.with("unresumable", those(&|node| is_out(node) && cx.scheduler.resume(node).is_err()));
         outcome = outcome.with("kind", sick.first().map_or("", |(_, finding)| finding.kind));
         Ok(outcome.with("in_service", nodes.iter().all(|node| node.state.in_service())).show(table(cx, &nodes)))
     }

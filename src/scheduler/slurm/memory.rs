@@ -54,6 +54,7 @@ impl Probe for Memory {
             in_parallel(subjects.iter().map(|node| usable(cx, &node.name))),
         );
         let (mut rows, mut sentences, mut proposals) = (Vec::new(), Vec::new(), Vec::new());
+        let mut lost_hardware = false;
         for ((node, usable), own) in subjects.iter().zip(usable).zip(&hardware) {
             let Ok(usable) = usable.map_err(|problem| outcome.doubt(problem)) else { continue };
             let configured = node.memory_mb.unwrap_or_default();
@@ -68,7 +69,9 @@ impl Probe for Memory {
                     .marked(short),
             );
             if short {
-                sentences.push(explain(&node.name, configured, usable, own, &hardware[subjects.len()..]));
+                let (sentence, is_lost) = explain(&node.name, configured, usable, own, &hardware[subjects.len()..]);
+                sentences.push(sentence);
+                lost_hardware |= is_lost;
                 proposals.push(json!({"node": node.name, "megabytes": proposed}));
             }
         }
@@ -86,11 +89,13 @@ impl Probe for Memory {
             &["Node", "Configured", "Registered", "Real", "Safe value"],
             rows,
         )));
+        outcome = outcome.with("lost_hardware", lost_hardware);
         Ok(outcome.with("proposals", proposals).show(Block::Table(folded(&read, &hardware))))
     }
 }
 
-fn explain(node: &str, configured: u64, usable: u64, own: &Hardware, peers: &[Hardware]) -> String {
+/// Also says whether the shortfall points to lost hardware.
+fn explain(node: &str, configured: u64, usable: u64, own: &Hardware, peers: &[Hardware]) -> (String, bool) {
     let fullest =
         peers.iter().filter_map(|peer| peer.modules.as_ref().ok()).max_by_key(|modules| modules.values().sum::<u64>());
     let lost = fullest.zip(own.modules.as_ref().ok()).into_iter().flat_map(|(peer, own)| {
@@ -98,11 +103,13 @@ fn explain(node: &str, configured: u64, usable: u64, own: &Hardware, peers: &[Ha
     });
     let (lost, start) =
         (lost.collect::<Vec<_>>().join(", "), format!("{node} has {usable} MB of the {configured} MB configured"));
-    match (lost.is_empty(), (configured - usable) as f64 <= configured as f64 * SMALL_SHORTFALL) {
+    let is_small = (configured - usable) as f64 <= configured as f64 * SMALL_SHORTFALL;
+    let sentence = match (lost.is_empty(), is_small) {
         (false, _) => format!("{start}. It has lost hardware: unlike its peers, it lacks the modules in {lost}."),
         (true, true) => format!("{start}. No module is seen missing: the configured value is a little too high."),
         (true, false) => format!("{start}. That is more than a kernel reserves, so it has probably lost hardware."),
-    }
+    };
+    (sentence, !lost.is_empty() || !is_small)
 }
 
 /// Nodes with the same answer share a row.
