@@ -73,7 +73,7 @@ pub async fn add(State(app): State<App>, by: By, Form(typed): Form<Typed>) -> Re
     let mut db = app.pool.begin().await?;
     accounts::add(&mut db, &typed.name, input::choice("role", &typed.role)?, typed.new_password()?, &by.name).await?;
     db.commit().await?;
-    Ok(Redirect::to("/accounts"))
+    Ok(app.root.redirect("/accounts"))
 }
 
 pub async fn set_role(State(app): State<App>, by: By, Form(typed): Form<Typed>) -> Result<Redirect> {
@@ -90,7 +90,7 @@ pub async fn set_password(State(app): State<App>, by: By, Form(typed): Form<Type
 
 async fn edit(app: &App, by: &Actor, name: &str, edit: Edit<'_>) -> Result<Redirect> {
     accounts::edit_as(&app.pool, by, name, edit).await?;
-    Ok(Redirect::to("/accounts"))
+    Ok(app.root.redirect("/accounts"))
 }
 
 pub async fn issue_token(State(app): State<App>, by: By, page: Page, Form(typed): Form<Typed>) -> Result<AccountsPage> {
@@ -105,7 +105,7 @@ pub async fn revoke_token(State(app): State<App>, by: By, Path(id): Path<i64>) -
     let mut db = app.pool.begin().await?;
     tokens::revoke(&mut db, id, &by.name).await?;
     db.commit().await?;
-    Ok(Redirect::to("/accounts"))
+    Ok(app.root.redirect("/accounts"))
 }
 
 #[derive(Template, WebTemplate)]
@@ -127,5 +127,5 @@ pub async fn change_own_password(
 ) -> Result<(CookieJar, Redirect)> {
     let (new, address) = (typed.new_password()?, peer.ip().to_string());
     let secret = sessions::change_password(&app.pool, &by.name, &typed.old_password, new, &address).await?;
-    Ok((jar.add(session_cookie(&app, secret)), Redirect::to("/password?changed")))
+    Ok((jar.add(session_cookie(&app, secret)), app.root.redirect("/password?changed")))
 }

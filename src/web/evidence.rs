@@ -14,7 +14,7 @@ use super::{
     download::download,
     error::{Failure, Result},
     format,
-    incident::{back_to, forms::Reason},
+    incident::forms::Reason,
     page::Page,
 };
 use crate::{
@@ -87,7 +87,7 @@ pub async fn paste(
     Form(pasted): Form<Pasted>,
 ) -> Result<Redirect> {
     pasted.apply(&app, id, &by).await?;
-    Ok(back_to(id))
+    Ok(app.root.back_to(id))
 }
 
 pub async fn upload(
@@ -101,7 +101,7 @@ pub async fn upload(
     let file = form.next_field().await.map_err(refused)?.ok_or(Error::invalid("Choose a file."))?;
     let title = format!("File {}", words::shorten(file.file_name().unwrap_or_default(), 200));
     attach(&app, id, &by, &title, file.bytes().await.map_err(refused)?.into()).await?;
-    Ok(back_to(id))
+    Ok(app.root.back_to(id))
 }
 
 async fn attach(app: &App, id: i64, by: &Actor, title: &str, content: Vec<u8>) -> crate::error::Result<()> {
@@ -121,5 +121,5 @@ pub async fn purge(
     crate::report::Mail::prepare_purge(&mut db, id, entry, &app.site).await?;
     evidence::purge(&mut db, &incident, entry, &by, &typed.reason).await?;
     db.commit().await?;
-    Ok(back_to(id))
+    Ok(app.root.back_to(id))
 }

@@ -1,7 +1,11 @@
 //! Small helpers that templates call.
 
+use std::borrow::Cow;
+
+use ammonia::{UrlRelative, UrlRelativeEvaluate};
 use askama::filters::Safe;
 
+use super::sub_path::Root;
 use crate::cluster::{Time, words};
 pub use crate::cluster::{
     hostlist::fold,
@@ -25,8 +29,15 @@ pub fn names<T: strum::VariantArray + ToString>() -> Vec<String> {
     T::VARIANTS.iter().map(T::to_string).collect()
 }
 
-pub fn markdown(text: &str) -> Safe<String> {
+pub fn markdown(root: &Root, text: &str) -> Safe<String> {
     let mut html = String::new();
     pulldown_cmark::html::push_html(&mut html, pulldown_cmark::Parser::new(text));
-    Safe(ammonia::clean(&html))
+    let links = UrlRelative::Custom(Box::new(root.clone()));
+    Safe(ammonia::Builder::default().url_relative(links).clean(&html).to_string())
+}
+
+impl UrlRelativeEvaluate<'_> for Root {
+    fn evaluate<'a>(&self, link: &'a str) -> Option<Cow<'a, str>> {
+        Some(self.resolve(link).into())
+    }
 }

@@ -13,7 +13,7 @@ use axum_extra::extract::Form;
 use serde::Deserialize;
 use sqlx::PgConnection;
 
-use super::{App, error::Result, format, incident::back_to, page::Page};
+use super::{App, error::Result, format, page::Page};
 use crate::{
     auth::Actor,
     cluster::Severity,
@@ -123,7 +123,11 @@ pub async fn resolve(
             other => other?,
         }
     }
-    if refusals.is_empty() { Ok(Redirect::to("/incidents")) } else { Err(Error::conflict(refusals.join(" ")).into()) }
+    if refusals.is_empty() {
+        Ok(app.root.redirect("/incidents"))
+    } else {
+        Err(Error::conflict(refusals.join(" ")).into())
+    }
 }
 
 #[derive(Template, WebTemplate)]
@@ -143,5 +147,5 @@ pub async fn open(
     Extension(by): Extension<Actor>,
     Form(typed): Form<Opening>,
 ) -> Result<Redirect> {
-    Ok(back_to(app.open_from_form(&typed, &by).await?))
+    Ok(app.root.back_to(app.open_from_form(&typed, &by).await?))
 }

@@ -12,7 +12,7 @@ use axum_extra::extract::{
 };
 use serde::Deserialize;
 
-use super::{App, access::COOKIE, error::Result, page::Page, sub_path};
+use super::{App, access::COOKIE, error::Result, page::Page};
 use crate::auth::{accounts, sessions};
 
 #[derive(Template, WebTemplate)]
@@ -50,12 +50,12 @@ pub async fn sign_in(
     let local = login.next.starts_with('/')
         && !login.next.starts_with("//")
         && login.next.chars().all(|c| c.is_ascii_graphic() && c != '\\');
-    Ok((jar.add(session_cookie(&app, secret)), Redirect::to(if local { &login.next } else { "/" })))
+    Ok((jar.add(session_cookie(&app, secret)), app.root.redirect(if local { &login.next } else { "/" })))
 }
 
 pub fn session_cookie(app: &App, secret: String) -> Cookie<'static> {
     let secure = app.site.url.as_ref().is_some_and(|url| url.scheme() == "https");
-    let path = sub_path::prefix(&app.site).unwrap_or("/").to_owned();
+    let path = app.root.cookie_path();
     Cookie::build((COOKIE, secret)).path(path).http_only(true).same_site(SameSite::Lax).secure(secure).build()
 }
 
@@ -63,5 +63,5 @@ pub async fn sign_out(State(app): State<App>, jar: CookieJar) -> Result<(CookieJ
     if let Some(cookie) = jar.get(COOKIE) {
         sessions::sign_out(&mut *app.db().await?, cookie.value()).await?;
     }
-    Ok((jar.remove(session_cookie(&app, String::new())), Redirect::to("/login")))
+    Ok((jar.remove(session_cookie(&app, String::new())), app.root.redirect("/login")))
 }

@@ -40,6 +40,7 @@ use axum::{
 };
 pub use routes::routes;
 use sqlx::{Postgres, pool::PoolConnection};
+use sub_path::Root;
 use tower_http::{
     catch_panic::CatchPanicLayer, csrf::CsrfLayer, set_header::SetResponseHeaderLayer, trace::TraceLayer,
 };
@@ -53,6 +54,7 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 struct App {
     engine: Arc<Engine>,
     site: Arc<Site>,
+    root: Root,
 }
 
 impl Deref for App {
@@ -76,7 +78,7 @@ impl App {
 
 /// What `router` would refuse.
 pub fn check(site: &Site) -> anyhow::Result<()> {
-    sub_path::prefix(site).map_or(Ok(()), sub_path::check)
+    Root::of(site).map(drop)
 }
 
 pub fn router(engine: Arc<Engine>, site: Site) -> anyhow::Result<Router> {
@@ -84,8 +86,8 @@ pub fn router(engine: Arc<Engine>, site: Site) -> anyhow::Result<Router> {
     if let Some(url) = &site.url {
         csrf = csrf.add_trusted_origin(url.origin().ascii_serialization())?;
     }
-    let prefix = sub_path::prefix(&site).map(Arc::<str>::from);
-    let app = App { engine, site: Arc::new(site) };
+    let root = Root::of(&site)?;
+    let app = App { engine, site: Arc::new(site), root: root.clone() };
     let mut routed = Router::new();
     for route in routes() {
         let guard = middleware::from_fn_with_state((app.clone(), route.role), access::admit);
@@ -93,11 +95,11 @@ pub fn router(engine: Arc<Engine>, site: Site) -> anyhow::Result<Router> {
     }
     let routed = routed.fallback(error::no_such_page).with_state(app);
     // A second router, so that `rejected` can ask the first for another path.
-    let mut router = Router::new().fallback_service(routed).layer(middleware::from_fn(rejected::explain)).layer(csrf);
-    if let Some(prefix) = prefix {
-        sub_path::check(&prefix)?;
-        router = router.layer(middleware::from_fn_with_state(prefix, sub_path::translate));
-    }
+    let mut router = Router::new()
+        .fallback_service(routed)
+        .layer(middleware::from_fn_with_state(root.clone(), rejected::explain))
+        .layer(csrf)
+        .layer(middleware::map_request_with_state(root, sub_path::strip));
     for (name, value) in [
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),

@@ -35,5 +35,5 @@ pub async fn mark_read(
     Form(seen): Form<Seen>,
 ) -> Result<Redirect> {
     notice::mark_read(&mut *app.db().await?, &by.name, seen.up_to).await?;
-    Ok(Redirect::to("/"))
+    Ok(app.root.redirect("/"))
 }

@@ -80,5 +80,5 @@ impl App {
 
 pub async fn sweep(State(app): State<App>, Path(cluster): Path<String>) -> Result<Redirect> {
     app.sweep_now(&cluster).await?;
-    Ok(Redirect::to("/"))
+    Ok(app.root.redirect("/"))
 }

@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
+use askama::filters::Safe;
 use axum::{extract::FromRequestParts, http::request::Parts};
 
-use super::{App, error::Failure, rejected::Rejected, sso::ByProxy};
+use super::{App, error::Failure, format, rejected::Rejected, sso::ByProxy, sub_path::Root};
 use crate::{
     auth::{Actor, Role},
     notice::{self, Notice},
 };
 
-#[derive(Default)]
 pub struct Page {
+    pub root: Root,
     pub actor: Option<Actor>,
     pub by_proxy: bool,
     pub rejected: Option<Arc<Rejected>>,
@@ -29,13 +30,17 @@ impl FromRequestParts<App> for Page {
             None => Vec::new(),
         };
         let by_proxy = parts.extensions.get::<ByProxy>().is_some();
-        Ok(Self { actor, by_proxy, rejected, path: parts.uri.to_string(), unread })
+        Ok(Self { root: app.root.clone(), actor, by_proxy, rejected, path: parts.uri.to_string(), unread })
     }
 }
 
 impl Page {
-    pub fn for_error(rejected: Arc<Rejected>) -> Self {
-        Self { rejected: Some(rejected), ..Self::default() }
+    pub fn for_error(root: Root, rejected: Arc<Rejected>) -> Self {
+        Self { root, actor: None, by_proxy: false, rejected: Some(rejected), path: String::new(), unread: Vec::new() }
+    }
+
+    pub fn markdown(&self, text: &str) -> Safe<String> {
+        format::markdown(&self.root, text)
     }
 
     pub fn can_operate(&self) -> bool {

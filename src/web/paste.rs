@@ -13,7 +13,6 @@ use super::{
     App,
     error::{Failure, Result},
     format,
-    incident::back_to,
     page::Page,
     rejected::Typed,
 };
@@ -78,7 +77,7 @@ pub async fn open(State(app): State<App>, Extension(by): Extension<Actor>, form:
     let [cluster, finding, title, note, kept] = &values;
     let typed = PasteOpening { cluster, finding, title, note };
     Ok(match app.open_from_paste(hex::decode(kept).unwrap_or_default(), typed, &by).await {
-        Ok(id) => back_to(id).into_response(),
+        Ok(id) => app.root.back_to(id).into_response(),
         Err(why) => {
             let typed = Typed(names.into_iter().map(str::to_owned).zip(values).collect());
             (Extension(typed), Failure::from(why)).into_response()

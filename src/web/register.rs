@@ -6,13 +6,7 @@ use axum::{
     response::{NoContent, Redirect},
 };
 
-use super::{
-    App,
-    error::Result,
-    format,
-    incident::{back_to, forms::Reason},
-    page::Page,
-};
+use super::{App, error::Result, format, incident::forms::Reason, page::Page};
 use crate::{
     auth::Actor,
     register::{self, Entry},
@@ -37,7 +31,7 @@ pub async fn dismiss(
     Path(entry): Path<i64>,
     Form(typed): Form<Reason>,
 ) -> Result<Redirect> {
-    Ok(back_to(dismissed(&app, entry, &typed, &by).await?))
+    Ok(app.root.back_to(dismissed(&app, entry, &typed, &by).await?))
 }
 
 pub async fn dismiss_by_api(

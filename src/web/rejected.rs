@@ -7,13 +7,13 @@ use askama_web::WebTemplate;
 use axum::{
     Json,
     body::{Body, to_bytes},
-    extract::Request,
+    extract::{Request, State},
     http::{Method, StatusCode, header, request::Parts},
     middleware::Next,
-    response::{IntoResponse, Redirect, Response},
+    response::{IntoResponse, Response},
 };
 
-use super::{access::is_api, api::openapi::Refusal, error::Failure, page::Page};
+use super::{access::is_api, api::openapi::Refusal, error::Failure, page::Page, sub_path::Root};
 
 const MAX_FORM: usize = 1 << 20;
 /// The fields that took effort to write.
@@ -46,14 +46,14 @@ struct ErrorPage {
     status: StatusCode,
 }
 
-pub async fn explain(request: Request, next: Next) -> Response {
+pub async fn explain(State(root): State<Root>, request: Request, next: Next) -> Response {
     let (parts, mut body) = request.into_parts();
     let mut fields = Vec::new();
     let kind = parts.headers.get(header::CONTENT_TYPE).map(|kind| kind.as_bytes()).unwrap_or_default();
     if kind.starts_with(b"application/x-www-form-urlencoded") {
         let Ok(bytes) = to_bytes(body, MAX_FORM).await else {
             let message = "The form is larger than 1 MiB. Go back, and attach the long text as a file.";
-            return show(&parts, Failure::new(StatusCode::PAYLOAD_TOO_LARGE, message), fields, next).await;
+            return show(root, &parts, Failure::new(StatusCode::PAYLOAD_TOO_LARGE, message), fields, next).await;
         };
         fields =
             url::form_urlencoded::parse(&bytes).into_owned().filter(|(name, _)| !name.contains("password")).collect();
@@ -74,10 +74,11 @@ pub async fn explain(request: Request, next: Next) -> Response {
         }
         None => return response,
     };
-    show(&parts, failure, fields, next).await
+    show(root, &parts, failure, fields, next).await
 }
 
 async fn show(
+    root: Root,
     parts: &Parts,
     Failure { status, message }: Failure,
     fields: Vec<(String, String)>,
@@ -90,7 +91,7 @@ async fn show(
     }
     if status == StatusCode::UNAUTHORIZED && parts.method == Method::GET {
         let wanted: String = url::form_urlencoded::byte_serialize(parts.uri.to_string().as_bytes()).collect();
-        return Redirect::to(&format!("/login?next={wanted}")).into_response();
+        return root.redirect(&format!("/login?next={wanted}")).into_response();
     }
     let rejected = Arc::new(Rejected { message, form: path.rsplit('/').next().unwrap_or_default().into(), fields });
     // A form's page is the nearest one at or above the path that it posts to.
@@ -108,5 +109,5 @@ async fn show(
         }
         path = path.rsplit_once('/').map_or("", |(parent, _)| parent);
     }
-    (status, ErrorPage { page: Page::for_error(rejected), status }).into_response()
+    (status, ErrorPage { page: Page::for_error(root, rejected), status }).into_response()
 }

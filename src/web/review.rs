@@ -9,7 +9,7 @@ use axum::{
 };
 use serde::Deserialize;
 
-use super::{App, error::Result, format, incident::back_to, page::Page};
+use super::{App, error::Result, format, page::Page};
 use crate::{
     auth::Actor,
     incident::{
@@ -87,7 +87,7 @@ pub async fn comment(
         false => incident.comment(&mut db, &by, &typed.note).await?,
     }
     db.commit().await?;
-    Ok(back_to(id))
+    Ok(app.root.back_to(id))
 }
 
 pub async fn add_follow_up(
@@ -99,7 +99,7 @@ pub async fn add_follow_up(
     let mut db = app.pool.begin().await?;
     Incident::lock(&mut db, id).await?.add_follow_up(&mut db, &by, &typed).await?;
     db.commit().await?;
-    Ok(back_to(id))
+    Ok(app.root.back_to(id))
 }
 
 pub async fn move_follow_up(
@@ -111,7 +111,7 @@ pub async fn move_follow_up(
     let mut db = app.pool.begin().await?;
     Incident::lock(&mut db, id).await?.move_follow_up(&mut db, &by, follow_up, &typed).await?;
     db.commit().await?;
-    Ok(back_to(id))
+    Ok(app.root.back_to(id))
 }
 
 #[derive(Default, Deserialize)]
@@ -129,5 +129,5 @@ pub async fn close_follow_up(
     let mut db = app.pool.begin().await?;
     Incident::lock(&mut db, id).await?.close_follow_up(&mut db, &by, follow_up).await?;
     db.commit().await?;
-    Ok(if typed.from_list { Redirect::to("/review") } else { back_to(id) })
+    Ok(if typed.from_list { app.root.redirect("/review") } else { app.root.back_to(id) })
 }

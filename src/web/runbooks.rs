@@ -8,7 +8,7 @@ use axum::{
     response::Redirect,
 };
 
-use super::{App, error::Result, format, incident::back_to, page::Page};
+use super::{App, error::Result, format, page::Page};
 use crate::{
     auth::Actor,
     cluster::Effect,
@@ -100,7 +100,7 @@ pub async fn start_on_cluster(
     Form(typed): Form<TypedParams>,
 ) -> Result<Redirect> {
     let (incident, run) = app.start_task(&cluster, &runbook, &typed, &by).await?;
-    Ok(Redirect::to(&format!("/incidents/{incident}?run={run}")))
+    Ok(app.root.redirect(&format!("/incidents/{incident}?run={run}")))
 }
 
 pub async fn start_in_incident(
@@ -110,9 +110,9 @@ pub async fn start_in_incident(
     Form(typed): Form<TypedParams>,
 ) -> Result<Redirect> {
     let run = app.start_run(incident, &runbook, &typed, &by).await?;
-    Ok(Redirect::to(&format!("/incidents/{incident}?run={run}")))
+    Ok(app.root.redirect(&format!("/incidents/{incident}?run={run}")))
 }
 
 pub async fn undo(State(app): State<App>, Extension(by): Extension<Actor>, Path(entry): Path<i64>) -> Result<Redirect> {
-    Ok(back_to(app.undo(entry, &by).await?))
+    Ok(app.root.back_to(app.undo(entry, &by).await?))
 }

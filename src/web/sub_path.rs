@@ -1,57 +1,71 @@
-//! Serves under the path of `site.url`. Handlers and templates write their paths from the root, and
-//! the prefix is taken off and put on here.
+//! Serves under the path of `site.url`. Routes are written from the root, so the prefix comes off each request here,
+//! and `Root` puts it on each link and redirect.
 
-use std::sync::{Arc, LazyLock};
+use std::{fmt, sync::Arc};
 
 use anyhow::ensure;
 use axum::{
-    body::to_bytes,
     extract::{Request, State},
-    http::{HeaderValue, StatusCode, Uri, header},
-    middleware::Next,
-    response::{IntoResponse, Response},
+    http::Uri,
+    response::Redirect,
 };
-use regex::{Captures, Regex};
 
 use super::routes;
 use crate::config::Site;
 
-/// Such as `/triage`, if the service has a sub-path.
-pub fn prefix(site: &Site) -> Option<&str> {
-    site.url.as_ref().map(|url| url.path().trim_end_matches('/')).filter(|path| !path.is_empty())
+/// Such as `/triage`, or empty without a sub-path. A template writes `href="{{ page.root }}/incidents"`.
+#[derive(Clone)]
+pub struct Root(Arc<str>);
+
+impl Root {
+    pub fn of(site: &Site) -> anyhow::Result<Self> {
+        Self::new(site.url.as_ref().map_or("", |url| url.path().trim_end_matches('/')))
+    }
+
+    fn new(prefix: &str) -> anyhow::Result<Self> {
+        ensure!(
+            !prefix.contains("//") && prefix.chars().all(|c| c.is_ascii_alphanumeric() || "/._-~".contains(c)),
+            "the path of site.url may hold letters, digits and . _ - ~ between single slashes"
+        );
+        // A proxy may or may not strip the prefix, so it must not look like the start of a route.
+        let first = prefix.split('/').nth(1);
+        ensure!(
+            routes().iter().all(|route| route.path.split('/').nth(1) != first),
+            "the path of site.url starts like one of the service's own; choose another, such as /triage"
+        );
+        Ok(Self(prefix.into()))
+    }
+
+    #[expect(clippy::disallowed_methods)]
+    pub fn redirect(&self, path: &str) -> Redirect {
+        Redirect::to(&format!("{self}{path}"))
+    }
+
+    pub fn back_to(&self, incident: impl fmt::Display) -> Redirect {
+        self.redirect(&format!("/incidents/{incident}"))
+    }
+
+    pub fn cookie_path(&self) -> String {
+        if self.0.is_empty() { "/".into() } else { self.to_string() }
+    }
+
+    /// For a link that a runbook's author wrote, which may also lead elsewhere.
+    pub fn resolve(&self, link: &str) -> String {
+        if link.starts_with('/') && !link.starts_with("//") { format!("{self}{link}") } else { link.into() }
+    }
 }
 
-pub fn check(prefix: &str) -> anyhow::Result<()> {
-    ensure!(
-        !prefix.contains("//") && prefix.chars().all(|c| c.is_ascii_alphanumeric() || "/._-~".contains(c)),
-        "the path of site.url may hold letters, digits and . _ - ~ between single slashes"
-    );
-    // A proxy may or may not strip the prefix, so it must not look like the start of a route.
-    let first = prefix.split('/').nth(1);
-    ensure!(
-        routes().iter().all(|route| route.path.split('/').nth(1) != first),
-        "the path of site.url starts like one of the service's own; choose another, such as /triage"
-    );
-    Ok(())
+impl fmt::Display for Root {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
 }
 
-pub async fn translate(State(prefix): State<Arc<str>>, mut request: Request, next: Next) -> Response {
-    if let Some(uri) = stripped(&prefix, request.uri()) {
+pub async fn strip(State(root): State<Root>, mut request: Request) -> Request {
+    if let Some(uri) = stripped(&root.0, request.uri()) {
         *request.uri_mut() = uri;
     }
-    let (mut parts, body) = next.run(request).await.into_parts();
-    let location = parts.headers.get(header::LOCATION).and_then(|location| prefixed(&prefix, location.to_str().ok()?));
-    if let Some(Ok(location)) = location.map(HeaderValue::try_from) {
-        parts.headers.insert(header::LOCATION, location);
-    }
-    if !parts.headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/html")) {
-        return Response::from_parts(parts, body);
-    }
-    parts.headers.remove(header::CONTENT_LENGTH);
-    match to_bytes(body, usize::MAX).await {
-        Ok(page) => Response::from_parts(parts, rewritten(&prefix, &String::from_utf8_lossy(&page)).into()),
-        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
-    }
+    request
 }
 
 fn stripped(prefix: &str, uri: &Uri) -> Option<Uri> {
@@ -62,35 +76,16 @@ fn stripped(prefix: &str, uri: &Uri) -> Option<Uri> {
     }
 }
 
-fn prefixed(prefix: &str, link: &str) -> Option<String> {
-    (link.starts_with('/') && !link.starts_with("//")).then(|| format!("{prefix}{link}"))
-}
-
-/// Only for our own pages, where attributes are in double quotes and `<` in text is escaped.
-fn rewritten(prefix: &str, page: &str) -> String {
-    static TAG: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"<[a-z](?:[^>"]|"[^"]*")*>"#).unwrap());
-    static ATTRIBUTE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"([a-zA-Z-]+)="([^"]*)""#).unwrap());
-    let attribute = |found: &Captures| {
-        let name = &found[1];
-        let is_link = matches!(name, "href" | "src" | "action" | "formaction") || name.starts_with("data-");
-        match prefixed(prefix, &found[2]) {
-            Some(link) if is_link => format!("{name}=\"{link}\""),
-            _ => found[0].to_owned(),
-        }
-    };
-    TAG.replace_all(page, |tag: &Captures| ATTRIBUTE.replace_all(&tag[0], &attribute).into_owned()).into_owned()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn only_links_from_the_root_move() {
-        let page = r##"<a href="@/a?b=1&amp;c=2" title="/a">href="/a"</a><a href="//x.org/"></a><a href="#a"></a>
-            <form action="@/"><input value="/a"><button formaction="@/b" data-url="@/c"></button></form>
-            <pre>&lt;a href="/a"></pre><svg viewBox="0 0 1 1"><a href="@/d"></a></svg>"##;
-        assert_eq!(rewritten("/t", &page.replace('@', "")), page.replace('@', "/t"));
+    fn a_guide_s_links_from_the_root_move_and_no_others() {
+        let guide = "[a](/runbooks) [b](//x.org/) [c](#c) [d](https://x.org/d) `href=\"/e\"`";
+        let html = crate::web::format::markdown(&Root::new("/t").unwrap(), guide).0;
+        let links: Vec<_> = html.split("href=\"").skip(1).filter_map(|rest| rest.split('"').next()).collect();
+        assert_eq!(links, ["/t/runbooks", "//x.org/", "#c", "https://x.org/d", "/e"]);
     }
 
     #[test]
@@ -102,7 +97,7 @@ mod tests {
 
     #[test]
     fn a_prefix_that_is_ambiguous_or_not_plain_is_refused() {
-        assert!(check("/ops/triage").is_ok());
-        assert!(["/incidents", "/api/triage", "//x.org", "/a;b"].iter().all(|prefix| check(prefix).is_err()));
+        assert!(Root::new("/ops/triage").is_ok() && Root::new("").is_ok());
+        assert!(["/incidents", "/api/triage", "//x.org", "/a;b"].iter().all(|prefix| Root::new(prefix).is_err()));
     }
 }

@@ -16,6 +16,7 @@ mod init;
 mod lab;
 mod last_check;
 mod layers;
+mod links;
 mod mail;
 mod maintenance;
 mod paste;

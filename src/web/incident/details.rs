@@ -9,7 +9,7 @@ use axum::{
     response::Redirect,
 };
 
-use super::{IncidentPage, back_to};
+use super::IncidentPage;
 use crate::{
     auth::Actor,
     error::Error,
@@ -75,5 +75,5 @@ pub async fn save(
     let incident = Incident::lock(&mut db, id).await?;
     incident.edit(&mut db, &by, &changes(&incident, form)?).await?;
     db.commit().await?;
-    Ok(back_to(id))
+    Ok(app.root.back_to(id))
 }

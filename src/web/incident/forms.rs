@@ -7,7 +7,6 @@ use axum::{
 };
 use serde::Deserialize;
 
-use super::back_to;
 use crate::{
     auth::Actor,
     engine::{Answer, Run, StepAction},
@@ -82,17 +81,17 @@ impl App {
 
 pub async fn cause(State(app): State<App>, by: By, Path(id): Path<i64>, Form(typed): Form<Cause>) -> Result<Redirect> {
     app.record_cause(id, &typed, &by).await?;
-    Ok(back_to(id))
+    Ok(app.root.back_to(id))
 }
 
 pub async fn reopen(State(app): State<App>, by: By, Path(id): Path<i64>) -> Result<Redirect> {
     app.reopen(id, &by).await?;
-    Ok(back_to(id))
+    Ok(app.root.back_to(id))
 }
 
 pub async fn note(State(app): State<App>, by: By, Path(id): Path<i64>, Form(typed): Form<Note>) -> Result<Redirect> {
     typed.apply(&app, id, &by).await?;
-    Ok(Redirect::to(&format!("/incidents/{id}#timeline")))
+    Ok(app.root.redirect(&format!("/incidents/{id}#timeline")))
 }
 
 pub async fn resolve(
@@ -102,7 +101,7 @@ pub async fn resolve(
     Form(typed): Form<Resolution>,
 ) -> Result<Redirect> {
     typed.apply(&app, id, &by).await?;
-    Ok(back_to(id))
+    Ok(app.root.back_to(id))
 }
 
 pub async fn hand_over(
@@ -112,7 +111,7 @@ pub async fn hand_over(
     Form(typed): Form<Colleague>,
 ) -> Result<Redirect> {
     app.hand_over(id, run, &typed.to, &by).await?;
-    Ok(back_to(id))
+    Ok(app.root.back_to(id))
 }
 
 pub async fn abandon(
@@ -122,7 +121,7 @@ pub async fn abandon(
     Form(typed): Form<Reason>,
 ) -> Result<Redirect> {
     app.abandon(id, run, &typed.reason, &by).await?;
-    Ok(back_to(id))
+    Ok(app.root.back_to(id))
 }
 
 /// Read by hand, because serde cannot read a repeated field beside flattened ones from a form.
@@ -191,5 +190,5 @@ async fn act(app: &App, Path((id, step)): Within, action: StepAction<'_>, by: &A
     let run = app.act_on_step(id, step, action, by).await?;
     let db = &mut *app.db().await?;
     let top = Run::get(db, run).await?.top(db).await?;
-    Ok(Redirect::to(&format!("/incidents/{id}?run={}", top.id)))
+    Ok(app.root.redirect(&format!("/incidents/{id}?run={}", top.id)))
 }

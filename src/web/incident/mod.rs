@@ -10,10 +10,7 @@ mod timeline;
 
 use askama::Template;
 use askama_web::WebTemplate;
-use axum::{
-    extract::{Path, Query, State},
-    response::Redirect,
-};
+use axum::extract::{Path, Query, State};
 use card::{Card, CardKind};
 use results::Results;
 use serde::Deserialize;
@@ -68,10 +65,6 @@ pub struct IncidentPage {
 pub struct View {
     run: Option<i64>,
     timeline: Option<String>,
-}
-
-pub fn back_to(incident: i64) -> Redirect {
-    Redirect::to(&format!("/incidents/{incident}"))
 }
 
 pub async fn show(

@@ -15,7 +15,7 @@ use crate::{
     incident::Incident,
     outbox::{self, Delivery},
     report::{Digest, Part, Period},
-    web::{App, error::Result, format, incident::back_to, page::Page},
+    web::{App, error::Result, format, page::Page},
 };
 
 #[derive(Template, WebTemplate)]
@@ -76,7 +76,7 @@ pub async fn send(
     let mut db = app.pool.begin().await?;
     digest.send(&mut db, &app.site, &typed.hash, &period.list, &by).await?;
     db.commit().await?;
-    Ok(Redirect::to(&format!("/digest?{}", period.query())))
+    Ok(app.root.redirect(&format!("/digest?{}", period.query())))
 }
 
 #[derive(Deserialize)]
@@ -93,7 +93,7 @@ pub async fn stop(
     let mut db = app.pool.begin().await?;
     Digest::stop(&mut db, waiting.delivery, &by).await?;
     db.commit().await?;
-    Ok(Redirect::to(&format!("/digest?{}", period.query())))
+    Ok(app.root.redirect(&format!("/digest?{}", period.query())))
 }
 
 #[derive(Default, Deserialize)]
@@ -108,7 +108,7 @@ pub async fn presented(State(app): State<App>, by: Extension<Actor>, Form(shown)
         Incident::lock(&mut db, id).await?.mark_presented(&mut db, &by).await?;
         db.commit().await?;
     }
-    Ok(Redirect::to("/digest"))
+    Ok(app.root.redirect("/digest"))
 }
 
 #[derive(Deserialize, schemars::JsonSchema)]
@@ -131,5 +131,5 @@ pub async fn flag(
     Form(typed): Form<Flag>,
 ) -> Result<Redirect> {
     typed.apply(&app, id, &by).await?;
-    Ok(back_to(id))
+    Ok(app.root.back_to(id))
 }

@@ -16,7 +16,7 @@ use crate::{
     incident::Incident,
     outbox,
     report::{Edit, Mail},
-    web::{App, error::Result, format, incident::back_to, page::Page},
+    web::{App, error::Result, format, page::Page},
 };
 
 /// An incident's id, and that of one of its drafts.
@@ -88,7 +88,7 @@ pub async fn save(State(app): State<App>, Path((id, draft)): Within, Form(typed)
     Incident::lock(&mut db, id).await?;
     Mail::get(&mut db, id, draft, &app.site).await?.save(&mut db, &app.site, &typed).await?;
     db.commit().await?;
-    Ok(Redirect::to(&format!("/incidents/{id}/mail/{draft}")))
+    Ok(app.root.redirect(&format!("/incidents/{id}/mail/{draft}")))
 }
 
 /// Edits that were not previewed are saved first, and then stop the sending.
@@ -104,7 +104,7 @@ pub async fn send(
     let sent = mail.send(&mut db, &app.site, &typed, &by).await;
     db.commit().await?;
     sent?;
-    Ok(Redirect::to(&format!("/incidents/{id}/mail/{draft}")))
+    Ok(app.root.redirect(&format!("/incidents/{id}/mail/{draft}")))
 }
 
 /// Like `send`, for the sender's own mail program.
@@ -126,7 +126,7 @@ pub async fn stop(State(app): State<App>, by: Extension<Actor>, Path((id, draft)
     Incident::lock(&mut db, id).await?;
     Mail::get(&mut db, id, draft, &app.site).await?.stop(&mut db, &by).await?;
     db.commit().await?;
-    Ok(Redirect::to(&format!("/incidents/{id}/mail/{draft}")))
+    Ok(app.root.redirect(&format!("/incidents/{id}/mail/{draft}")))
 }
 
 pub async fn discard(State(app): State<App>, Path((id, draft)): Within) -> Result<Redirect> {
@@ -134,5 +134,5 @@ pub async fn discard(State(app): State<App>, Path((id, draft)): Within) -> Resul
     Incident::lock(&mut db, id).await?;
     Mail::get(&mut db, id, draft, &app.site).await?.discard(&mut db).await?;
     db.commit().await?;
-    Ok(back_to(id))
+    Ok(app.root.back_to(id))
 }

@@ -106,5 +106,5 @@ pub async fn write_mail(
     Incident::lock(&mut db, id).await?;
     let draft = Mail::begin(&mut db, &incident, &app.site, report, !choices.excerpt.is_empty()).await?;
     db.commit().await?;
-    Ok(Redirect::to(&format!("/incidents/{id}/mail/{draft}")))
+    Ok(app.root.redirect(&format!("/incidents/{id}/mail/{draft}")))
 }
