@@ -1,5 +1,6 @@
 //! The words that all other modules share. Nothing here opens a connection.
 
+pub mod arguments;
 #[cfg(test)]
 pub mod damage;
 mod finding;
@@ -20,6 +21,7 @@ mod script;
 mod settings;
 pub mod shell;
 mod tasks;
+mod typed;
 pub mod words;
 
 pub use finding::{Finding, Severity, kind};
@@ -37,5 +39,6 @@ pub use scheduler::{JobAction, JobFilter, Scheduler, Survey};
 pub use script::{SiteScript, Vouched};
 pub use settings::{Checks, ConfDelivery, Settings};
 pub use tasks::Tasks;
+pub use typed::{Notes, Shown, TypedChange, TypedProbe, View};
 
 pub type Time = chrono::DateTime<chrono::Utc>;

@@ -195,22 +195,3 @@ fn missing(name: &str) -> Problem {
 fn invalid(why: String) -> Problem {
     Problem::new(format!("This step cannot use its input: {why}."), "Abandon the run, and start it again.")
 }
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn an_empty_list_is_an_error_and_a_pattern_is_not_an_id() {
-        for nothing in [json!([]), json!(""), json!(null), json!([" , "])] {
-            assert!(Args::default().with("nodes", &nothing).nodes().is_err(), "{nothing}");
-            assert!(Args::default().with("jobs", &nothing).jobs().is_err(), "{nothing}");
-        }
-        for pattern in ["*", "--user=cms001", "12_[1-9]", "1,2"] {
-            assert!(Args::default().with("jobs", [pattern]).jobs().is_err(), "{pattern}");
-        }
-        assert_eq!(Args::default().with("nodes", ["n[1-2]", "n2"]).nodes().unwrap(), ["n1", "n2"]);
-    }
-}

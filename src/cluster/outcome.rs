@@ -23,6 +23,9 @@ pub struct Outcome {
     pub evidence: Vec<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub progress: Option<(usize, usize)>,
+    /// What the probe found, as values. Only its reading stores them, where a purge reaches them.
+    #[serde(skip)]
+    pub facts: Option<serde_json::Value>,
     /// The subjects (see `Need`) about which the answer is whole.
     #[serde(skip)]
     pub covers: Vec<String>,
@@ -50,6 +53,14 @@ impl Outcome {
 
     pub fn with(mut self, key: &str, value: impl Serialize) -> Self {
         self.data.insert(key.into(), serde_json::json!(value));
+        self
+    }
+
+    /// Adds each field of `results` to what later steps can use.
+    pub fn giving(mut self, results: impl Serialize) -> Self {
+        if let serde_json::Value::Object(fields) = serde_json::json!(results) {
+            self.data.extend(fields);
+        }
         self
     }
 

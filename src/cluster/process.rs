@@ -1,8 +1,11 @@
 use std::collections::{BTreeSet, HashMap};
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
 use super::{JobId, Problem};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Process {
     pub pid: u32,
     pub parent: u32,
@@ -40,7 +43,7 @@ pub struct Snapshot {
 }
 
 /// What a scheduler can tell about a process.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub enum Claim {
     /// Each has its grounds.
     Live(JobId, String),
@@ -50,7 +53,8 @@ pub enum Claim {
 }
 
 /// Names one process for ever, even after its pid is used again.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(into = "String", try_from = "String")]
 pub struct ProcessKey {
     pub node: String,
     pub boot_id: String,
@@ -62,6 +66,20 @@ pub struct ProcessKey {
 impl std::fmt::Display for ProcessKey {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}/{}/{}/{}/{}", self.node, self.pid, self.start_ticks, self.uid, self.boot_id)
+    }
+}
+
+impl From<ProcessKey> for String {
+    fn from(key: ProcessKey) -> Self {
+        key.to_string()
+    }
+}
+
+impl TryFrom<String> for ProcessKey {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        Self::parse(&text).ok_or_else(|| format!("{text:?} names no process"))
     }
 }
 

@@ -60,19 +60,26 @@ impl Reading {
                 "SELECT EXISTS (SELECT FROM entries WHERE incident_id = $1 AND kind = 'purge' AND refers_to = ANY($2))",
             );
             if purged.bind(incident).bind(&self.outcome.evidence).fetch_one(&mut *db).await? {
-                self.outcome = Outcome { summary: PURGED.into(), blocks: Vec::new(), diagnosis: None, ..self.outcome };
+                self.outcome = Outcome {
+                    summary: PURGED.into(),
+                    blocks: Vec::new(),
+                    diagnosis: None,
+                    facts: None,
+                    ..self.outcome
+                };
             }
         }
         timeline::add_all(db, incident, self.entries).await?;
         let id = sqlx::query_scalar(
-            "INSERT INTO readings (incident_id, probe, at, evidence, outcome)
-             VALUES ($1, $2, coalesce($3, now()), $4, $5) RETURNING id",
+            "INSERT INTO readings (incident_id, probe, at, evidence, outcome, facts)
+             VALUES ($1, $2, coalesce($3, now()), $4, $5, $6) RETURNING id",
         )
         .bind(incident)
         .bind(self.probe)
         .bind(self.at)
         .bind(&self.outcome.evidence)
         .bind(Json(&self.outcome))
+        .bind(&self.outcome.facts)
         .fetch_one(&mut *db)
         .await?;
         coverage::record(db, id, &self.outcome).await?;
@@ -98,7 +105,7 @@ pub async fn readings_that_cover(db: &mut PgConnection, incident: i64) -> sqlx::
     query.bind(incident).fetch_all(db).await
 }
 
-/// Deletes an entry's bytes, and the tables that probes made from them. The entry and its hashes stay.
+/// Deletes an entry's bytes, and the facts and tables that probes made from them. The entry and its hashes stay.
 pub async fn purge(db: &mut PgConnection, incident: &Incident, entry: i64, by: &Actor, reason: &str) -> Result<()> {
     let reason = input::text("reason", reason)?;
     let entry = timeline::entry(db, incident.id, entry).await?;
@@ -110,7 +117,7 @@ pub async fn purge(db: &mut PgConnection, incident: &Incident, entry: i64, by: &
     }
     sqlx::query(
         "WITH purged AS (
-             UPDATE readings SET outcome = outcome - '{blocks,diagnosis}'::text[]
+             UPDATE readings SET facts = NULL, outcome = outcome - '{blocks,diagnosis}'::text[]
                  || jsonb_build_object('summary', $3::text)
              WHERE incident_id = $1 AND $2 = ANY(evidence) RETURNING id),
          forgotten AS (

@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use super::processes;
+use super::processes::{self, Tree};
 use crate::cluster::{
-    Args, Block, Commands, Context, Need, Outcome, Probe, Problem, ProcessKey, Read, Snapshot, in_parallel, shell,
-    words,
+    Block, Commands, Context, Need, Notes, Problem, ProcessKey, Read, Shown, Snapshot, TypedProbe, View,
+    arguments::OnProcesses, in_parallel, shell, words,
 };
 
 pub const LIBRARY: &str = include_str!("kill.sh");
@@ -38,67 +40,93 @@ pub async fn snapshots(cx: Context<'_>, keys: &[ProcessKey]) -> Result<BTreeMap<
 
 pub struct Details;
 
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Stored {
+    process: ProcessKey,
+    evidence: i64,
+}
+
 #[async_trait]
-impl Probe for Details {
+impl TypedProbe for Details {
+    type Input = OnProcesses;
+    type Output = Vec<Stored>;
+    type Results = ();
+
     fn name(&self) -> &'static str {
         "node.process_details"
     }
 
-    fn params(&self) -> &'static [&'static str] {
-        &["processes"]
-    }
-
-    async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
-        let keys = args.processes()?;
+    async fn read(&self, cx: Context<'_>, input: OnProcesses, notes: &mut Notes) -> Result<Vec<Stored>, Problem> {
+        let keys = input.processes;
         let snapshots = snapshots(cx, &keys).await?;
         let reads =
             keys.iter().map(|key| cx.read(Read::on_node(&key.node, call("process_details", key)).using(LIBRARY)));
-        let mut outcome = Outcome::found("");
+        let mut stored = Vec::new();
         for (key, answer) in keys.iter().zip(in_parallel(reads).await) {
             match answer.text().and(snapshots[&key.node].no_commands.clone().map_or(Ok(()), Err)) {
                 Ok(()) => {
-                    outcome.covers.push(key.to_string());
-                    outcome.blocks.push(Block::Excerpt {
-                        title: format!("Process {} on {}", key.pid, key.node),
-                        evidence: answer.evidence,
-                    });
+                    notes.cover(key.to_string());
+                    stored.push(Stored { process: key.clone(), evidence: answer.evidence });
                 }
-                Err(problem) => outcome.miss(key.to_string(), problem),
+                Err(problem) => notes.miss(key.to_string(), problem),
             }
         }
-        outcome.summary = format!("Stored the details of {}.", words::count(outcome.covers.len(), "process"));
-        Ok(outcome)
+        Ok(stored)
+    }
+
+    fn results(&self, _: &Vec<Stored>, _: View<'_>) {}
+
+    fn render(&self, stored: &Vec<Stored>, _: View<'_>) -> Shown {
+        let excerpts = stored.iter().map(|Stored { process, evidence }| Block::Excerpt {
+            title: format!("Process {} on {}", process.pid, process.node),
+            evidence: *evidence,
+        });
+        Shown::new(format!("Stored the details of {}.", words::count(stored.len(), "process"))).show_all(excerpts)
     }
 }
 
 /// Which of the processes that were seen earlier are still alive.
 pub struct Survivors;
 
+#[derive(Serialize, JsonSchema)]
+pub struct Gone {
+    /// None of them is alive.
+    gone: bool,
+}
+
 #[async_trait]
-impl Probe for Survivors {
+impl TypedProbe for Survivors {
+    type Input = OnProcesses;
+    /// By node.
+    type Output = BTreeMap<String, Tree>;
+    type Results = Gone;
+
     fn name(&self) -> &'static str {
         "node.survivors"
     }
 
-    fn params(&self) -> &'static [&'static str] {
-        &["processes"]
+    async fn read(&self, cx: Context<'_>, input: OnProcesses, _: &mut Notes) -> Result<Self::Output, Problem> {
+        let alive = |(node, snapshot): (String, Snapshot)| {
+            (node, Tree::of(&snapshot.trees(input.processes.iter().filter_map(|key| Some(snapshot.living(key)?.pid)))))
+        };
+        Ok(snapshots(cx, &input.processes).await?.into_iter().map(alive).collect())
     }
 
-    async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
-        let keys = args.processes()?;
-        let (mut blocks, mut alive) = (Vec::new(), 0);
-        for (node, snapshot) in snapshots(cx, &keys).await? {
-            let tree = snapshot.trees(keys.iter().filter_map(|key| Some(snapshot.living(key)?.pid)));
-            alive += tree.len();
-            blocks.push(Block::Table(processes::tree_table(format!("Still on {node}"), &tree)));
-        }
-        let outcome = match alive {
-            0 => Outcome::none("All of its processes are gone."),
-            _ => Outcome::found(format!(
-                "{} outlived the job. Only a reboot ends a process in state D.",
-                words::count(alive, "process")
-            )),
+    fn found(&self, alive: &Self::Output) -> bool {
+        alive.values().any(|tree| tree.total > 0)
+    }
+
+    fn results(&self, alive: &Self::Output, _: View<'_>) -> Gone {
+        Gone { gone: !self.found(alive) }
+    }
+
+    fn render(&self, alive: &Self::Output, _: View<'_>) -> Shown {
+        let summary = match alive.values().map(|tree| tree.total).sum() {
+            0 => "All of its processes are gone.".into(),
+            count => {
+                format!("{} outlived the job. Only a reboot ends a process in state D.", words::count(count, "process"))
+            }
         };
-        Ok(Outcome { blocks, ..outcome }.with("gone", alive == 0))
+        Shown::new(summary).show_all(alive.iter().map(|(node, tree)| tree.block(format!("Still on {node}"))))
     }
 }

@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 
 use chrono::TimeDelta;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use crate::cluster::{Context, Problem, Process, Read, Row, Snapshot, Table, shell, words};
+use crate::cluster::{Block, Context, Problem, Process, Read, Row, Snapshot, Table, shell, words};
 
 const LIBRARY: &str = include_str!("processes.sh");
 const MAX_BYTES: usize = 32 << 20;
@@ -113,8 +115,37 @@ fn add_commands(snapshot: &mut Snapshot, text: &str) {
     }
 }
 
+/// Processes with their descendants, as far as a page shows them.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Tree {
+    pub total: usize,
+    /// Each with its depth.
+    first: Vec<(usize, Process)>,
+}
+
+impl Tree {
+    pub fn of(tree: &[(usize, &Process)]) -> Self {
+        let first = tree.iter().take(MAX_ROWS).map(|&(depth, process)| (depth, brief(process)));
+        Self { total: tree.len(), first: first.collect() }
+    }
+
+    /// Private, since it shows command lines.
+    pub fn block(&self, title: String) -> Block {
+        Block::Table(table(title, self))
+    }
+}
+
+/// A copy that is small enough to store. The raw output has the rest.
+pub fn brief(process: &Process) -> Process {
+    Process { command: command(process), groups: Vec::new(), cgroups: Vec::new(), ..process.clone() }
+}
+
 pub fn tree_table(title: String, tree: &[(usize, &Process)]) -> Table {
-    let rows = tree.iter().take(MAX_ROWS).map(|&(depth, process)| {
+    table(title, &Tree::of(tree))
+}
+
+fn table(title: String, tree: &Tree) -> Table {
+    let rows = tree.first.iter().map(|&(depth, ref process)| {
         let branch =
             if depth == 0 { String::new() } else { format!("{}└ ", "\u{a0}\u{a0}".repeat(depth.min(20) - 1)) };
         let cells = [
@@ -128,7 +159,7 @@ pub fn tree_table(title: String, tree: &[(usize, &Process)]) -> Table {
         ];
         Row::new(cells).marked(process.state == 'D')
     });
-    let title = if tree.len() > MAX_ROWS { format!("{title} (first {MAX_ROWS} of {})", tree.len()) } else { title };
+    let title = if tree.total > MAX_ROWS { format!("{title} (first {MAX_ROWS} of {})", tree.total) } else { title };
     Table {
         private: true,
         ..Table::new(title, &["PID", "User", "State", "Age", "CPU time", "Memory", "Command"], rows)

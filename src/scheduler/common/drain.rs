@@ -1,36 +1,45 @@
 //! Closing a node to new jobs, and opening it again. Neither touches a running job.
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use super::nodes::Listed;
 use crate::{
     cluster::{
-        Args, Author, Change, Context, DrainedBy, Effect, Node, NodeState, Plan, Problem, ReadBack, SIGNED, Service,
-        Target, Temporary, hostlist, in_parallel, words,
+        Args, Author, Context, DrainedBy, Effect, Node, NodeState, Plan, Problem, ReadBack, SIGNED, Service, Target,
+        Temporary, TypedChange,
+        arguments::{Nodes, OnNodes, Text},
+        hostlist, in_parallel, words,
     },
     register::DRAIN,
 };
 
 pub struct Drain;
 
+#[derive(Deserialize, JsonSchema)]
+pub struct Input {
+    nodes: Nodes,
+    /// What the scheduler shows as the reason.
+    reason: Text,
+}
+
 #[async_trait]
-impl Change for Drain {
+impl TypedChange for Drain {
+    type Input = Input;
+
     fn name(&self) -> &'static str {
         "scheduler.drain"
-    }
-
-    fn params(&self) -> &'static [&'static str] {
-        &["nodes", "reason"]
     }
 
     fn effect(&self) -> Effect {
         Effect::Change
     }
 
-    async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
-        let reason = words::shorten(args.text("reason")?, 300);
+    async fn plan(&self, cx: Context<'_>, input: Input) -> Result<Plan, Problem> {
+        let reason = words::shorten(&input.reason, 300);
         let why = format!("{}: {reason}", cx.signature());
-        let listed = Listed::of(cx, &args.nodes()?).await?;
+        let listed = Listed::of(cx, &input.nodes).await?;
         let mut plan = Plan { reason: Some(reason), left_out: listed.left_out(cx), ..Plan::default() };
         if let away @ [_, ..] = listed.away(cx) {
             let what =
@@ -72,7 +81,7 @@ impl Change for Drain {
         Ok(plan)
     }
 
-    async fn read_back(&self, cx: Context<'_>, _: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
+    async fn read_back(&self, cx: Context<'_>, _: Input, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
         read_back(cx, plan, |node| node.closed).await
     }
 
@@ -95,24 +104,22 @@ pub fn register_entry(node: &Node, why: &str) -> Temporary {
 pub struct Resume;
 
 #[async_trait]
-impl Change for Resume {
+impl TypedChange for Resume {
+    type Input = OnNodes;
+
     fn name(&self) -> &'static str {
         "scheduler.resume"
-    }
-
-    fn params(&self) -> &'static [&'static str] {
-        &["nodes"]
     }
 
     fn effect(&self) -> Effect {
         Effect::Change
     }
 
-    async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
-        plan_resume(cx, args, false).await
+    async fn plan(&self, cx: Context<'_>, input: OnNodes) -> Result<Plan, Problem> {
+        plan_resume(cx, &input.nodes, false).await
     }
 
-    async fn read_back(&self, cx: Context<'_>, _: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
+    async fn read_back(&self, cx: Context<'_>, _: OnNodes, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
         read_back(cx, plan, is_open).await
     }
 
@@ -140,8 +147,8 @@ pub(super) fn drained_by(cx: Context<'_>, node: &Node) -> Option<DrainedBy> {
 }
 
 /// A boot that outlasts the scheduler's patience sets the node down, so `after_boot` does not warn of that.
-pub(super) async fn plan_resume(cx: Context<'_>, args: &Args, after_boot: bool) -> Result<Plan, Problem> {
-    let listed = Listed::of(cx, &args.nodes()?).await?;
+pub(super) async fn plan_resume(cx: Context<'_>, nodes: &[String], after_boot: bool) -> Result<Plan, Problem> {
+    let listed = Listed::of(cx, nodes).await?;
     let (mut plan, mut refusal) = (Plan { left_out: listed.left_out(cx), ..Plan::default() }, None);
     let troubles = in_parallel(listed.nodes.iter().map(|node| cx.scheduler.still_wrong(cx, node))).await;
     for (node, trouble) in listed.nodes.into_iter().zip(troubles) {

@@ -59,7 +59,7 @@ impl Probe for Record {
                 jobs.iter().filter(|job| job.state == JobState::Ending).map(|job| &job.id).collect::<Vec<_>>(),
             )
             .with("running", jobs.iter().any(Job::is_on_a_node))
-            .show(super::jobs::table(cx, &jobs))
+            .show(super::jobs::table(cx.view(), &jobs))
             .saw(&jobs);
         let stored: std::collections::HashSet<_> = records.iter().map(|record| &record.id).collect();
         outcome.covers = jobs.iter().filter(|job| stored.contains(&job.id)).map(Job::identity).collect();

@@ -27,7 +27,7 @@ impl Probe for Where {
             jobs.retain(Job::is_on_a_node);
             let found = (!jobs.is_empty()).then(|| format!("{} running.", words::count(jobs.len(), "job")));
             outcome.summarise(found, "No job is running.", "No running job was seen.");
-            return Ok(outcome.show(super::jobs::table(cx, &jobs)));
+            return Ok(outcome.show(super::jobs::table(cx.view(), &jobs)));
         }
         let ids = args.jobs()?;
         let jobs = cx.scheduler.jobs(cx, JobFilter::Ids(&ids)).await?;
@@ -40,7 +40,7 @@ impl Probe for Where {
         Ok(if jobs.is_empty() {
             Outcome::none(summary)
         } else {
-            Outcome::found(summary).show(super::jobs::table(cx, &jobs))
+            Outcome::found(summary).show(super::jobs::table(cx.view(), &jobs))
         })
     }
 }

@@ -76,7 +76,7 @@ impl Probe for Prolog {
         );
         Ok(outcome
             .with("held", held.iter().map(|job| &job.id).collect::<Vec<_>>())
-            .show(crate::scheduler::common::job_table(cx, &held))
+            .show(crate::scheduler::common::job_table(cx.view(), &held))
             .saw(&held))
     }
 }

@@ -151,7 +151,7 @@ impl Change for Online {
 
     async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
         let fences = standing(cx, &only_name(args)?).await?;
-        let mut plan = drain::plan_resume(cx, args, true).await?;
+        let mut plan = drain::plan_resume(cx, &args.nodes()?, true).await?;
         plan.targets.iter_mut().for_each(|target| fences.behind(cx, &mut target.commands));
         Ok(Plan { title: format!("Put {} online behind its fence", fences.node), may_stay_out: true, ..plan })
     }

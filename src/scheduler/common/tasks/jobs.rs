@@ -38,7 +38,7 @@ impl Probe for WhyWaiting {
             (id, None) => Ok(Outcome::none(format!("Job {id} is not in the queue. It may have ended."))),
             (id, Some(job)) if job.state.has_processes() => {
                 let summary = format!("Job {id} has started, on {}.", hostlist::fold(&job.nodes));
-                Ok(Outcome::none(summary).show(job_table(cx, &[job])))
+                Ok(Outcome::none(summary).show(job_table(cx.view(), &[job])))
             }
             (_, Some(job)) => tasks(cx)?.why_waiting(cx, &job).await,
         }
