@@ -64,6 +64,16 @@ pub struct Job {
     pub started: Option<Time>,
     /// When its time limit ends it.
     pub ends_by: Option<Time>,
+    /// Of a held job, where the scheduler tells one hold from the next.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hold: Option<JobHold>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct JobHold {
+    pub since: Time,
+    /// The scheduler's code and subcode for the cause.
+    pub cause: (u64, u64),
 }
 
 impl Job {

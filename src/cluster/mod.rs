@@ -26,11 +26,11 @@ pub mod words;
 
 pub use finding::{Finding, Severity, kind};
 pub use host::Host;
-pub use job::{Job, JobFiles, JobId, JobRecord, JobSeen, JobState, JobVerdict};
+pub use job::{Job, JobFiles, JobHold, JobId, JobRecord, JobSeen, JobState, JobVerdict};
 pub use node::{Node, NodeState, Reason};
 pub use operation::{AT_ONCE, Args, Change, Context, Operation, Probe, SIGNED, in_parallel, signature};
 pub use outcome::{Block, Certainty, Diagnosis, Outcome, Problem, Row, Table};
-pub use plan::{Author, Commands, DrainedBy, Effect, Loss, Need, Plan, ReadBack, Service, Target, Temporary};
+pub use plan::{Author, Commands, DrainedBy, Effect, Loss, Need, Plan, ReadBack, Service, Setback, Target, Temporary};
 pub use process::{Claim, Process, ProcessKey, Snapshot};
 pub use reading::{Answer, Place, Read, Reader, Reply, Trouble};
 pub use reboot::{Deferred, Fence, RebootSettings, Rebooting};

@@ -67,6 +67,8 @@ pub struct Plan {
     pub is_undo: bool,
     /// Whether the run can go on although no node is ticked.
     pub may_stay_out: bool,
+    /// Whether the new state must last for `steady_for`, although its operation does not always ask for that.
+    pub must_hold: bool,
     /// The nodes that needed a tick of their own, and got none.
     pub unticked: Vec<String>,
     /// For the gate: what the scheduler says of each node that goes back, unless this incident took it out.
@@ -358,6 +360,18 @@ pub struct ReadBack {
     pub key: String,
     pub reached: bool,
     pub seen: String,
+    /// The change took effect, and did not last.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub setback: Option<Setback>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Setback {
+    #[strum(to_string = "Released, and held again for the same cause")]
+    HeldForTheSameCause,
+    #[strum(to_string = "Released, and held again for another cause")]
+    HeldForAnotherCause,
 }
 
 #[cfg(test)]

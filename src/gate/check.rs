@@ -32,7 +32,8 @@ impl Passage<'_> {
         }
         let Look { seen, entries, readable } = self.read_back(&record).await?;
         let settings = &self.cluster.settings;
-        let hold = if self.change.must_hold() { settings.steady_for } else { Duration::ZERO };
+        let must_hold = self.change.must_hold() || record.plan.must_hold;
+        let hold = if must_hold { settings.steady_for } else { Duration::ZERO };
         let waited = record.age(record.checking_since);
         let patience = if record.plan.handed_over { Duration::MAX } else { self.change.patience(settings) };
         let pending: Vec<_> = seen.iter().filter(|target| !target.reached).collect();
@@ -43,6 +44,9 @@ impl Passage<'_> {
             (waited >= patience).then_some(State::Unknown)
         } else if pending.is_empty() {
             (record.age(record.reached_since) >= hold).then_some(State::Succeeded)
+        } else if pending.iter().all(|seen| seen.setback.is_some()) {
+            // The others get their time to suffer the same, so that all are told together.
+            (pending.len() == seen.len() || waited >= hold).then_some(State::Failed)
         } else {
             (waited >= if hopeless { FAINT_HOPE } else { patience }).then_some(State::Failed)
         };
@@ -116,6 +120,7 @@ impl Passage<'_> {
                 key: target.key.clone(),
                 reached: false,
                 seen: format!("{} could not be read: {unread}", target.label),
+                setback: None,
             },
         });
         Ok(Look { seen: seen.collect(), entries: recorder.finish()?, readable: read.is_ok() })
@@ -165,6 +170,16 @@ async fn store(db: &mut PgConnection, record: &ChangeRecord, seen: &[ReadBack]) 
     query.bind(record.id).bind(Json(seen)).bind(seen.iter().all(|target| target.reached)).execute(db).await.map(drop)
 }
 
+/// For each kind of setback, the targets that it befell, and what was seen of the first.
+fn setbacks(seen: &[ReadBack]) -> impl Iterator<Item = String> {
+    let kinds = std::collections::BTreeSet::from_iter(seen.iter().filter_map(|target| target.setback));
+    kinds.into_iter().map(move |kind| {
+        let own: Vec<_> = seen.iter().filter(|target| target.setback == Some(kind)).collect();
+        let keys = words::shorten(&Vec::from_iter(own.iter().map(|target| target.key.as_str())).join(", "), 200);
+        format!("{kind}: {keys} ({} of {}). {}.", own.len(), seen.len(), own[0].seen)
+    })
+}
+
 async fn describe(
     db: &mut PgConnection,
     record: &ChangeRecord,
@@ -172,13 +187,16 @@ async fn describe(
     hold: Duration,
 ) -> sqlx::Result<String> {
     let reached = seen.iter().all(|target| target.reached);
-    let shown: Vec<_> =
-        seen.iter().filter(|target| target.reached == reached).map(|target| target.seen.as_str()).collect();
+    let shown = seen.iter().filter(|target| target.reached == reached && target.setback.is_none());
+    let shown: Vec<_> = shown.map(|target| target.seen.as_str()).collect();
     let shown = words::shorten(&shown.join("; "), 600);
     let mut text = match (reached, hold.is_zero()) {
         (true, true) => format!("Read back: {shown}."),
         (true, false) => format!("Read back: {shown}, steady for {}.", humantime::format_duration(hold)),
-        (false, _) => format!("The read-back does not show the change: {shown}."),
+        (false, _) => {
+            let unchanged = (!shown.is_empty()).then(|| format!("The read-back does not show the change: {shown}."));
+            Vec::from_iter(setbacks(seen).chain(unchanged)).join(" ")
+        }
     };
     if !record.skipped.is_empty() {
         let skipped = words::shorten(&record.skipped.join(", "), 600);

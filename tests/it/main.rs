@@ -41,4 +41,5 @@ mod support;
 mod sweep;
 mod tasks;
 mod torque;
+mod truth;
 mod upgrade;

@@ -77,7 +77,7 @@ impl Change for ChangingScript<'_> {
         let judge = |(call, answer): (&Call, _)| {
             let reached = read::passed(&answer)?;
             let seen = format!("the site's check {} on {}", if reached { "passes" } else { "fails" }, call.host);
-            Ok(ReadBack { key: call.host.clone(), reached, seen })
+            Ok(ReadBack { key: call.host.clone(), reached, seen, setback: None })
         };
         calls.iter().zip(answers).map(judge).collect()
     }

@@ -8,8 +8,8 @@ use async_trait::async_trait;
 use super::job_evidence;
 use crate::{
     cluster::{
-        Args, Change, Context, Effect, Job, JobAction, JobFilter, JobId, JobState, Loss, Plan, Problem, ReadBack,
-        Target, Temporary, hostlist, words,
+        Args, Change, Context, Effect, Job, JobAction, JobFilter, JobHold, JobId, JobState, Loss, Plan, Problem,
+        ReadBack, Setback, Target, Temporary, hostlist, words,
     },
     register::SUSPENSION,
 };
@@ -56,6 +56,8 @@ impl Change for ChangeJobs {
                 (Some(job), _) => plan.targets.push(target(cx, job, action)?),
             }
         }
+        // A job whose cause is still there waits or runs for a moment, and is then held again.
+        plan.must_hold = plan.targets.iter().any(|target| earlier_hold(target).is_some());
         plan.title = match &plan.targets[..] {
             [only] => format!("{} job {}", action.verb(), only.key),
             all => format!("{} {}", action.verb(), words::count(all.len(), "job")),
@@ -68,6 +70,9 @@ impl Change for ChangeJobs {
         let ids: Vec<JobId> = plan.targets.iter().filter_map(|target| target.key.parse().ok()).collect();
         let jobs = by_id(cx, &ids).await?;
         let judge = |(id, target): (&JobId, &Target)| {
+            if let Some(again) = jobs.get(id).and_then(|job| held_again(job, target)) {
+                return again;
+            }
             let (reached, seen) = match jobs.get(id) {
                 // A job that was requeued, held or suspended is still in the queue.
                 None => {
@@ -76,7 +81,7 @@ impl Change for ChangeJobs {
                 }
                 Some(job) => (has_reached(action, job, target), format!("is {}", job.flags)),
             };
-            ReadBack { key: target.key.clone(), reached, seen: format!("Job {id} {seen}") }
+            ReadBack { key: target.key.clone(), reached, seen: format!("Job {id} {seen}"), setback: None }
         };
         Ok(ids.iter().zip(&plan.targets).map(judge).collect())
     }
@@ -121,6 +126,18 @@ fn has_reached(action: JobAction, job: &Job, target: &Target) -> bool {
     }
 }
 
+fn earlier_hold(target: &Target) -> Option<JobHold> {
+    serde_json::from_str(target.before.as_ref()?).ok()
+}
+
+fn held_again(job: &Job, target: &Target) -> Option<ReadBack> {
+    let (earlier, now) = earlier_hold(target).zip(job.hold).filter(|(earlier, now)| earlier.since != now.since)?;
+    let setback = if earlier.cause == now.cause { Setback::HeldForTheSameCause } else { Setback::HeldForAnotherCause };
+    let reason = words::shorten(job.reason.as_deref().unwrap_or("no reason is given"), 200);
+    let seen = format!("Job {} is held again: {}", job.id, reason.trim_end_matches('.'));
+    Some(ReadBack { key: target.key.clone(), reached: false, seen, setback: Some(setback) })
+}
+
 async fn by_id(cx: Context<'_>, ids: &[JobId]) -> Result<HashMap<JobId, Job>, Problem> {
     Ok(cx.scheduler.jobs(cx, JobFilter::Ids(ids)).await?.into_iter().map(|job| (job.id.clone(), job)).collect())
 }
@@ -139,6 +156,7 @@ fn target(cx: Context<'_>, job: &Job, action: JobAction) -> Result<Target, Probl
                 Some(Temporary { kind: SUSPENSION.into(), why, earlier, undo: ADJUST.name.into(), undo_args });
         }
         JobAction::Continue => target.lifts = Some(SUSPENSION.into()),
+        JobAction::Release => target.before = job.hold.map(|hold| serde_json::json!(hold).to_string()),
         JobAction::Force => {
             target.warnings.push(format!("Job {} leaves the queue only. Its processes may run on.", job.id))
         }

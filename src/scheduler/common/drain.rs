@@ -190,7 +190,12 @@ fn whose(node: &Node) -> String {
 async fn read_back(cx: Context<'_>, plan: &Plan, reached: fn(&Node) -> bool) -> Result<Vec<ReadBack>, Problem> {
     let judge = |node: Node| {
         let reason = if is_open(&node) { String::new() } else { whose(&node) };
-        ReadBack { reached: reached(&node), seen: format!("{} is {}{reason}", node.name, node.flags), key: node.name }
+        ReadBack {
+            reached: reached(&node),
+            seen: format!("{} is {}{reason}", node.name, node.flags),
+            key: node.name,
+            setback: None,
+        }
     };
     Ok(Listed::of(cx, &plan.nodes()).await?.nodes.into_iter().map(judge).collect())
 }

@@ -202,7 +202,12 @@ impl Change for Kill {
             let seen = alive.map_or("is gone".into(), |process| {
                 format!("lives on ({}); only a reboot may end it", processes::state(process))
             });
-            ReadBack { key: target.key.clone(), reached: alive.is_none(), seen: format!("{} {seen}", target.label) }
+            ReadBack {
+                key: target.key.clone(),
+                reached: alive.is_none(),
+                seen: format!("{} {seen}", target.label),
+                setback: None,
+            }
         };
         Ok(keys.iter().zip(&plan.targets).map(judge).collect())
     }

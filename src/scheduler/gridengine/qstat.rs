@@ -144,6 +144,7 @@ impl Listed {
             submitted: time(&self.submitted),
             started: time(&self.started),
             ends_by: None,
+            hold: None,
         })
     }
 }

@@ -80,7 +80,7 @@ impl Change for Evict {
                 count => format!("still runs {}", words::count(count, "job")),
             };
             let seen = format!("{} is {} and {jobs}", node.name, node.flags);
-            ReadBack { reached: node.closed && (busy.is_empty() || retiring), seen, key: node.name }
+            ReadBack { reached: node.closed && (busy.is_empty() || retiring), seen, key: node.name, setback: None }
         };
         Ok(slots::nodes(&slots, &cx.settings.checks).into_iter().map(judge).collect())
     }

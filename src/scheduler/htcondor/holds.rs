@@ -26,10 +26,13 @@ pub fn finding(Queued { job, ad }: &Queued) -> Option<Finding> {
     Some(Finding { job: Some(job.id.to_string()), ..finding })
 }
 
+pub fn codes(ad: &Ad) -> (u64, u64) {
+    (ad.number("HoldReasonCode").unwrap_or_default(), ad.number("HoldReasonSubCode").unwrap_or_default())
+}
+
 pub fn explain(ad: &Ad) -> Hold {
     let reason = ad.text("HoldReason").unwrap_or_default();
-    let codes = (ad.number("HoldReasonCode").unwrap_or_default(), ad.number("HoldReasonSubCode").unwrap_or_default());
-    let (cause, fix) = match codes {
+    let (cause, fix) = match codes(ad) {
         (12, 2) | (2, 155) => return missing_output(ad),
         _ if reason.contains("Globus error 155") => return missing_output(ad),
         (12, _) => {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use serde_json::{Value, value::RawValue};
 
 use super::{Ad, ask};
-use crate::cluster::{Context, Job, JobId, JobState, Problem, Read, shell};
+use crate::cluster::{Context, Job, JobHold, JobId, JobState, Problem, Read, shell};
 
 pub const LOCAL: &str = "local";
 /// Marks a DAGMan job or the like. Ending it ends the jobs that it has submitted.
@@ -16,7 +16,8 @@ const SCHEDULER_UNIVERSE: u64 = 7;
 /// Its jobs have several slots, and `RemoteHost` names only the first.
 pub const PARALLEL_UNIVERSE: u64 = 11;
 const ATTRIBUTES: &str = "ClusterId,ProcId,Owner,JobBatchName,Cmd,JobStatus,JobUniverse,QDate,JobCurrentStartDate,RemoteHost,RequestCpus,\
-                          RemoteHosts,TotalSubmitProcs,CpusProvisioned,HoldReason,HoldReasonCode,HoldReasonSubCode,x509userproxysubject,AuthTokenSubject";
+                          RemoteHosts,TotalSubmitProcs,CpusProvisioned,HoldReason,HoldReasonCode,HoldReasonSubCode,x509userproxysubject,AuthTokenSubject,\
+                          EnteredCurrentStatus";
 
 pub struct Queued {
     pub job: Job,
@@ -172,6 +173,10 @@ pub fn job(schedd: &str, ad: &Ad) -> Option<Job> {
         // A held job keeps the date of its last start.
         started: ad.time("JobCurrentStartDate").filter(|_| state.has_processes()),
         ends_by: None,
+        hold: ad
+            .time("EnteredCurrentStatus")
+            .filter(|_| state == JobState::Held)
+            .map(|since| JobHold { since, cause: super::holds::codes(ad) }),
     })
 }
 

@@ -147,6 +147,7 @@ impl Change for TestJob {
                 key: target.key.clone(),
                 reached: state == "COMPLETED",
                 seen: format!("the test job on {} is {state}", target.key),
+                setback: None,
             }
         };
         Ok(plan.targets.iter().map(judge).collect())

@@ -111,6 +111,7 @@ fn job(
         submitted: super::time(&submitted),
         started: has_run(&started),
         ends_by: has_run(&ends),
+        hold: None,
         reason: (reason != "None").then_some(reason),
         owner,
         grid_identity: None,

@@ -89,7 +89,7 @@ impl Change for Restart {
             let node = node?;
             let reached = self.pid(cx, &node).is_some() && self.guard(cx, &node) != target.commands.guard;
             let seen = format!("{} new {} runs on {}", if reached { "a" } else { "no" }, self.process, target.key);
-            Ok(ReadBack { key: target.key.clone(), reached, seen })
+            Ok(ReadBack { key: target.key.clone(), reached, seen, setback: None })
         };
         plan.targets.iter().zip(snapshots).map(judge).collect()
     }

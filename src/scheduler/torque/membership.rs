@@ -110,7 +110,7 @@ impl Change for Add {
                 ),
             ),
         };
-        Ok(vec![ReadBack { key: name, reached, seen }])
+        Ok(vec![ReadBack { key: name, reached, seen, setback: None }])
     }
 }
 
@@ -200,7 +200,7 @@ impl Change for Delete {
             let seen = found
                 .as_ref()
                 .map_or(format!("The server has no {key}"), |found| format!("{key} is {}", found.node.flags));
-            all.push(ReadBack { key, reached: found.is_none(), seen });
+            all.push(ReadBack { key, reached: found.is_none(), seen, setback: None });
         }
         Ok(all)
     }

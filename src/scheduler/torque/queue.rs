@@ -141,6 +141,7 @@ pub fn job(record: &Record, zone: Tz) -> Result<Job, String> {
         submitted: time(record.get("ctime"), zone),
         started,
         ends_by: started.zip(limit).and_then(|(started, limit)| started.checked_add_signed(limit)),
+        hold: None,
     })
 }
 

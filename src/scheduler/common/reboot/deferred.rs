@@ -77,7 +77,7 @@ impl Change for Release {
         let judge = |target: &Target| {
             let reached = !deferred.iter().any(|id| id.as_str() == target.key);
             let seen = format!("{} is {} deferred", target.label, if reached { "no longer" } else { "still" });
-            ReadBack { key: target.key.clone(), reached, seen }
+            ReadBack { key: target.key.clone(), reached, seen, setback: None }
         };
         Ok(plan.targets.iter().map(judge).collect())
     }

@@ -119,7 +119,12 @@ impl Change for Raise {
         let (found, account) = (Fences::read(cx, &only_name(args)?).await?, account(cx)?);
         let flaw = found.flaw(account);
         let stands = || format!("{} keeps exactly {} for {account}", found.names().join(", "), found.node);
-        Ok(vec![ReadBack { reached: flaw.is_none(), seen: flaw.unwrap_or_else(stands), key: found.node.clone() }])
+        Ok(vec![ReadBack {
+            reached: flaw.is_none(),
+            seen: flaw.unwrap_or_else(stands),
+            key: found.node.clone(),
+            setback: None,
+        }])
     }
 
     fn library(&self, scheduler: &dyn Scheduler) -> &'static str {
@@ -269,7 +274,7 @@ impl Change for Lift {
             none if none.is_empty() => format!("{} has no fence", found.node),
             names => format!("{names} still stands"),
         };
-        Ok(vec![ReadBack { reached: found.lines.is_empty(), seen, key: found.node }])
+        Ok(vec![ReadBack { reached: found.lines.is_empty(), seen, key: found.node, setback: None }])
     }
 
     fn library(&self, scheduler: &dyn Scheduler) -> &'static str {

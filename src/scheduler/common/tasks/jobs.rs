@@ -144,6 +144,6 @@ impl Change for SetTimeLimit {
                 (present == Some(limit(args)?), format!("The limit of job {id} is {}", shown(present)))
             }
         };
-        Ok(vec![ReadBack { key: id.to_string(), reached, seen }])
+        Ok(vec![ReadBack { key: id.to_string(), reached, seen, setback: None }])
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::super::{Ad, holds, queue::Queued};
-use crate::cluster::{Checks, JobState, Problem, words};
+use crate::cluster::{Checks, JobState, Problem, hostlist, words};
 
 const SHARED_FILE_SYSTEMS: [&str; 5] = ["nfs", "lustre", "gpfs", "ceph", "smb"];
 
@@ -13,6 +13,8 @@ pub struct Facts<'a> {
     pub files: Result<Files, Problem>,
     /// Only for an idle job.
     pub analysis: Option<Result<String, Problem>>,
+    /// Those of its workers that do not answer, or that the collector has dropped.
+    pub silent_workers: Vec<String>,
     pub site: &'a Checks,
 }
 
@@ -45,8 +47,9 @@ type Test = fn(&Facts) -> Finding;
 
 /// Problems come first.
 pub fn run(facts: &Facts) -> Vec<Check> {
-    let tests: [(&str, Test); 13] = [
+    let tests: [(&str, Test); 14] = [
         ("Hold", hold),
+        ("Worker", worker),
         ("Program", |facts| paths(facts, "program", "Correct the executable line.")),
         ("Input files", |facts| paths(facts, "input", "Correct transfer_input_files, or put the file back.")),
         ("Output folder", |facts| paths(facts, "output", "Create the folder, or correct the output and error lines.")),
@@ -95,6 +98,17 @@ fn queue_limit(facts: &Facts) -> Option<(String, Duration)> {
 fn hold(facts: &Facts) -> Finding {
     let hold = (facts.queued.job.state == JobState::Held).then(|| holds::explain(&facts.queued.ad));
     Ok(hold.map(|hold| (true, format!("The cause of the hold: {}. {}", hold.cause, hold.explanation), hold.fix)))
+}
+
+/// The schedd lists a job as running until its lease ends, whatever has become of its worker.
+fn worker(facts: &Facts) -> Finding {
+    match hostlist::fold(&facts.silent_workers) {
+        _ if !facts.queued.job.is_on_a_node() => Ok(None),
+        none if none.is_empty() => {
+            Ok(Some((false, format!("{} answers.", hostlist::fold(&facts.queued.job.nodes)), "")))
+        }
+        silent => Err(Problem::new(format!("{silent} does not answer."), "Check its power and its startd.")),
+    }
 }
 
 fn paths(facts: &Facts, role: &str, fix: &'static str) -> Finding {
@@ -264,6 +278,7 @@ mod tests {
             owners_jobs: Ok(vec![JobState::Running; 12]),
             files: Ok(Files { folder: "/home".into(), file_system: file_system.into(), paths: Vec::new() }),
             analysis: None,
+            silent_workers: Vec::new(),
             site: &site,
         };
         run(&facts).iter().filter(|check| check.standing == Standing::Problem).map(|check| check.name).collect()

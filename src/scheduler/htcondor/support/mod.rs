@@ -1,18 +1,22 @@
-//! Why a job is held, idle or slow. One job stands for the group: they share an owner and a cause.
+//! Why jobs are held, idle or slow. One job of each owner is checked, and stands for that owner's others.
 
 mod checks;
+mod explanation;
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
-use checks::{Facts, Files, Standing};
+use checks::{Facts, Files};
+use explanation::{Example, Explanation};
 use serde_json::json;
 
 use super::{
     ask,
     queue::{self, Queued},
-    starters,
+    slots, starters,
 };
 use crate::{
-    cluster::{Args, Block, Context, Diagnosis, JobState, Outcome, Probe, Problem, Read, Row, Table, shell, words},
+    cluster::{Args, Block, Context, Job, JobState, Outcome, Probe, Problem, Read, in_parallel, shell},
     node::files,
 };
 
@@ -31,62 +35,56 @@ impl Probe for Explain {
     }
 
     async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
-        let all = queue::by_ids(cx, &args.jobs()?, false).await?;
-        let Some(first) = all.iter().find(|queued| queued.job.state == JobState::Held).or(all.first()) else {
-            return Ok(Outcome::none("No such job is in the queue.").with("queued", false));
-        };
-        let gone = Problem::new(format!("Job {} left the queue while it was being read.", first.job.id), "Try again.");
-        let queued = queue::by_ids(cx, std::slice::from_ref(&first.job.id), true).await?.pop().ok_or(gone)?;
-        let (job, owned) = (&queued.job, format!("Owner == {}", json!(queued.job.owner)));
-        let (owners_jobs, files, analysis) =
-            tokio::join!(queue::all(cx, Some(&owned)), look_at_files(cx, &queued), analyse(cx, &queued));
-        let owners_jobs = owners_jobs
-            .and_then(queue::Queues::whole)
-            .map(|jobs| jobs.into_iter().map(|queued| queued.job.state).collect());
-        let results = checks::run(&Facts { queued: &queued, owners_jobs, files, analysis, site: &cx.settings.checks });
-
-        let problems: Vec<_> = results.iter().filter(|check| check.standing == Standing::Problem).collect();
-        let subject =
-            if all.len() == 1 { format!("Job {}", job.id) } else { format!("Job {} (one of {})", job.id, all.len()) };
-        let mut outcome = match problems.first() {
-            None => Outcome::none(format!("{subject} of {} is {}, and no check finds a fault.", job.owner, job.flags)),
-            Some(worst) => {
-                let sentence = format!("{subject} of {} is {}. {}", job.owner, job.flags, worst.finding);
-                Outcome {
-                    diagnosis: Some(Diagnosis { sentence: sentence.clone(), cause: worst.finding.clone() }),
-                    ..Outcome::found(sentence)
-                }
-            }
-        };
-        let rows = results.iter().map(|check| {
-            Row::new([check.name.into(), check.standing.to_string(), check.finding.clone(), check.fix.into()])
-                .marked(check.standing == Standing::Problem)
-        });
-        outcome.blocks.push(Block::Table(Table::new("", &["Check", "Result", "What was found", "Fix"], rows)));
-        let arguments = queued.ad.text("Arguments").or(queued.ad.text("Args")).unwrap_or("none".into());
-        outcome.blocks.push(Block::Facts {
-            title: "To check by eye".into(),
-            facts: vec![("Arguments".into(), words::shorten(&arguments, 500))],
-        });
-        outcome.blocks.extend(returned_output(cx, &queued).await);
-        Ok(outcome
-            .with("queued", true)
-            .with("held", all.iter().any(|queued| queued.job.state == JobState::Held))
-            .with(
-                "alike",
-                all.iter()
-                    .filter(|other| other.job.owner == job.owner && other.job.state == job.state)
-                    .count()
-                    .saturating_sub(1),
-            )
-            .with("owner", &job.owner)
-            .with("example", &job.id)
-            .with("state", &job.flags)
-            .with(
-                "problems",
-                problems.iter().map(|check| json!({"finding": check.finding, "fix": check.fix})).collect::<Vec<_>>(),
-            ))
+        let queued = queue::by_ids(cx, &args.jobs()?, false).await?;
+        let jobs: Vec<_> = queued.into_iter().map(|queued| queued.job).collect();
+        let silent = silent_workers(cx, &jobs).await;
+        let rank = |job: &&Job| (job.state != JobState::Held, !job.nodes.iter().any(|node| silent.contains(node)));
+        let mut by_owner = BTreeMap::<_, Vec<_>>::new();
+        jobs.iter().for_each(|job| by_owner.entry(&job.owner).or_default().push(job));
+        let mut chosen: Vec<_> = by_owner.into_values().filter_map(|own| own.into_iter().min_by_key(rank)).collect();
+        chosen.sort_by_key(rank);
+        let examples = in_parallel(chosen.into_iter().map(|job| examine(cx, job, &silent))).await;
+        Ok(Explanation { examples: examples.into_iter().collect::<Result<_, _>>()?, jobs }.outcome())
     }
+}
+
+async fn silent_workers(cx: Context<'_>, jobs: &[Job]) -> BTreeSet<String> {
+    let workers = BTreeSet::from_iter(jobs.iter().filter(|job| job.is_on_a_node()).flat_map(|job| &job.nodes));
+    if workers.is_empty() {
+        return BTreeSet::new();
+    }
+    let logins = in_parallel(workers.iter().map(|worker| cx.read(Read::on_node(worker, "true"))));
+    let (logins, slots) = tokio::join!(logins, slots::read(cx, None));
+    let reporting = slots.map(|slots| {
+        BTreeSet::from_iter(slots.iter().filter(|slot| !slot.is("Absent")).filter_map(|slot| slot.text("Machine")))
+    });
+    let is_dropped = |worker: &String| reporting.as_ref().is_ok_and(|reporting| !reporting.contains(worker));
+    let silent = workers.into_iter().zip(logins).filter(|(worker, login)| login.ended().is_err() || is_dropped(worker));
+    silent.map(|(worker, _)| worker.clone()).collect()
+}
+
+async fn examine(cx: Context<'_>, job: &Job, silent: &BTreeSet<String>) -> Result<Example, Problem> {
+    let gone = Problem::new(format!("Job {} left the queue while it was being read.", job.id), "Try again.");
+    let queued = queue::by_ids(cx, std::slice::from_ref(&job.id), true).await?.pop().ok_or(gone)?;
+    let owned = format!("Owner == {}", json!(job.owner));
+    let (owners_jobs, files, analysis, output) = tokio::join!(
+        queue::all(cx, Some(&owned)),
+        look_at_files(cx, &queued),
+        analyse(cx, &queued),
+        returned_output(cx, &queued)
+    );
+    let owners_jobs = owners_jobs
+        .and_then(queue::Queues::whole)
+        .map(|jobs| jobs.into_iter().map(|queued| queued.job.state).collect());
+    let silent_workers = queued.job.nodes.iter().filter(|node| silent.contains(*node)).cloned().collect();
+    let facts = Facts { queued: &queued, owners_jobs, files, analysis, silent_workers, site: &cx.settings.checks };
+    Ok(Example {
+        checks: checks::run(&facts),
+        silent_workers: facts.silent_workers,
+        arguments: queued.ad.text("Arguments").or(queued.ad.text("Args")),
+        output,
+        job: queued.job,
+    })
 }
 
 async fn look_at_files(cx: Context<'_>, Queued { job, ad }: &Queued) -> Result<Files, Problem> {

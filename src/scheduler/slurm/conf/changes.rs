@@ -126,7 +126,7 @@ impl Change for SetMemory {
         if reached && matches!(cx.settings.slurm_conf, ConfDelivery::Shared | ConfDelivery::Copied) {
             seen += &stale_copies(cx).await?;
         }
-        Ok(vec![ReadBack { key: name, reached, seen }])
+        Ok(vec![ReadBack { key: name, reached, seen, setback: None }])
     }
 }
 
@@ -284,6 +284,6 @@ impl Change for RestoreSaved {
             if now == saved { "" } else { "not " },
             if answers { "answers" } else { "does not answer" }
         );
-        Ok(vec![ReadBack { key: LOCK.into(), reached: answers && now == saved, seen }])
+        Ok(vec![ReadBack { key: LOCK.into(), reached: answers && now == saved, seen, setback: None }])
     }
 }

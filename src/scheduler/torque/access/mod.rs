@@ -219,6 +219,6 @@ impl Change for SetAccess {
     async fn read_back(&self, cx: Context<'_>, args: &Args, _: &Plan) -> Result<Vec<ReadBack>, Problem> {
         let (queue, rules, _) = read(cx, args).await?;
         let seen = format!("{queue} is open to {}", rules.describe());
-        Ok(vec![ReadBack { key: queue, reached: rules == self.wanted(args)?, seen }])
+        Ok(vec![ReadBack { key: queue, reached: rules == self.wanted(args)?, seen, setback: None }])
     }
 }

@@ -1,0 +1,3 @@
+//! What the pages, notices and mails say is so.
+
+mod htcondor_jobs;
