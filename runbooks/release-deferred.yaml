@@ -7,9 +7,17 @@ params:
   nodes: nodes
 steps:
   - {id: deferred, title: Look for deferred jobs, probe: scheduler.deferred}
+  - id: tell
+    title: Say which jobs must wait for their nodes
+    when: deferred.ok and deferred.waiting
+    notify: >-
+      Still out of service: {{ deferred.out }}. Maui has deferred
+      {{ 'job' if deferred.waiting | length == 1 else 'jobs' }} {{ deferred.waiting[:10] | join(', ') }}
+      {{- ' and ' ~ (deferred.waiting | length - 10) ~ ' more' if deferred.waiting | length > 10 else '' }}.
+      Once the nodes are back, “Find and release deferred jobs” spares the wait for Maui.
   - id: choose
     title: Release them?
-    when: deferred.ok and deferred.any
+    when: deferred.ok and deferred.ready
     ask:
       select: deferred
       preselect: true

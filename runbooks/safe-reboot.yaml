@@ -19,5 +19,15 @@ steps:
       choose:
         - {id: advance, label: Confirm all steps now., advance: true}
         - {id: each, label: Ask me at each step.}
-  - {id: nodes, title: Reboot each node, run: reboot-node, each: params.nodes, at_once: params.at_once, with: {node: item}}
+  - {id: boots, title: Note their boot ids, probe: reboot.boots, on_fail: continue}
+  - {id: left, title: Which nodes are left?, probe: reboot.remaining, with: {before: boots}, on_fail: continue}
+  - id: nodes
+    title: Reboot each node
+    when: &left "left.nodes if left.ok else params.nodes"
+    run: reboot-node
+    each: *left
+    at_once: params.at_once
+    with: {node: item}
+    retry_from: left
+    offer: [test-again]
   - {id: deferred_jobs, title: Jobs that waited for the nodes, run: release-deferred}

@@ -53,10 +53,12 @@ impl Tick<'_> {
             }
         }
         let title = &book.runbook().title;
+        // The list may have shrunk since an earlier try.
+        let finished = all.iter().filter(|params| done.iter().any(|own| own.0 == **params));
         let tally = if all.len() == 1 {
             String::new()
         } else {
-            format!(" ({} of {} done)", done.len(), words::count(all.len(), "run"))
+            format!(" ({} of {} done)", finished.count(), words::count(all.len(), "run"))
         };
         let next = match (unfinished, failed) {
             (1.., _) => Next::Children,

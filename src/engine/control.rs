@@ -102,7 +102,13 @@ impl Engine {
     pub async fn abandon(&self, incident: i64, run: i64, reason: &str, by: &Actor) -> Result<()> {
         let mut db = self.pool.begin().await?;
         let run = unfinished_run(&mut db, incident, run).await?.top(&mut db).await?;
+        let scheduler = Incident::get(&mut db, incident).await?.scheduler;
+        let next = self.catalogue.after_abandoning(&scheduler, &run.runbook().id);
+        let params = crate::cluster::Args::default().with("nodes", run.nodes());
         abandon_tree(&mut db, run, by, Some(&input::text("reason", reason)?)).await?;
+        for book in next {
+            super::start::insert(&mut db, incident, None, &book, &params, &by.name).await?;
+        }
         Ok(db.commit().await?)
     }
 }

@@ -48,6 +48,7 @@ impl Engine {
         self.fleet.get(&incident.cluster)?;
         let single_step = |_| Book::undoing(&entry.undo, format!("Undo the {} of {}", entry.kind, entry.subject));
         let book = self.catalogue.book(&incident.scheduler, &entry.undo).unwrap_or_else(single_step);
+        let book = self.catalogue.after_undoing(&incident.scheduler, &entry.kind).into_iter().fold(book, Book::then);
         start(&mut db, &incident, &book, &entry.undo_args.0.clone().with(UNDOES, entry.id), by).await?;
         db.commit().await?;
         Ok(incident.id)

@@ -17,7 +17,7 @@ pub struct Claim {
     pub owner: String,
     /// False for a drain of a node that was already out.
     pub was_sent: bool,
-    /// That run made it, or one above or below it.
+    /// That run made it, or one above or below it, or one that has stopped and that it carries on.
     pub is_own: bool,
     /// Whoever started that run also owns it.
     pub is_by_starter: bool,
@@ -43,7 +43,9 @@ impl Claim {
 /// Oldest first.
 pub async fn claims(db: &mut PgConnection, cluster: &str, subjects: &[&str], run: i64) -> sqlx::Result<Vec<Claim>> {
     let query = sqlx::query_as(
-        "SELECT register.*, change_id IS NOT NULL AS was_sent, maker.id = asker.id AS is_own,
+        "SELECT register.*, change_id IS NOT NULL AS was_sent,
+                maker.id = asker.id OR (maker.incident_id = asker.incident_id AND maker.status IN ('paused', 'failed', 'abandoned')
+                    AND asker.book->'runbooks'->(asker.book->>'main') ? 'carries_on') AS is_own,
                 owner = asker.started_by AS is_by_starter,
                 change_id IS NOT NULL OR EXISTS (
                     SELECT FROM register sent WHERE (sent.cluster, sent.node, sent.kind) = (register.cluster, register.node, register.kind)

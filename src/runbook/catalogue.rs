@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Action, LeftOut, Runbook, Source, Step,
+    format::After,
     shelving::{Shelves, shelve},
 };
 use crate::{
@@ -75,6 +76,19 @@ impl Catalogue {
         self.book(scheduler, &self.for_finding(scheduler, kind, "")?.id).ok()
     }
 
+    pub fn after_abandoning(&self, scheduler: &str, id: &str) -> Vec<Book> {
+        self.after(scheduler, |after| after.abandoning.iter().any(|own| own == id))
+    }
+
+    pub fn after_undoing(&self, scheduler: &str, kind: &str) -> Vec<Book> {
+        self.after(scheduler, |after| after.undoing.iter().any(|own| own.kind() == kind))
+    }
+
+    fn after(&self, scheduler: &str, fits: impl Fn(&After) -> bool) -> Vec<Book> {
+        let fitting = self.with_parts(scheduler).filter(|runbook| runbook.after.as_ref().is_some_and(&fits));
+        fitting.filter_map(|runbook| self.book(scheduler, &runbook.id).ok()).collect()
+    }
+
     /// One that names the drain reason comes first, then the site's, then the scheduler's own, then the first by id.
     pub fn for_finding(&self, scheduler: &str, kind: &str, reason: &str) -> Option<&Runbook> {
         let fits = |runbook: &&Runbook| {
@@ -93,6 +107,16 @@ impl Book {
         let step = Step { id: "undo".into(), title: title.clone(), act: Some(operation.into()), ..Step::default() };
         let runbook = Runbook { format: 1, id: "undo".into(), title, steps: vec![step], ..Runbook::default() };
         Self { main: runbook.id.clone(), runbooks: [(runbook.id.clone(), runbook)].into() }
+    }
+
+    /// The same, with a last step that runs `next`.
+    pub fn then(mut self, next: Self) -> Self {
+        let mut main = self.runbook().clone();
+        let (id, title) = (format!("after_{}", main.steps.len()), next.runbook().title.clone());
+        main.steps.push(Step { id, title, run: Some(next.main), ..Step::default() });
+        self.runbooks.extend(next.runbooks);
+        self.runbooks.insert(self.main.clone(), main);
+        self
     }
 
     pub fn runbook(&self) -> &Runbook {

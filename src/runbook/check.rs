@@ -92,7 +92,9 @@ pub(super) fn alone(book: &Runbook) -> Result<(), Fault> {
         require(has_choices, "params", format!("`{name}`: the type `choice` and `choices` go together"))?;
         let is_known = param.kind.names_nodes() || matches!(param.kind, ParamKind::Job | ParamKind::Jobs);
         let message = format!("it starts by itself, so nobody can fill in `{name}`; make that optional");
-        require(book.kinds.is_empty() || is_known || param.optional, "params", message)?;
+        require(book.kinds.is_empty() || is_known || param.optional, "params", &message)?;
+        let is_given = name == "nodes" && param.kind == ParamKind::Nodes;
+        require(book.after.is_none() || is_given || param.optional, "params", message)?;
     }
     for (position, step) in book.steps.iter().enumerate() {
         work(step).map_err(|fault| fault.in_step(position))?;
@@ -121,6 +123,9 @@ pub(super) fn work(step: &Step) -> Result<(), Fault> {
 
 /// `others` are the runbooks that this scheduler has.
 pub(super) fn check(book: &Runbook, scheduler: &dyn Scheduler, others: &Shelf) -> Result<(), Fault> {
+    for id in book.after.iter().flat_map(|after| &after.abandoning) {
+        require(others.contains_key(id), "after", unknown("runbook", id, others.keys().map(String::as_str)))?;
+    }
     let mut budget = MAX_STEPS_WITH_CHILDREN;
     for (position, step) in book.steps.iter().enumerate() {
         let place = StepInBook { book, step, earlier: &book.steps[..position], scheduler, others };

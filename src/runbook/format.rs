@@ -39,6 +39,12 @@ pub struct Runbook {
     /// A regular expression. With it, the runbook starts by itself only for nodes whose drain reason holds a match.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// What else starts it by itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<After>,
+    /// What a failed, paused or abandoned run of its incident has left in the register counts as its own.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub carries_on: bool,
     /// Its place on a cluster's Tasks page.
     #[serde(default)]
     pub task: Option<u32>,
@@ -56,6 +62,31 @@ pub struct Runbook {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     pub site_file: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct After {
+    /// Ids of runbooks. It is given the nodes of the abandoned run.
+    pub abandoning: Vec<String>,
+    /// Kinds of entry in the register. It is given the entry's node.
+    pub undoing: Vec<Undone>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Undone {
+    Drain,
+    Fence,
+}
+
+impl Undone {
+    pub(super) fn kind(self) -> &'static str {
+        match self {
+            Self::Drain => crate::register::DRAIN,
+            Self::Fence => crate::register::FENCE,
+        }
+    }
 }
 
 impl Runbook {

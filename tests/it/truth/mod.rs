@@ -1,3 +1,4 @@
 //! What the pages, notices and mails say is so.
 
 mod htcondor_jobs;
+mod reboot_endings;

@@ -2,9 +2,13 @@
 
 use async_trait::async_trait;
 
-use crate::cluster::{
-    Args, Block, Change, Context, Effect, JobId, Outcome, Plan, Probe, Problem, ReadBack, Row, Scheduler, Table,
-    Target, hostlist, words,
+use super::fence;
+use crate::{
+    cluster::{
+        Args, Block, Change, Context, Deferred, Effect, JobId, Outcome, Plan, Probe, Problem, ReadBack, Row, Scheduler,
+        Table, Target, hostlist, in_parallel, words,
+    },
+    scheduler::common::nodes::Listed,
 };
 
 pub struct List;
@@ -23,21 +27,39 @@ impl Probe for List {
         let (nodes, mut jobs) = (args.nodes()?, cx.scheduler.rebooting().deferred(cx).await?);
         // One that names no node may have needed a property that only these have.
         jobs.retain(|job| job.wants.is_empty() || job.wants.iter().any(|node| nodes.contains(node)));
+        let out = if jobs.is_empty() { Vec::new() } else { still_out(cx, &nodes).await? };
+        let must_wait = |job: &Deferred| match &job.wants[..] {
+            [] => out.len() == nodes.len(),
+            wants => wants.iter().any(|node| out.contains(node)),
+        };
         let rows = jobs.iter().map(|job| {
-            Row::new([job.id.to_string(), job.owner.clone(), hostlist::fold(&job.wants)])
+            let state = if must_wait(job) { "still out of service" } else { "in service" };
+            Row::new([job.id.to_string(), job.owner.clone(), hostlist::fold(&job.wants), state.into()])
                 .keyed(&job.id)
-                .marked(!job.wants.is_empty())
+                .marked(!job.wants.is_empty() && !must_wait(job))
         });
         let outcome = match jobs.len() {
             0 => Outcome::none("No job was deferred."),
             count => Outcome::found(format!("Deferred for want of nodes: {}.", words::count(count, "job"))),
         };
-        Ok(outcome.with("any", !jobs.is_empty()).show(Block::Table(Table::new(
-            "",
-            &["Job", "Owner", "Asks for"],
-            rows,
-        ))))
+        let waiting = Vec::from_iter(jobs.iter().filter(|job| must_wait(job)).map(|job| &job.id));
+        Ok(outcome
+            .with("any", !jobs.is_empty())
+            .with("ready", waiting.len() < jobs.len())
+            .with("waiting", waiting)
+            .with("out", hostlist::fold(&out))
+            .show(Block::Table(Table::new("", &["Job", "Owner", "Asks for", "Its nodes are"], rows))))
     }
+}
+
+async fn still_out(cx: Context<'_>, names: &[String]) -> Result<Vec<String>, Problem> {
+    let (nodes, mut out) = (Listed::of(cx, names).await?.nodes, names.to_vec());
+    for (node, is_open) in nodes.iter().zip(in_parallel(nodes.iter().map(|node| fence::is_open(cx, node))).await) {
+        if is_open? {
+            out.retain(|name| *name != node.name);
+        }
+    }
+    Ok(out)
 }
 
 pub struct Release;

@@ -5,7 +5,8 @@ use async_trait::async_trait;
 use super::{account, ask, fence_for, fence_name, only_name, only_node};
 use crate::{
     cluster::{
-        Args, Change, Commands, Context, Effect, Plan, Problem, ReadBack, Scheduler, Service, Target, Temporary, shell,
+        Args, Change, Commands, Context, Effect, Node, Plan, Problem, ReadBack, Scheduler, Service, Target, Temporary,
+        shell,
     },
     register::{DRAIN, FENCE},
     scheduler::common::drain::{self, Resume},
@@ -57,6 +58,11 @@ impl Fences {
             commands.guard = format!("{} && {}", self.guard(), commands.guard);
         }
     }
+}
+
+/// Whether any user's job can start there, as far as a drain or a fence of ours goes.
+pub async fn is_open(cx: Context<'_>, node: &Node) -> Result<bool, Problem> {
+    Ok(node.state.in_service() && !node.closed && Fences::read(cx, &node.name).await?.lines.is_empty())
 }
 
 pub async fn standing(cx: Context<'_>, node: &str) -> Result<Fences, Problem> {

@@ -14,12 +14,12 @@ use crate::{
 
 /// As `reboot.baseline` gives it, so that it can be passed on as `before`.
 #[derive(Clone, Serialize, Deserialize)]
-struct State {
-    boot: Boot,
+pub struct State {
+    pub boot: Boot,
     registered: Option<Time>,
 }
 
-type States = BTreeMap<String, State>;
+pub type States = BTreeMap<String, State>;
 
 async fn boots(cx: Context<'_>, names: &[&String]) -> Vec<Option<Boot>> {
     in_parallel(names.iter().map(|name| Boot::of(cx, name))).await.into_iter().map(Result::ok).collect()

@@ -6,6 +6,7 @@ mod dummy_changes;
 mod fence;
 mod meanwhile;
 mod ready;
+mod remaining;
 mod restart;
 mod state;
 
@@ -25,6 +26,7 @@ pub const OPERATIONS: &[Operation] = &[
     Probe(&state::AsBefore),
     Probe(&meanwhile::Boots),
     Probe(&meanwhile::Rebooted),
+    Probe(&remaining::Remaining),
     Probe(&dummy::Name),
     Probe(&dummy::Watch),
     Probe(&deferred::List),

@@ -131,10 +131,9 @@ impl Probe for Back {
         if stale || matches!(node.state, NodeState::NotResponding | NodeState::Unknown) {
             return not_yet(format!("{} has not heard from it", cx.scheduler.title()));
         }
-        let summary = format!(
-            "{name} has rebooted and answers over SSH. {daemon} runs, and {} hears from it.",
-            cx.scheduler.title()
-        );
+        let rebooted = if earlier::<Boot>(args, "before", "boot").is_some() { "has rebooted and " } else { "" };
+        let summary =
+            format!("{name} {rebooted}answers over SSH. {daemon} runs, and {} hears from it.", cx.scheduler.title());
         Ok(Outcome::found(summary).with("back", true))
     }
 }
