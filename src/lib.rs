@@ -21,6 +21,7 @@ mod register;
 mod report;
 mod runbook;
 mod scheduler;
+mod service;
 mod ssh;
 mod sweep;
 mod web;

@@ -36,6 +36,11 @@ pub struct Filter {
 }
 
 impl Filter {
+    /// `before` is what the search returned, if it has more.
+    pub fn next_page(&self, path: &str, before: Option<i64>) -> Option<String> {
+        Some(Self { before: Some(before?), ..self.clone() }.url(path))
+    }
+
     /// The path with the fields that are filled in.
     pub fn url(&self, path: &str) -> String {
         let all = serde_html_form::to_string(self).expect("its fields are flat");

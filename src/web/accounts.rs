@@ -70,9 +70,7 @@ pub async fn show(State(app): State<App>, page: Page) -> Result<AccountsPage> {
 }
 
 pub async fn add(State(app): State<App>, by: By, Form(typed): Form<Typed>) -> Result<Redirect> {
-    let mut db = app.pool.begin().await?;
-    accounts::add(&mut db, &typed.name, input::choice("role", &typed.role)?, typed.new_password()?, &by.name).await?;
-    db.commit().await?;
+    app.add_account(&typed.name, input::choice("role", &typed.role)?, typed.new_password()?, &by).await?;
     Ok(app.root.redirect("/accounts"))
 }
 
@@ -94,17 +92,12 @@ async fn edit(app: &App, by: &Actor, name: &str, edit: Edit<'_>) -> Result<Redir
 }
 
 pub async fn issue_token(State(app): State<App>, by: By, page: Page, Form(typed): Form<Typed>) -> Result<AccountsPage> {
-    let mut db = app.pool.begin().await?;
-    tokens::refuse_second(&mut db, &typed.name, &typed.label).await?;
-    let secret = tokens::issue(&mut db, &typed.name, &typed.label, &by.name).await?;
-    db.commit().await?;
+    let secret = app.issue_token(&typed.name, &typed.label, &by).await?;
     Ok(AccountsPage { new_token: Some(secret), ..show(State(app), page).await? })
 }
 
 pub async fn revoke_token(State(app): State<App>, by: By, Path(id): Path<i64>) -> Result<Redirect> {
-    let mut db = app.pool.begin().await?;
-    tokens::revoke(&mut db, id, &by.name).await?;
-    db.commit().await?;
+    app.revoke_token(id, &by).await?;
     Ok(app.root.redirect("/accounts"))
 }
 

@@ -5,23 +5,20 @@ use askama_web::WebTemplate;
 use axum::{
     Extension, Form,
     extract::{Multipart, Path, State, multipart::MultipartError},
-    response::{IntoResponse, Redirect},
+    response::Redirect,
 };
-use serde::Deserialize;
 
 use super::{
     App,
-    download::download,
+    bodies::{Pasted, Reason},
     error::{Failure, Result},
     format,
-    incident::forms::Reason,
     page::Page,
 };
 use crate::{
     auth::{Actor, Role},
     cluster::{Settings, words},
     error::Error,
-    evidence,
     incident::{
         Incident,
         timeline::{self, Entry},
@@ -58,35 +55,13 @@ pub async fn show(State(app): State<App>, page: Page, Path((id, entry)): Path<(i
     Ok(EvidencePage { page, settings, entry, parts })
 }
 
-pub async fn raw(State(app): State<App>, Path((id, entry)): Path<(i64, i64)>) -> Result<impl IntoResponse> {
-    let db = &mut *app.db().await?;
-    let entry = timeline::entry(db, id, entry).await?;
-    let bytes = timeline::bytes(db, entry.id).await?.ok_or(Error::NotFound("output"))?;
-    Ok(download("application/octet-stream", format!("evidence-{}.txt", entry.id), bytes.stdout))
-}
-
-#[derive(Default, Deserialize, schemars::JsonSchema)]
-#[serde(default)]
-#[schemars(extend("required" = ["text"]))]
-pub struct Pasted {
-    title: String,
-    text: String,
-}
-
-impl Pasted {
-    pub async fn apply(self, app: &App, id: i64, by: &Actor) -> crate::error::Result<()> {
-        let title = if self.title.trim().is_empty() { "Pasted text" } else { &self.title };
-        attach(app, id, by, title, self.text.into()).await
-    }
-}
-
 pub async fn paste(
     State(app): State<App>,
     Extension(by): Extension<Actor>,
     Path(id): Path<i64>,
     Form(pasted): Form<Pasted>,
 ) -> Result<Redirect> {
-    pasted.apply(&app, id, &by).await?;
+    app.attach_text(id, &pasted.title, pasted.text, &by).await?;
     Ok(app.root.back_to(id))
 }
 
@@ -100,14 +75,8 @@ pub async fn upload(
         |error: MultipartError| Failure::new(error.status(), "The file did not arrive whole. The limit is 10 MiB.");
     let file = form.next_field().await.map_err(refused)?.ok_or(Error::invalid("Choose a file."))?;
     let title = format!("File {}", words::shorten(file.file_name().unwrap_or_default(), 200));
-    attach(&app, id, &by, &title, file.bytes().await.map_err(refused)?.into()).await?;
+    app.attach(id, &title, file.bytes().await.map_err(refused)?.into(), &by).await?;
     Ok(app.root.back_to(id))
-}
-
-async fn attach(app: &App, id: i64, by: &Actor, title: &str, content: Vec<u8>) -> crate::error::Result<()> {
-    let mut db = app.pool.begin().await?;
-    timeline::attach(&mut db, id, by, title, content).await?;
-    Ok(db.commit().await?)
 }
 
 pub async fn purge(
@@ -116,10 +85,6 @@ pub async fn purge(
     Path((id, entry)): Path<(i64, i64)>,
     Form(typed): Form<Reason>,
 ) -> Result<Redirect> {
-    let mut db = app.pool.begin().await?;
-    let incident = Incident::lock(&mut db, id).await?;
-    crate::report::Mail::prepare_purge(&mut db, id, entry, &app.site).await?;
-    evidence::purge(&mut db, &incident, entry, &by, &typed.reason).await?;
-    db.commit().await?;
+    app.purge(id, entry, &typed.reason, &by).await?;
     Ok(app.root.back_to(id))
 }

@@ -43,10 +43,10 @@ pub async fn show(
         filter.status = if filter.q.trim().is_empty() { "open" } else { "all" }.into();
     }
     let db = &mut *app.db().await?;
-    let ((incidents, before), refusal) = refusal_apart(incident::search(db, &with_zone(&app, &filter), by.role).await)?;
+    let ((incidents, before), refusal) = refusal_apart(incident::search(db, &app.with_zone(&filter), by.role).await)?;
     Ok(ListPage {
         page,
-        older: next_page("/incidents", &filter, before),
+        older: filter.next_page("/incidents", before),
         clusters: cluster_choices(db, &app, &mut filter).await?,
         filter,
         incidents,
@@ -62,21 +62,6 @@ impl ListPage {
     fn has_more_filters(&self) -> bool {
         let Filter { kind, not_kind, job, job_owner, fault, assignee, with, from, to, zone, .. } = &self.filter;
         [kind, not_kind, job, job_owner, fault, assignee, with, from, to, zone].iter().any(|field| !field.is_empty())
-    }
-}
-
-pub fn next_page(path: &str, filter: &Filter, before: Option<i64>) -> Option<String> {
-    Some(Filter { before: Some(before?), ..filter.clone() }.url(path))
-}
-
-/// Unless a zone is given, days are those of the cluster, or of all clusters if they agree.
-pub fn with_zone(app: &App, filter: &Filter) -> Filter {
-    let clusters = app.fleet.get(&filter.cluster).map_or(app.fleet.clusters.iter().collect(), |cluster| vec![cluster]);
-    let mut zones: Vec<_> = clusters.iter().map(|cluster| cluster.settings.timezone).collect();
-    zones.dedup();
-    match zones[..] {
-        [zone] if filter.zone.trim().is_empty() => Filter { zone: zone.name().into(), ..filter.clone() },
-        _ => filter.clone(),
     }
 }
 
@@ -105,29 +90,13 @@ pub struct Selection {
     resolution: String,
 }
 
-/// One that cannot be resolved does not hold up the others.
 pub async fn resolve(
     State(app): State<App>,
     Extension(by): Extension<Actor>,
     Form(selection): Form<Selection>,
 ) -> Result<Redirect> {
-    if selection.id.is_empty() || selection.id.len() > incident::PAGE_SIZE {
-        return Err(Error::invalid(format!("Tick between 1 and {} incidents to resolve.", incident::PAGE_SIZE)).into());
-    }
-    let mut refusals = Vec::new();
-    for id in selection.id {
-        match app.resolve(id, &selection.resolution, &by).await {
-            Err(error @ (Error::Conflict(_) | Error::NotFound(_))) => {
-                refusals.push(format!("Incident {id} was not resolved: {error}"))
-            }
-            other => other?,
-        }
-    }
-    if refusals.is_empty() {
-        Ok(app.root.redirect("/incidents"))
-    } else {
-        Err(Error::conflict(refusals.join(" ")).into())
-    }
+    app.resolve_all(&selection.id, &selection.resolution, &by).await?;
+    Ok(app.root.redirect("/incidents"))
 }
 
 #[derive(Template, WebTemplate)]

@@ -4,12 +4,11 @@ mod access;
 mod accounts;
 mod api;
 mod assets;
-mod bundle;
+mod bodies;
 mod chart;
 mod download;
 mod error;
 mod evidence;
-mod export;
 mod format;
 mod incident;
 mod incident_list;
@@ -39,40 +38,27 @@ use axum::{
     middleware,
 };
 pub use routes::routes;
-use sqlx::{Postgres, pool::PoolConnection};
 use sub_path::Root;
 use tower_http::{
     catch_panic::CatchPanicLayer, csrf::CsrfLayer, set_header::SetResponseHeaderLayer, trace::TraceLayer,
 };
 
-use crate::{cluster::Settings, config::Site, engine::Engine};
+use crate::{config::Site, engine::Engine, service::Service};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 #[derive(Clone)]
 struct App {
-    engine: Arc<Engine>,
-    site: Arc<Site>,
+    service: Arc<Service>,
     root: Root,
 }
 
 impl Deref for App {
-    type Target = Engine;
+    type Target = Service;
 
-    fn deref(&self) -> &Engine {
-        &self.engine
-    }
-}
-
-impl App {
-    async fn db(&self) -> sqlx::Result<PoolConnection<Postgres>> {
-        self.pool.acquire().await
-    }
-
-    /// History stays readable after its cluster has left the configuration.
-    fn settings(&self, cluster: &str) -> Settings {
-        self.fleet.get(cluster).map(|cluster| cluster.settings.clone()).unwrap_or_default()
+    fn deref(&self) -> &Service {
+        &self.service
     }
 }
 
@@ -87,7 +73,7 @@ pub fn router(engine: Arc<Engine>, site: Site) -> anyhow::Result<Router> {
         csrf = csrf.add_trusted_origin(url.origin().ascii_serialization())?;
     }
     let root = Root::of(&site)?;
-    let app = App { engine, site: Arc::new(site), root: root.clone() };
+    let app = App { service: Arc::new(Service { engine, site: Arc::new(site) }), root: root.clone() };
     let mut routed = Router::new();
     for route in routes() {
         let guard = middleware::from_fn_with_state((app.clone(), route.role), access::admit);

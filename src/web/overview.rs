@@ -11,7 +11,7 @@ use crate::{
     engine::{Run, RunStatus},
     fleet::Cluster,
     incident::{Incident, Status},
-    inventory, register,
+    register,
     sweep::LastSweep,
 };
 
@@ -69,12 +69,6 @@ async fn cluster_view(db: &mut PgConnection, cluster: &Cluster) -> sqlx::Result<
 impl Overview {
     fn waiting_in(&self, incident: &Incident) -> Option<&Run> {
         self.waiting.iter().find(|run| run.incident_id == incident.id)
-    }
-}
-
-impl App {
-    pub async fn sweep_now(&self, cluster: &str) -> crate::error::Result<()> {
-        Ok(inventory::ask_for_sweep(&mut *self.db().await?, &self.fleet.get(cluster)?.name).await?)
     }
 }
 

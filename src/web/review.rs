@@ -13,7 +13,6 @@ use super::{App, error::Result, format, page::Page};
 use crate::{
     auth::Actor,
     incident::{
-        Incident,
         audit::{self, Event, Topic},
         review::{self, FollowUp, TypedFollowUp, Unreviewed},
     },
@@ -80,13 +79,10 @@ pub async fn comment(
     Path(id): Path<i64>,
     Form(typed): Form<Comment>,
 ) -> Result<Redirect> {
-    let mut db = app.pool.begin().await?;
-    let incident = Incident::lock(&mut db, id).await?;
     match typed.reviewed {
-        true => incident.mark_reviewed(&mut db, &by, &typed.note).await?,
-        false => incident.comment(&mut db, &by, &typed.note).await?,
+        true => app.mark_reviewed(id, &typed.note, &by).await?,
+        false => app.comment(id, &typed.note, &by).await?,
     }
-    db.commit().await?;
     Ok(app.root.back_to(id))
 }
 
@@ -96,9 +92,7 @@ pub async fn add_follow_up(
     Path(id): Path<i64>,
     Form(typed): Form<TypedFollowUp>,
 ) -> Result<Redirect> {
-    let mut db = app.pool.begin().await?;
-    Incident::lock(&mut db, id).await?.add_follow_up(&mut db, &by, &typed).await?;
-    db.commit().await?;
+    app.add_follow_up(id, &typed, &by).await?;
     Ok(app.root.back_to(id))
 }
 
@@ -108,9 +102,7 @@ pub async fn move_follow_up(
     Path((id, follow_up)): Path<(i64, i64)>,
     Form(typed): Form<TypedFollowUp>,
 ) -> Result<Redirect> {
-    let mut db = app.pool.begin().await?;
-    Incident::lock(&mut db, id).await?.move_follow_up(&mut db, &by, follow_up, &typed).await?;
-    db.commit().await?;
+    app.move_follow_up(id, follow_up, &typed, &by).await?;
     Ok(app.root.back_to(id))
 }
 
@@ -126,8 +118,6 @@ pub async fn close_follow_up(
     Path((id, follow_up)): Path<(i64, i64)>,
     Form(typed): Form<Closing>,
 ) -> Result<Redirect> {
-    let mut db = app.pool.begin().await?;
-    Incident::lock(&mut db, id).await?.close_follow_up(&mut db, &by, follow_up).await?;
-    db.commit().await?;
+    app.close_follow_up(id, follow_up, &by).await?;
     Ok(if typed.from_list { app.root.redirect("/review") } else { app.root.back_to(id) })
 }

@@ -1,15 +1,12 @@
 use askama::Template;
 use askama_web::WebTemplate;
-use axum::{
-    Json,
-    extract::{Query, State},
-};
+use axum::extract::{Query, State};
 
 use super::{
     App, chart,
     error::Result,
     format,
-    incident_list::{cluster_choices, refusal_apart, with_zone},
+    incident_list::{cluster_choices, refusal_apart},
     page::Page,
 };
 use crate::incident::{
@@ -29,13 +26,9 @@ pub struct TrendsPage {
 
 pub async fn show(State(app): State<App>, page: Page, Query(mut filter): Query<Filter>) -> Result<TrendsPage> {
     let db = &mut *app.db().await?;
-    let (trends, refusal) = refusal_apart(trends::of(db, &with_zone(&app, &filter)).await.map(Some))?;
+    let (trends, refusal) = refusal_apart(trends::of(db, &app.with_zone(&filter)).await.map(Some))?;
     if let Some(trends) = &trends {
         (filter.from, filter.to) = (trends.from.to_string(), trends.to.to_string());
     }
     Ok(TrendsPage { page, clusters: cluster_choices(db, &app, &mut filter).await?, filter, trends, refusal })
-}
-
-pub async fn json(State(app): State<App>, Query(filter): Query<Filter>) -> Result<Json<Trends>> {
-    Ok(Json(trends::of(&mut *app.db().await?, &with_zone(&app, &filter)).await?))
 }

@@ -6,6 +6,7 @@ use regex::Regex;
 const LAYERS: &[&str] = &[
     "cli",
     "web",
+    "service",
     "report",
     "sweep",
     "engine",
@@ -78,5 +79,41 @@ fn no_scheduler_is_imported_from_outside_its_folder() {
             let import = Regex::new(&format!(r"[^\w.]{name}::")).unwrap();
             assert!(!import.is_match(&text), "{part} must not import {name}");
         }
+    }
+}
+
+#[test]
+fn the_api_uses_no_page_module() {
+    let web = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/web");
+    let api = source(&web.join("api")).replace("super::super::", "web::");
+    let (plain, group) =
+        (Regex::new(r"\bweb::(\w+)").unwrap(), Regex::new(r"\bweb::\{((?:[^{}]|\{[^{}]*\})*)\}").unwrap());
+    let inner = Regex::new(r"::(\{[^{}]*\}|\w+)").unwrap();
+    let mut used: Vec<_> = plain.captures_iter(&api).map(|found| found[1].to_owned()).collect();
+    for group in group.captures_iter(&api) {
+        used.extend(inner.replace_all(&group[1], "").split(',').map(|name| name.trim().to_owned()));
+    }
+    assert!(used.iter().any(|name| name == "bodies"), "{used:?}");
+    for name in used.iter().filter(|name| !name.is_empty()) {
+        assert!(
+            ["App", "api", "bodies", "download", "error", "routes"].contains(&name.as_str()),
+            "the API imports {name}"
+        );
+    }
+    // Nor does the route table give it a page's handler.
+    let (routes, handler) =
+        (source(&web.join("routes")), Regex::new(r#""/(?:api/v1/[^"]*|metrics)", (\w+)::"#).unwrap());
+    assert!(handler.find_iter(&routes).count() > 30);
+    for found in handler.captures_iter(&routes) {
+        assert!(web.join(format!("api/{}.rs", &found[1])).exists(), "{}", &found[0]);
+    }
+}
+
+#[test]
+fn web_holds_no_use_case() {
+    let web = source(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src/web"));
+    // A page may read in one snapshot, which it never commits.
+    for sign in [".begin()", ".commit()", "impl App", "impl Service", "impl Engine"] {
+        assert!(!web.contains(sign), "`{sign}` belongs in src/service");
     }
 }

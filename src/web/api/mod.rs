@@ -2,7 +2,10 @@
 
 pub mod clusters;
 pub mod describe;
+pub mod export;
+pub mod files;
 pub mod openapi;
 pub mod read;
 mod runs;
+pub mod trends;
 pub mod write;

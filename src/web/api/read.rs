@@ -20,11 +20,7 @@ use crate::{
     },
     register,
     runbook::{LeftOut, Param},
-    web::{
-        App,
-        error::Result,
-        incident_list::{next_page, with_zone},
-    },
+    web::{App, error::Result},
 };
 
 #[derive(Serialize, JsonSchema)]
@@ -143,9 +139,9 @@ pub async fn incidents(
     Extension(by): Extension<Actor>,
     Query(filter): Query<Filter>,
 ) -> Result<Json<Incidents>> {
-    let (incidents, before) = incident::search(&mut *app.db().await?, &with_zone(&app, &filter), by.role).await?;
+    let (incidents, before) = incident::search(&mut *app.db().await?, &app.with_zone(&filter), by.role).await?;
     let incidents = incidents.into_iter().map(Summary::from).collect();
-    Ok(Json(Incidents { incidents, next: next_page("/api/v1/incidents", &filter, before) }))
+    Ok(Json(Incidents { incidents, next: filter.next_page("/api/v1/incidents", before) }))
 }
 
 #[derive(Serialize, JsonSchema)]

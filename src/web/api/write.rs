@@ -22,10 +22,8 @@ use crate::{
     incident::{Cause, Details},
     web::{
         App,
+        bodies::{Colleague, Flag, Note, Pasted, Reason, Resolution},
         error::Result,
-        evidence::Pasted,
-        incident::forms::{Colleague, Note, Reason, Resolution},
-        mail::digest::Flag,
     },
 };
 
@@ -124,6 +122,10 @@ pub async fn undo(State(app): State<App>, by: By, Path(entry): Path<i64>) -> Res
     Ok(Created(IncidentId { incident: app.undo(entry, &by).await? }))
 }
 
+pub async fn dismiss(State(app): State<App>, by: By, Path(entry): Path<i64>, Json(typed): Json<Reason>) -> Done {
+    done(app.dismiss(entry, &typed.reason, &by).await)
+}
+
 pub async fn sweep(State(app): State<App>, Path(cluster): Path<String>) -> Done {
     done(app.sweep_now(&cluster).await)
 }
@@ -137,11 +139,11 @@ pub async fn cause(State(app): State<App>, by: By, Path(id): Path<i64>, Json(typ
 }
 
 pub async fn flag(State(app): State<App>, by: By, Path(id): Path<i64>, Json(typed): Json<Flag>) -> Done {
-    done(typed.apply(&app, id, &by).await)
+    done(app.flag(id, typed.flagged, &by).await)
 }
 
 pub async fn attach(State(app): State<App>, by: By, Path(id): Path<i64>, Json(typed): Json<Pasted>) -> Done {
-    done(typed.apply(&app, id, &by).await)
+    done(app.attach_text(id, &typed.title, typed.text, &by).await)
 }
 
 pub async fn reopen(State(app): State<App>, by: By, Path(id): Path<i64>) -> Done {
@@ -153,11 +155,11 @@ pub async fn hand_over(State(app): State<App>, by: By, Path((id, run)): Within, 
 }
 
 pub async fn note(State(app): State<App>, by: By, Path(id): Path<i64>, Json(typed): Json<Note>) -> Done {
-    done(typed.apply(&app, id, &by).await)
+    done(app.note(id, &typed.note, &by).await)
 }
 
 pub async fn resolve(State(app): State<App>, by: By, Path(id): Path<i64>, Json(typed): Json<Resolution>) -> Done {
-    done(typed.apply(&app, id, &by).await)
+    done(app.close(id, &typed.resolution, typed.fixed_outside, &by).await)
 }
 
 pub async fn abandon(State(app): State<App>, by: By, Path((id, run)): Within, Json(typed): Json<Reason>) -> Done {

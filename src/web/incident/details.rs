@@ -1,5 +1,4 @@
-//! "Edit the details" on the incident page. The form also sends each field as it was shown, under `was_` and its name,
-//! so that only what its sender changed is saved.
+//! "Edit the details" on the incident page.
 
 use std::collections::HashMap;
 
@@ -12,18 +11,8 @@ use axum::{
 use super::IncidentPage;
 use crate::{
     auth::Actor,
-    error::Error,
-    incident::{Details, Incident},
     web::{App, error::Result},
 };
-
-impl App {
-    pub async fn edit(&self, id: i64, typed: &Details, by: &Actor) -> crate::error::Result<()> {
-        let mut db = self.pool.begin().await?;
-        Incident::lock(&mut db, id).await?.edit(&mut db, by, typed).await?;
-        Ok(db.commit().await?)
-    }
-}
 
 impl IncidentPage {
     /// What its sender changed, if the form was refused, and otherwise what is stored.
@@ -41,39 +30,12 @@ impl IncidentPage {
     }
 }
 
-/// Refuses where the sender and someone else have changed one field in different ways.
-fn changes(incident: &Incident, mut form: HashMap<String, String>) -> crate::error::Result<Details> {
-    let mut clashes = Vec::new();
-    for stored in incident.details() {
-        let (Some(was), Some(typed)) = (form.get(&format!("was_{}", stored.field)), form.get(stored.field)) else {
-            continue;
-        };
-        if typed == was {
-            form.remove(stored.field);
-        } else if ![was, typed].contains(&&stored.value) {
-            clashes.push(stored.to_string());
-        }
-    }
-    if !clashes.is_empty() {
-        return Err(Error::conflict(format!(
-            "Someone has changed the same details since your page showed them ({}). Nothing was saved. \
-             Save again to replace their values with yours.",
-            clashes.join("; ")
-        )));
-    }
-    let [title, owner, severity, ticket, known_until] = incident.details().map(|detail| form.remove(detail.field));
-    Ok(Details { title, owner, severity, ticket, known_until })
-}
-
 pub async fn save(
     State(app): State<App>,
     by: Extension<Actor>,
     Path(id): Path<i64>,
     Form(form): Form<HashMap<String, String>>,
 ) -> Result<Redirect> {
-    let mut db = app.pool.begin().await?;
-    let incident = Incident::lock(&mut db, id).await?;
-    incident.edit(&mut db, &by, &changes(&incident, form)?).await?;
-    db.commit().await?;
+    app.edit_as_shown(id, form, &by).await?;
     Ok(app.root.back_to(id))
 }

@@ -14,70 +14,17 @@ use crate::{
         approval::Approval,
         people::{Confirmation, Judgement},
     },
-    incident::{Cause, Incident},
-    web::{App, error::Result},
+    incident::Cause,
+    web::{
+        App,
+        bodies::{Colleague, Note, Reason, Resolution},
+        error::Result,
+    },
 };
 
 type By = Extension<Actor>;
 /// An incident's id, and that of one of its runs or steps.
 type Within = Path<(i64, i64)>;
-
-#[derive(Default, Deserialize, schemars::JsonSchema)]
-#[serde(default)]
-#[schemars(extend("required" = ["reason"]))]
-pub struct Reason {
-    pub reason: String,
-}
-
-#[derive(Default, Deserialize, schemars::JsonSchema)]
-#[serde(default)]
-#[schemars(extend("required" = ["note"]))]
-pub struct Note {
-    pub note: String,
-}
-
-#[derive(Default, Deserialize, schemars::JsonSchema)]
-#[serde(default)]
-pub struct Resolution {
-    resolution: String,
-    fixed_outside: bool,
-}
-
-#[derive(Deserialize, schemars::JsonSchema)]
-pub struct Colleague {
-    pub to: String,
-}
-
-impl Resolution {
-    pub async fn apply(&self, app: &App, id: i64, by: &Actor) -> crate::error::Result<()> {
-        match self.fixed_outside {
-            true => app.resolve_as_fixed_outside(id, &self.resolution, by).await,
-            false => app.resolve(id, &self.resolution, by).await,
-        }
-    }
-}
-
-impl Note {
-    pub async fn apply(&self, app: &App, id: i64, by: &Actor) -> crate::error::Result<()> {
-        let mut db = app.pool.begin().await?;
-        Incident::lock(&mut db, id).await?.note(&mut db, by, &self.note).await?;
-        Ok(db.commit().await?)
-    }
-}
-
-impl App {
-    pub async fn record_cause(&self, id: i64, typed: &Cause, by: &Actor) -> crate::error::Result<()> {
-        let mut db = self.pool.begin().await?;
-        Incident::lock(&mut db, id).await?.record_cause(&mut db, by, typed).await?;
-        Ok(db.commit().await?)
-    }
-
-    pub async fn reopen(&self, id: i64, by: &Actor) -> crate::error::Result<()> {
-        let mut db = self.pool.begin().await?;
-        Incident::lock(&mut db, id).await?.reopen(&mut db, by).await?;
-        Ok(db.commit().await?)
-    }
-}
 
 pub async fn cause(State(app): State<App>, by: By, Path(id): Path<i64>, Form(typed): Form<Cause>) -> Result<Redirect> {
     app.record_cause(id, &typed, &by).await?;
@@ -90,7 +37,7 @@ pub async fn reopen(State(app): State<App>, by: By, Path(id): Path<i64>) -> Resu
 }
 
 pub async fn note(State(app): State<App>, by: By, Path(id): Path<i64>, Form(typed): Form<Note>) -> Result<Redirect> {
-    typed.apply(&app, id, &by).await?;
+    app.note(id, &typed.note, &by).await?;
     Ok(app.root.redirect(&format!("/incidents/{id}#timeline")))
 }
 
@@ -100,7 +47,7 @@ pub async fn resolve(
     Path(id): Path<i64>,
     Form(typed): Form<Resolution>,
 ) -> Result<Redirect> {
-    typed.apply(&app, id, &by).await?;
+    app.close(id, &typed.resolution, typed.fixed_outside, &by).await?;
     Ok(app.root.back_to(id))
 }
 

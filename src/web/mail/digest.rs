@@ -8,14 +8,19 @@ use axum::{
 use axum_extra::extract::{Form, Query};
 use serde::Deserialize;
 
-use super::{EML, download};
 use crate::{
     auth::Actor,
     config::Site,
-    incident::Incident,
     outbox::{self, Delivery},
     report::{Digest, Part, Period},
-    web::{App, error::Result, format, page::Page},
+    web::{
+        App,
+        bodies::Flag,
+        download::{EML, download},
+        error::Result,
+        format,
+        page::Page,
+    },
 };
 
 #[derive(Template, WebTemplate)]
@@ -34,22 +39,18 @@ impl Period {
     }
 }
 
-async fn digest(app: &App, period: &Period) -> Result<Digest> {
-    Ok(Digest::of(&mut *app.db().await?, period, &app.site, |cluster| app.settings(cluster)).await?)
-}
-
 pub async fn show(State(app): State<App>, page: Page, Query(period): Query<Period>) -> Result<DigestPage> {
     // A refused form comes back without its query, and must not fall back to the usual list.
     let typed = |field, usual| page.value(page.rejected_form(), field, usual);
     let period =
         Period { from: typed("from", period.from), to: typed("to", period.to), list: typed("list", period.list) };
-    let digest = digest(&app, &period).await?;
+    let digest = app.digest(&period).await?;
     let deliveries = digest.deliveries(&mut *app.db().await?).await?;
-    Ok(DigestPage { page, site: app.site, period, digest, deliveries })
+    Ok(DigestPage { page, site: app.site.clone(), period, digest, deliveries })
 }
 
 pub async fn eml(State(app): State<App>, Query(period): Query<Period>) -> Result<impl IntoResponse> {
-    Ok(download(EML, "digest.eml".into(), digest(&app, &period).await?.letter.eml(&app.site)))
+    Ok(download(EML, "digest.eml".into(), app.digest(&period).await?.letter.eml(&app.site)))
 }
 
 /// The form's fields as they stand. The query has the period and the list that were shown.
@@ -70,12 +71,10 @@ pub async fn send(
     Form(mut typed): Form<Sending>,
 ) -> Result<Redirect> {
     let (from, to) = (typed.from.pop().unwrap_or(shown.from), typed.to.pop().unwrap_or(shown.to));
-    let mut period = Period { from, to, list: shown.list };
-    let digest = digest(&app, &period).await?;
-    period.list = typed.list.pop().unwrap_or(period.list);
-    let mut db = app.pool.begin().await?;
-    digest.send(&mut db, &app.site, &typed.hash, &period.list, &by).await?;
-    db.commit().await?;
+    let list = typed.list.pop().unwrap_or(shown.list.clone());
+    let period = Period { from, to, list: shown.list };
+    app.send_digest(&period, &typed.hash, &list, &by).await?;
+    let period = Period { list, ..period };
     Ok(app.root.redirect(&format!("/digest?{}", period.query())))
 }
 
@@ -90,9 +89,7 @@ pub async fn stop(
     Query(period): Query<Period>,
     Form(waiting): Form<Waiting>,
 ) -> Result<Redirect> {
-    let mut db = app.pool.begin().await?;
-    Digest::stop(&mut db, waiting.delivery, &by).await?;
-    db.commit().await?;
+    app.stop_digest(waiting.delivery, &by).await?;
     Ok(app.root.redirect(&format!("/digest?{}", period.query())))
 }
 
@@ -104,24 +101,9 @@ pub struct Shown {
 
 pub async fn presented(State(app): State<App>, by: Extension<Actor>, Form(shown): Form<Shown>) -> Result<Redirect> {
     for id in shown.incident {
-        let mut db = app.pool.begin().await?;
-        Incident::lock(&mut db, id).await?.mark_presented(&mut db, &by).await?;
-        db.commit().await?;
+        app.mark_presented(id, &by).await?;
     }
     Ok(app.root.redirect("/digest"))
-}
-
-#[derive(Deserialize, schemars::JsonSchema)]
-pub struct Flag {
-    flagged: bool,
-}
-
-impl Flag {
-    pub async fn apply(&self, app: &App, id: i64, by: &Actor) -> crate::error::Result<()> {
-        let mut db = app.pool.begin().await?;
-        Incident::lock(&mut db, id).await?.flag(&mut db, by, self.flagged).await?;
-        Ok(db.commit().await?)
-    }
 }
 
 pub async fn flag(
@@ -130,6 +112,6 @@ pub async fn flag(
     Path(id): Path<i64>,
     Form(typed): Form<Flag>,
 ) -> Result<Redirect> {
-    typed.apply(&app, id, &by).await?;
+    app.flag(id, typed.flagged, &by).await?;
     Ok(app.root.back_to(id))
 }

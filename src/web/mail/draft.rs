@@ -8,15 +8,18 @@ use axum::{
 use axum_extra::extract::Form;
 use serde::Deserialize;
 
-use super::{EML, download};
 use crate::{
-    auth::{Actor, Role},
+    auth::Actor,
     config::Site,
-    error::Error,
-    incident::Incident,
     outbox,
     report::{Edit, Mail},
-    web::{App, error::Result, format, page::Page},
+    web::{
+        App,
+        download::{EML, download},
+        error::Result,
+        format,
+        page::Page,
+    },
 };
 
 /// An incident's id, and that of one of its drafts.
@@ -72,67 +75,44 @@ pub async fn show(
     Query(open): Query<Open>,
 ) -> Result<DraftPage> {
     let mail = Mail::get(&mut *app.db().await?, id, draft, &app.site).await?;
-    Ok(DraftPage { page, is_behind: open.showing.is_some_and(|shown| shown != showing(&mail)), mail, site: app.site })
-}
-
-pub async fn eml(State(app): State<App>, by: Extension<Actor>, Path((id, draft)): Within) -> Result<impl IntoResponse> {
-    let mail = Mail::get(&mut *app.db().await?, id, draft, &app.site).await?;
-    if mail.draft.private && by.role < Role::Operator {
-        return Err(Error::Forbidden("This mail quotes raw evidence, which needs the operator role.".into()).into());
-    }
-    Ok(download(EML, format!("draft-{draft}.eml"), mail.letter.eml(&app.site)))
+    Ok(DraftPage {
+        page,
+        is_behind: open.showing.is_some_and(|shown| shown != showing(&mail)),
+        mail,
+        site: app.site.clone(),
+    })
 }
 
 pub async fn save(State(app): State<App>, Path((id, draft)): Within, Form(typed): Form<Edit>) -> Result<Redirect> {
-    let mut db = app.pool.begin().await?;
-    Incident::lock(&mut db, id).await?;
-    Mail::get(&mut db, id, draft, &app.site).await?.save(&mut db, &app.site, &typed).await?;
-    db.commit().await?;
+    app.save_mail(id, draft, &typed).await?;
     Ok(app.root.redirect(&format!("/incidents/{id}/mail/{draft}")))
 }
 
-/// Edits that were not previewed are saved first, and then stop the sending.
 pub async fn send(
     State(app): State<App>,
     by: Extension<Actor>,
     Path((id, draft)): Within,
     Form(typed): Form<Edit>,
 ) -> Result<Redirect> {
-    let mut db = app.pool.begin().await?;
-    Incident::lock(&mut db, id).await?;
-    let mail = Mail::get(&mut db, id, draft, &app.site).await?.save(&mut db, &app.site, &typed).await?;
-    let sent = mail.send(&mut db, &app.site, &typed, &by).await;
-    db.commit().await?;
-    sent?;
+    app.send_mail(id, draft, &typed, &by).await?;
     Ok(app.root.redirect(&format!("/incidents/{id}/mail/{draft}")))
 }
 
-/// Like `send`, for the sender's own mail program.
 pub async fn hand_out(
     State(app): State<App>,
     Path((id, draft)): Within,
     Form(typed): Form<Edit>,
 ) -> Result<impl IntoResponse> {
-    let mut db = app.pool.begin().await?;
-    Incident::lock(&mut db, id).await?;
-    let mail = Mail::get(&mut db, id, draft, &app.site).await?.save(&mut db, &app.site, &typed).await?;
-    db.commit().await?;
-    mail.check_previewed(&typed)?;
+    let mail = app.hand_out_mail(id, draft, &typed).await?;
     Ok(download(EML, format!("draft-{draft}.eml"), mail.letter.eml(&app.site)))
 }
 
 pub async fn stop(State(app): State<App>, by: Extension<Actor>, Path((id, draft)): Within) -> Result<Redirect> {
-    let mut db = app.pool.begin().await?;
-    Incident::lock(&mut db, id).await?;
-    Mail::get(&mut db, id, draft, &app.site).await?.stop(&mut db, &by).await?;
-    db.commit().await?;
+    app.stop_mail(id, draft, &by).await?;
     Ok(app.root.redirect(&format!("/incidents/{id}/mail/{draft}")))
 }
 
 pub async fn discard(State(app): State<App>, Path((id, draft)): Within) -> Result<Redirect> {
-    let mut db = app.pool.begin().await?;
-    Incident::lock(&mut db, id).await?;
-    Mail::get(&mut db, id, draft, &app.site).await?.discard(&mut db).await?;
-    db.commit().await?;
+    app.discard_mail(id, draft).await?;
     Ok(app.root.back_to(id))
 }

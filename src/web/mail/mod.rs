@@ -3,7 +3,3 @@
 pub mod digest;
 pub mod draft;
 pub mod report;
-
-use super::download::download;
-
-const EML: &str = "message/rfc822";

@@ -3,16 +3,14 @@ use askama_web::WebTemplate;
 use axum::{
     Extension,
     extract::{Path, State},
-    response::{IntoResponse, Redirect},
+    response::Redirect,
 };
 use axum_extra::extract::{Form, Query};
 
-use super::{EML, download};
 use crate::{
-    auth::{Actor, Role},
-    error::Error,
+    auth::Actor,
     incident::Incident,
-    report::{Choices, Document, Mail, Part, Report, usual_request},
+    report::{Choices, Document, Part, Report, usual_request},
     web::{App, error::Result, page::Page},
 };
 
@@ -32,19 +30,6 @@ pub struct PrintPage {
     document: Document,
 }
 
-async fn report(app: &App, id: i64, by: &Actor, choices: &Choices) -> Result<(Incident, Report)> {
-    let may_choose = by.role >= Role::Operator;
-    if !may_choose && !choices.excerpt.is_empty() {
-        return Err(Error::Forbidden("Excerpts are raw evidence, which needs the operator role.".into()).into());
-    }
-    let db = &mut *app.db().await?;
-    let incident = Incident::get(db, id).await?;
-    let mut report =
-        Report::of(db, &incident, &app.settings(&incident.cluster), &app.site, may_choose.then_some(choices)).await?;
-    report.letter.join_thread(db, id).await?;
-    Ok((incident, report))
-}
-
 type By = Extension<Actor>;
 
 pub async fn preview(
@@ -53,7 +38,7 @@ pub async fn preview(
     Path(id): Path<i64>,
     Query(choices): Query<Choices>,
 ) -> Result<ReportPage> {
-    let (incident, report) = report(&app, id, &by, &choices).await?;
+    let (incident, report) = app.report(id, &choices, &by).await?;
     Ok(ReportPage { page, incident, report, choices })
 }
 
@@ -63,36 +48,7 @@ pub async fn print(
     Path(id): Path<i64>,
     Query(choices): Query<Choices>,
 ) -> Result<PrintPage> {
-    Ok(PrintPage { page, document: report(&app, id, &by, &choices).await?.1.document })
-}
-
-pub async fn text(
-    State(app): State<App>,
-    by: By,
-    Path(id): Path<i64>,
-    Query(choices): Query<Choices>,
-) -> Result<impl IntoResponse> {
-    let text = report(&app, id, &by, &choices).await?.1.letter.text;
-    Ok(download("text/plain; charset=utf-8", format!("incident-{id}.txt"), text))
-}
-
-pub async fn markdown(
-    State(app): State<App>,
-    by: By,
-    Path(id): Path<i64>,
-    Query(choices): Query<Choices>,
-) -> Result<impl IntoResponse> {
-    let text = report(&app, id, &by, &choices).await?.1.document.markdown();
-    Ok(download("text/markdown; charset=utf-8", format!("incident-{id}.md"), text))
-}
-
-pub async fn eml(
-    State(app): State<App>,
-    by: By,
-    Path(id): Path<i64>,
-    Query(choices): Query<Choices>,
-) -> Result<impl IntoResponse> {
-    Ok(download(EML, format!("incident-{id}.eml"), report(&app, id, &by, &choices).await?.1.letter.eml(&app.site)))
+    Ok(PrintPage { page, document: app.report(id, &choices, &by).await?.1.document })
 }
 
 pub async fn write_mail(
@@ -101,10 +57,6 @@ pub async fn write_mail(
     Path(id): Path<i64>,
     Form(choices): Form<Choices>,
 ) -> Result<Redirect> {
-    let (incident, report) = report(&app, id, &by, &choices).await?;
-    let mut db = app.pool.begin().await?;
-    Incident::lock(&mut db, id).await?;
-    let draft = Mail::begin(&mut db, &incident, &app.site, report, !choices.excerpt.is_empty()).await?;
-    db.commit().await?;
+    let draft = app.write_mail(id, &choices, &by).await?;
     Ok(app.root.redirect(&format!("/incidents/{id}/mail/{draft}")))
 }

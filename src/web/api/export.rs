@@ -8,10 +8,11 @@ use axum::{
 };
 use serde_json::{Value, json};
 
-use super::{App, api::read::Summary, error::Result, incident_list::with_zone};
+use super::read::Summary;
 use crate::{
     auth::Actor,
     incident::{self, Filter},
+    web::{App, error::Result},
 };
 
 const COLUMNS: [&str; 19] = [
@@ -71,7 +72,7 @@ pub async fn csv(
 }
 
 async fn records(app: &App, filter: &Filter, by: &Actor) -> Result<Vec<ExportedIncident>> {
-    let found = incident::export(&mut *app.db().await?, &with_zone(app, filter), by.role).await?;
+    let found = incident::export(&mut *app.db().await?, &app.with_zone(filter), by.role).await?;
     let records = found.into_iter().map(|(incident, job_owners)| ExportedIncident {
         resolution: incident.resolution.clone(),
         summary: incident.into(),

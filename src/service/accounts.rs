@@ -1,0 +1,30 @@
+//! What an admin does to accounts and tokens.
+
+use super::Service;
+use crate::{
+    auth::{Actor, Role, accounts, tokens},
+    error::Result,
+};
+
+impl Service {
+    pub async fn add_account(&self, name: &str, role: Role, password: &str, by: &Actor) -> Result<()> {
+        let mut db = self.pool.begin().await?;
+        accounts::add(&mut db, name, role, password, &by.name).await?;
+        Ok(db.commit().await?)
+    }
+
+    /// Returns the secret, which is not stored.
+    pub async fn issue_token(&self, account: &str, label: &str, by: &Actor) -> Result<String> {
+        let mut db = self.pool.begin().await?;
+        tokens::refuse_second(&mut db, account, label).await?;
+        let secret = tokens::issue(&mut db, account, label, &by.name).await?;
+        db.commit().await?;
+        Ok(secret)
+    }
+
+    pub async fn revoke_token(&self, id: i64, by: &Actor) -> Result<()> {
+        let mut db = self.pool.begin().await?;
+        tokens::revoke(&mut db, id, &by.name).await?;
+        Ok(db.commit().await?)
+    }
+}

@@ -1,0 +1,62 @@
+//! What a person can ask for, on a page or through the API. Each request that writes has its transaction here, or in
+//! `engine` if it involves runs.
+
+mod accounts;
+mod incidents;
+mod mail;
+
+use std::{ops::Deref, sync::Arc};
+
+use sqlx::{Postgres, pool::PoolConnection};
+
+use crate::{
+    auth::Actor, cluster::Settings, config::Site, engine::Engine, error::Result, incident::Filter, inventory, register,
+};
+
+pub struct Service {
+    pub engine: Arc<Engine>,
+    pub site: Arc<Site>,
+}
+
+impl Deref for Service {
+    type Target = Engine;
+
+    fn deref(&self) -> &Engine {
+        &self.engine
+    }
+}
+
+impl Service {
+    pub async fn db(&self) -> sqlx::Result<PoolConnection<Postgres>> {
+        self.pool.acquire().await
+    }
+
+    /// History stays readable after its cluster has left the configuration.
+    pub fn settings(&self, cluster: &str) -> Settings {
+        self.fleet.get(cluster).map(|cluster| cluster.settings.clone()).unwrap_or_default()
+    }
+
+    /// Unless a zone is given, days are those of the cluster, or of all clusters if they agree.
+    pub fn with_zone(&self, filter: &Filter) -> Filter {
+        let clusters =
+            self.fleet.get(&filter.cluster).map_or(self.fleet.clusters.iter().collect(), |cluster| vec![cluster]);
+        let mut zones: Vec<_> = clusters.iter().map(|cluster| cluster.settings.timezone).collect();
+        zones.dedup();
+        match zones[..] {
+            [zone] if filter.zone.trim().is_empty() => Filter { zone: zone.name().into(), ..filter.clone() },
+            _ => filter.clone(),
+        }
+    }
+
+    pub async fn sweep_now(&self, cluster: &str) -> Result<()> {
+        Ok(inventory::ask_for_sweep(&mut *self.db().await?, &self.fleet.get(cluster)?.name).await?)
+    }
+
+    /// Takes a temporary change off the register. Returns the incident that made it.
+    pub async fn dismiss(&self, entry: i64, reason: &str, by: &Actor) -> Result<i64> {
+        let mut db = self.pool.begin().await?;
+        let incident = register::dismiss(&mut db, entry, reason, by).await?;
+        db.commit().await?;
+        Ok(incident)
+    }
+}
