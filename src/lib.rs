@@ -1,6 +1,7 @@
 //! The `nodetriage` program. It offers no Rust API.
 
 mod auth;
+mod blocking;
 mod cli;
 mod cluster;
 mod config;

@@ -12,7 +12,8 @@ use tracing_subscriber::EnvFilter;
 
 use super::{Places, unconfigured};
 use crate::{
-    db::{Database, lease},
+    blocking::apart,
+    db::Database,
     engine::{self, Engine, Wakeups},
     fleet::Fleet,
     gate,
@@ -38,7 +39,6 @@ impl Serve {
     pub(super) async fn run(self, places: &Places) -> anyhow::Result<()> {
         start_logging();
         allow_more_open_files().context("cannot raise the limit on open files")?;
-        lease::keep_timers_running();
         let config = places.config()?;
         let fleet = Fleet::new(&config, scheduler::ALL)?;
         let own = config.site.runbooks.folder.as_deref().map(Source::folder).unwrap_or_default();
@@ -78,10 +78,10 @@ impl Serve {
         let mut tasks = JoinSet::new();
         tasks.spawn(async { drop(server.await) });
         let wakeups = Wakeups::listen(engine.pool.clone(), stop.clone());
-        tasks.spawn(keep_posting(engine.clone(), courier, stop.clone()));
+        tasks.spawn(apart(keep_posting(engine.clone(), courier, stop.clone())));
         for cluster in engine.fleet.names() {
             tasks.spawn(engine::work(engine.clone(), cluster.clone(), wakeups.clone(), stop.clone()));
-            tasks.spawn(sweep::keep_sweeping(engine.clone(), cluster, wakeups.clone(), stop.clone()));
+            tasks.spawn(apart(sweep::keep_sweeping(engine.clone(), cluster, wakeups.clone(), stop.clone())));
         }
         if let Some(file) = &self.address_file {
             std::fs::write(file, format!("{url}\n")).with_context(|| format!("cannot write {}", file.display()))?;

@@ -22,18 +22,6 @@ pub async fn renew_until_lost(
     .await;
 }
 
-/// When the one thread that is awake starts a long computation, tokio leaves timers and sockets
-/// unattended until it ends. A nudge from outside hands them to another thread.
-pub fn keep_timers_running() {
-    let runtime = tokio::runtime::Handle::current();
-    std::thread::spawn(move || {
-        loop {
-            std::thread::sleep(Duration::from_millis(100));
-            runtime.spawn(async {});
-        }
-    });
-}
-
 /// In a task of its own. Parsing a huge answer could otherwise outlast the lease, on every try.
 async fn repeat_until<F: Future<Output = bool> + Send>(pause: Duration, done: impl Fn() -> F + Send + 'static) {
     let task = tokio::spawn(async move {
@@ -53,11 +41,11 @@ mod tests {
 
     use super::*;
 
-    #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+    /// On one thread, which the work would hold if it were not apart.
+    #[tokio::test]
     async fn renewal_goes_on_while_the_work_never_yields_and_stops_with_it() {
-        keep_timers_running();
         let (renewed, renewals) = mpsc::channel();
-        let work = tokio::spawn(async move {
+        let work = crate::blocking::apart(async move {
             let busy = async move {
                 tokio::time::sleep(Duration::from_millis(1)).await;
                 (0..3).for_each(|_| renewals.recv_timeout(Duration::from_mins(1)).unwrap());
@@ -70,6 +58,7 @@ mod tests {
                 renewals = busy => renewals,
             }
         });
-        assert!(work.await.unwrap().iter().take(1000).count() < 1000);
+        let renewals = work.await;
+        assert!(crate::blocking::apart(async move { renewals.iter().take(1000).count() }).await < 1000);
     }
 }

@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Engine, Run, tick::tick};
 use crate::{
+    blocking::apart,
     db::lease::{self, LEASE},
     error::Error,
     ssh,
@@ -60,9 +61,9 @@ pub async fn work(engine: Arc<Engine>, cluster: String, mut wakeups: Wakeups, st
             [(&mut foreground, FOREGROUND_SLOTS, false), (&mut background, BACKGROUND_SLOTS, true)]
         {
             match claim(&engine.pool, &cluster, is_background, slots - ticks.len()).await {
-                Ok(runs) => {
-                    runs.into_iter().for_each(|run| drop(ticks.spawn(attend(engine.clone(), cluster.clone(), run))))
-                }
+                Ok(runs) => runs
+                    .into_iter()
+                    .for_each(|run| drop(ticks.spawn(apart(attend(engine.clone(), cluster.clone(), run))))),
                 Err(error) => tracing::warn!(cluster, %error, "cannot look for work"),
             }
         }

@@ -9,7 +9,10 @@ use axum::{
 use axum_extra::extract::CookieJar;
 
 use super::{App, error::Failure, sso};
-use crate::auth::{Actor, Role, sessions, tokens};
+use crate::{
+    auth::{Actor, Role, sessions, tokens},
+    blocking,
+};
 
 pub const COOKIE: &str = "nodetriage_session";
 
@@ -40,6 +43,8 @@ pub async fn admit(
             ));
         }
         request.extensions_mut().insert(actor);
+        // A look-up parses, and a report or a mail redacts, whatever the cluster has said.
+        return Ok(blocking::apart(next.run(request)).await);
     }
     Ok(next.run(request).await)
 }

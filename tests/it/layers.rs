@@ -26,6 +26,7 @@ const LAYERS: &[&str] = &[
     "ssh",
     "config",
     "db",
+    "blocking",
     "input",
     "error",
     "cluster",
