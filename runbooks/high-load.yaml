@@ -3,7 +3,7 @@ id: high-load
 title: Find what overloads a worker
 for: [high-load]
 guide: >-
-  Removing a job deletes its sandbox, and with it the only record of why it failed. So this stores the
+  Removing a job can delete its files, and with them the only record of why it failed. So this stores the
   evidence, judges each job and has you record the cause. Only then does it offer to remove one.
 params:
   nodes: nodes
@@ -30,7 +30,7 @@ steps:
     with: {jobs: "progress.jobs | map(attribute='id') | list"}
     on_fail: continue
   - id: ads
-    title: Their ads
+    title: Their records
     when: jobs.ok and not jobs.empty
     probe: job.record
     with: {jobs: jobs.ids}
@@ -46,9 +46,9 @@ steps:
       select: progress
       choose:
         - {id: leave, label: Leave the jobs alone.}
-        - {id: suspend, label: Suspend the selected jobs. They keep their processes and sandboxes., rows: true}
+        - {id: suspend, label: Suspend the selected jobs. They keep their processes and files., rows: true}
         - {id: cancel, label: Remove the selected jobs., rows: true}
-        - {id: hold, label: Hold the selected jobs. This also deletes their sandboxes., rows: true}
+        - {id: hold, label: Hold the selected jobs. This also ends their processes., rows: true}
   - id: ours
     title: Open a follow-up incident
     when: decide.ok and decide.fault == 'ours'
@@ -88,20 +88,18 @@ steps:
     act: scheduler.end_jobs
     with: {jobs: decide.selected, how: decide.choice}
     on_fail: continue
-    guide: This deletes each job's sandbox. What was stored from it stays in this incident.
+    guide: What was stored from each job stays in this incident.
   - id: queue
     title: Are they still in the queue?
     when: remove.ran and not remove.ok
     probe: job.record
     with: {jobs: decide.selected}
   - id: force
-    title: Force out the jobs that are left in X
+    title: Force out the jobs that will not leave the queue
     when: queue.ok and queue.queued and queue.ending
     act: scheduler.end_jobs
     with: {jobs: queue.ending, how: "'force'", nodes: none}
-    guide: >-
-      A job stays in X when its worker cannot be reached. `-forcex` only clears the queue: if the
-      worker comes back, the job may still run there, and the sweep reports its slot.
+    guide: This only clears the queue. If the worker was out of reach and comes back, the job may still run there.
   - id: not_ended
     title: The jobs were not ended
     when: queue.ok and queue.queued and not force.ok

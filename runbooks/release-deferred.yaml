@@ -1,7 +1,7 @@
 format: 1
 id: release-deferred
 title: Release deferred jobs
-guide: Maui defers a job whose node is offline, and leaves it so for an hour after the node is back.
+guide: A scheduler may defer a job whose node is offline, and leave it so for a while after the node is back.
 part: true
 params:
   nodes: nodes

@@ -3,6 +3,7 @@
 pub mod arguments;
 #[cfg(test)]
 pub mod damage;
+mod dialect;
 mod finding;
 mod host;
 pub mod hostlist;
@@ -24,6 +25,7 @@ mod tasks;
 mod typed;
 pub mod words;
 
+pub use dialect::{Dialect, IsPublic};
 pub use finding::{Finding, Severity, kind};
 pub use host::Host;
 pub use job::{Job, JobFiles, JobHold, JobId, JobRecord, JobSeen, JobState, JobVerdict};

@@ -56,6 +56,7 @@ pub trait Scheduler: Sync {
     /// The shell functions that its guards and commands call.
     fn library(&self) -> &'static str;
     fn rebooting(&self) -> &dyn super::Rebooting;
+    fn dialect(&self) -> &'static super::Dialect;
 
     /// The output of its commands that `nodetriage read` knows.
     fn formats(&self) -> &'static [super::pasted::Format] {
@@ -104,6 +105,16 @@ pub trait Scheduler: Sync {
 
     /// What shows that the trouble for which the scheduler took the node out is not over.
     async fn still_wrong(&self, _: Context<'_>, _: &Node) -> Option<String> {
+        None
+    }
+
+    /// The present value of the setting that a temporary change of this kind replaces, written as the register has it.
+    fn setting(&self, _kind: &str, _: &Node) -> Option<String> {
+        None
+    }
+
+    /// What an operator should know of this action here, beyond the loss of the job.
+    fn caveat(&self, _: &Job, _: JobAction) -> Option<&'static str> {
         None
     }
 

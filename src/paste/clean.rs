@@ -1,6 +1,9 @@
 //! Takes away what terminals, mail and wikis put around a command's output.
 
-use crate::cluster::pasted::{Gap, Line, pattern};
+use crate::{
+    cluster::pasted::{Gap, Line, pattern},
+    scheduler::any_of,
+};
 
 pub struct Cleaned {
     pub lines: Vec<Line>,
@@ -64,11 +67,14 @@ fn command(text: &str) -> Option<&str> {
         return Some(text[found.end()..].trim());
     }
     // Without a clear prompt, only a known command tells the line from a comment, a row or prose.
-    let known = pattern!(concat!(
-        r"^(?:[A-Za-z0-9._-]*[#$%>] ?)?((?:sudo +)?(?:/[a-z/]+/)?(?:",
-        r"(?:sinfo|qstat|pbsnodes|showres|condor_q|dmidecode)(?: +[-|:].*| +[A-Za-z][^ ]*| +[0-9]+\.[A-Za-z][^ ]*)?|",
-        r"(?:qstat|condor_q) +[0-9][^ ]*|scontrol +(?:-[^ ]+ +)*show .*|ps +-?[a-zA-Z]+(?: +[-|].*)?|",
-        r"(?:cat|grep|less|tail) .*slurm\.conf.*|clush +-.*))$"
+    let known = pattern!(&format!(
+        concat!(
+            r"^(?:[A-Za-z0-9._-]*[#$%>] ?)?((?:sudo +)?(?:/[a-z/]+/)?(?:",
+            r"(?:{}|dmidecode)(?: +[-|:].*| +[A-Za-z][^ ]*| +[0-9]+\.[A-Za-z][^ ]*)?|",
+            r"{}|ps +-?[a-zA-Z]+(?: +[-|].*)?|clush +-.*))$"
+        ),
+        any_of(|dialect| dialect.programs),
+        any_of(|dialect| dialect.command_lines)
     ));
     Some(known.captures(text)?.get(1)?.as_str())
 }

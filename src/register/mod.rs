@@ -46,11 +46,6 @@ pub struct Entry {
     pub closed_at: Option<Time>,
 }
 
-/// How a memory override records the value that it replaced.
-pub fn memory_setting(megabytes: impl std::fmt::Display) -> String {
-    format!("RealMemory={megabytes}")
-}
-
 impl Entry {
     pub fn overdue(&self) -> bool {
         self.review_at < chrono::Utc::now()

@@ -6,12 +6,27 @@ mod htcondor;
 pub mod slurm;
 mod torque;
 
-use crate::cluster::{Job, JobId, Problem, Scheduler};
+use crate::cluster::{Dialect, Job, JobId, Problem, Scheduler};
 
 pub const ALL: &[&dyn Scheduler] = &[&slurm::Slurm, &htcondor::HtCondor, &gridengine::GridEngine, &torque::Torque];
 
 pub fn names() -> Vec<&'static str> {
     ALL.iter().map(|scheduler| scheduler.name()).collect()
+}
+
+/// A paste or an attachment may come from any scheduler, whichever the cluster has.
+pub fn dialects() -> impl Iterator<Item = &'static Dialect> {
+    ALL.iter().map(|scheduler| scheduler.dialect())
+}
+
+/// One list, from all dialects.
+pub fn all_of(list: fn(&Dialect) -> &'static [&'static str]) -> Vec<&'static str> {
+    dialects().flat_map(list).copied().collect()
+}
+
+/// The same, as the alternatives of a regular expression.
+pub fn any_of(list: fn(&Dialect) -> &'static [&'static str]) -> String {
+    all_of(list).join("|")
 }
 
 /// Keeps exactly the named jobs. An array's number stands for all of its tasks, which is neither

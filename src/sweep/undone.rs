@@ -1,5 +1,7 @@
 //! Closes the register's entries that someone has undone by hand.
 
+use std::collections::{BTreeMap, HashMap};
+
 use sqlx::PgConnection;
 
 use super::Sweep;
@@ -10,7 +12,7 @@ use crate::{
 };
 
 impl Sweep<'_> {
-    /// Ours that have run out, were released by hand, or were lost in a crash of Maui.
+    /// Ours that have run out, were released by hand, or were lost when the scheduler crashed.
     pub(super) async fn lapsed_reservations(&self) -> sqlx::Result<Vec<String>> {
         let mut ours = register::in_force(&mut *self.engine.pool.acquire().await?, &self.cluster.name).await?;
         ours.retain(|entry| entry.kind == register::RESERVATION);
@@ -26,18 +28,19 @@ impl Sweep<'_> {
         let open: Vec<_> = open.map(|node| node.name.as_str()).collect();
         register::close_undone(db, &self.cluster.name, register::DRAIN, &open, self.began).await?;
         let entries = register::in_force(db, &self.cluster.name).await?;
-        let is_back = |entry: &&register::Entry| {
-            let memory = survey.nodes.iter().find(|node| node.name == entry.node).and_then(|node| node.memory_mb);
-            // With two overrides on a node, the first is undone only when its own earlier value is back.
-            let first = entries
-                .iter()
-                .filter(|other| other.kind == entry.kind && other.node == entry.node)
-                .min_by_key(|other| other.id);
-            memory.zip(first).is_some_and(|(memory, first)| first.earlier == register::memory_setting(memory))
-        };
-        let overrides = entries.iter().filter(|entry| entry.kind == register::MEMORY_OVERRIDE);
-        let back: Vec<_> = overrides.filter(is_back).map(|entry| entry.node.as_str()).collect();
-        register::close_undone(db, &self.cluster.name, register::MEMORY_OVERRIDE, &back, self.began).await?;
+        // With two changes of a setting on a node, the first is undone only when its own earlier value is back.
+        let mut first = BTreeMap::<_, &register::Entry>::new();
+        for entry in &entries {
+            let known = first.entry((entry.kind.as_str(), entry.node.as_str())).or_insert(entry);
+            *known = std::cmp::min_by_key(*known, entry, |entry| entry.id);
+        }
+        let nodes: HashMap<_, _> = survey.nodes.iter().map(|node| (node.name.as_str(), node)).collect();
+        for ((kind, node), entry) in first {
+            let present = nodes.get(node).and_then(|node| self.cluster.scheduler.setting(kind, node));
+            if present.as_ref() == Some(&entry.earlier) {
+                register::close_undone(db, &self.cluster.name, kind, &[node], self.began).await?;
+            }
+        }
         let is_suspended =
             |id: &&str| survey.jobs.iter().any(|job| job.id.as_str() == *id && job.state == JobState::Suspended);
         let suspensions = entries.iter().filter(|entry| entry.kind == register::SUSPENSION && !survey.partial);

@@ -118,3 +118,21 @@ fn web_holds_no_use_case() {
         assert!(!web.contains(sign), "`{sign}` belongs in src/service");
     }
 }
+
+#[test]
+fn what_all_schedulers_share_speaks_of_none() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let own = Regex::new(concat!(
+        r"(?i:slurm|condor|torque|maui|grid ?engine|sandbox|forcex|scontrol|sinfo|qstat|pbs|sge_|classad)|",
+        r"RealMemory|\bin X\b|[Tt]heir ads"
+    ))
+    .unwrap();
+    let files = |folder: &str| fs::read_dir(root.join(folder)).unwrap().map(|entry| entry.unwrap().path());
+    let code = files("src/report/redact").filter(|path| !path.ends_with("tests.rs"));
+    let code = code.chain(["src/paste/clean.rs", "src/sweep/undone.rs"].map(|path| root.join(path)));
+    for path in code.chain(files("runbooks")).chain(files("runbooks/tasks")).filter(|path| !path.is_dir()) {
+        let text = fs::read_to_string(&path).unwrap();
+        let found = own.find(&text).filter(|_| !text.contains("\nscheduler: "));
+        assert_eq!(found.map(|found| found.as_str()), None, "in {}", path.display());
+    }
+}

@@ -1,10 +1,15 @@
 //! Lists of processes and records of jobs keep each program's name and lose its arguments, which may be anything.
 
 use super::{ARGUMENTS, HELD_BACK};
-use crate::cluster::pasted::pattern;
+use crate::{cluster::pasted::pattern, scheduler::any_of};
 
 /// How many lines a mail program or a terminal may have made of one row.
 const MAX_WRAPPED: usize = 6;
+/// Up to where its command begins.
+const PS_ROW: &str = concat!(
+    r"(?:\S+[ \t]+){0,12}?[A-Za-z]*[0-9][0-9:A-Za-z]*[ \t]+(?:\?\??|pts/[0-9]+|tty[0-9A-Za-z]*)[ \t]+(?:\S+[ \t]+){0,6}?",
+    r"(?:[0-9-]+:[0-9:.]+[ \t]+)+"
+);
 
 /// The places of two columns under a heading of `ps` or `top`.
 #[derive(Clone, Copy)]
@@ -23,12 +28,7 @@ fn layout(line: &str) -> Option<Layout> {
 
 /// Where the command begins. Without a heading, as after `grep`, a row is told by its terminal and its time.
 fn command_at(line: &str, layout: Option<Layout>) -> Option<usize> {
-    let known = pattern!(concat!(
-        r"^[> \t]*(?:\S+[ \t]+){0,12}?[A-Za-z]*[0-9][0-9:A-Za-z]*[ \t]+(?:\?\??|pts/[0-9]+|tty[0-9A-Za-z]*)[ \t]+(?:\S+[ \t]+){0,6}?",
-        r"(?:[0-9-]+:[0-9:.]+[ \t]+)+|",
-        // condor_q
-        r"^[> \t]*[0-9]+\.[0-9]+ +\S+ +[0-9/]+ +[0-9:]+ +[0-9]+\+[0-9:]+ +\S+ +-?[0-9]+ +[0-9.]+ +"
-    ));
+    let known = pattern!(&format!(r"^[> \t]*(?:{PS_ROW}|{})", any_of(|dialect| dialect.before_command)));
     known.find(line).map(|start| start.end()).or_else(|| {
         let Layout { pid, command } = layout?;
         let cells: Vec<_> = pattern!(r"\S+").find_iter(line).take(command.max(pid.unwrap_or(0)) + 1).collect();
@@ -72,10 +72,11 @@ pub fn remove_arguments(text: &str) -> String {
         }
         lines.push(line.into());
     }
-    let fields = pattern!(concat!(
-        r"(?m)(^[> \t]*(?:(?:Command|SubmitLine)=\S+|(?:submit_args|Submit_arguments|job_args|Args|Arguments) ?[=:]))",
-        r"[ \t]+[^\s\[].*(?:\n\t.*)*"
+    let fields = pattern!(&format!(
+        r"(?m)(^[> \t]*(?:{}))[ \t]+[^\s\[].*(?:\n\t.*)*",
+        any_of(|dialect| dialect.before_arguments)
     ));
+    let elements = pattern!(&format!("(<(?:{})>)[^<]+", any_of(|dialect| dialect.argument_elements)));
     let text = fields.replace_all(&lines.join("\n"), format!("$1 {ARGUMENTS}")).into_owned();
-    pattern!(r"(<submit_args>)[^<]+").replace_all(&text, format!("${{1}}{ARGUMENTS}")).into()
+    elements.replace_all(&text, format!("${{1}}{ARGUMENTS}")).into()
 }

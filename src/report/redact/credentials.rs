@@ -9,13 +9,15 @@ use super::{
     REMOVED,
     guess::{is_opaque, is_path, is_plain, is_value},
 };
+use crate::scheduler::any_of;
 
-/// The words in capitals that the rules are made of. Each may use those after it.
+/// The words in capitals that the rules are made of. Each may use those after it, and `OWN_LABELS` and
+/// `OWN_SHAPES`, which come from the schedulers.
 const PARTS: &[(&str, &str)] = &[
     // A name that leaves no doubt, such as `DB_PASSWORD`, `StoragePass` or `x-api-key`.
     (
         "NAME",
-        r"(?i:(?:(?:WORD|secret|[_.-]key|(?:api|private|access|account|auth|app) ?key|credential|cookie|authorization|claim_?id|capability|(?:db|root|bind|admin|user|login|store|key|storage|require|smtp|ftp|proxy|ssh|sql)[_.-]?(?:pass|pwd?))s?|token)(?:_\w*|[0-9]+)?)",
+        r"(?i:(?:(?:WORD|secret|[_.-]key|(?:api|private|access|account|auth|app) ?key|credential|cookie|authorization|OWN_LABELS|(?:db|root|bind|admin|user|login|store|key|storage|require|smtp|ftp|proxy|ssh|sql)[_.-]?(?:pass|pwd?))s?|token)(?:_\w*|[0-9]+)?)",
     ),
     ("WORD", r"(?i:pass(?:w(?:or)?d|wort|phrase|code)|senha|contraseña|mot de passe)"),
     // It also names folders, rounds and results.
@@ -39,7 +41,7 @@ type IsSecret = fn(&str) -> bool;
 const RULES: &[(&str, IsSecret)] = &[
     // By their shape.
     (r"(?s)(-----BEGIN [A-Z0-9 ]+-----.*?(?:-----END [A-Z0-9 ]+-----|\z))", is_value),
-    (r"(<[^<>\s]+>#[0-9]+#[0-9]+\S*)", is_value),
+    ("(OWN_SHAPES)", is_value),
     (r"\b(eyJ[\w-]{8,}\.[\w.-]*)", is_value),
     (
         r"\b(nt_[0-9a-f]{20,}|A[KS]IA[0-9A-Z]{16}|gh[pousr]_\w{20,}|github_pat_\w{20,}|hf_[A-Za-z]{30,}|(?:glpat|xox[a-z]|sk|pypi)-[\w-]{16,}|xox[a-z]-[\w-]{10,}|AIza[\w-]{30,}|hvs\.[\w-]{20,})",
@@ -150,6 +152,8 @@ fn is_passphrase(words: &str) -> bool {
 static COMPILED: LazyLock<Vec<(Regex, IsSecret)>> = LazyLock::new(|| {
     let compile = |source: &str| {
         let source = PARTS.iter().fold(format!("(?m){source}"), |source, (name, part)| source.replace(name, part));
+        let source = source.replace("OWN_LABELS", &any_of(|dialect| dialect.secret_names));
+        let source = source.replace("OWN_SHAPES", &any_of(|dialect| dialect.secret_shapes));
         Regex::new(&source).expect("the pattern is valid")
     };
     RULES.iter().map(|(source, is_secret)| (compile(source), *is_secret)).collect()

@@ -14,16 +14,24 @@ use futures_util::TryStreamExt;
 pub use removed::Removed;
 use sqlx::PgConnection;
 
-use crate::cluster::{pasted::pattern, words};
+use crate::{
+    cluster::{pasted::pattern, words},
+    scheduler::all_of,
+};
 
 const REMOVED: &str = "[removed]";
 const ARGUMENTS: &str = "[arguments removed]";
 /// It stands for one line, or for several in a row.
 pub(super) const HELD_BACK: &str = "[held back]";
 /// Their values are names of accounts, hosts and folders, without which a report could say nothing.
-const PLAIN_VARIABLES: [&str; 9] = ["HOME", "USER", "LOGNAME", "PWD", "SHELL", "HOSTNAME", "PATH", "PBS_O_", "SGE_O_"];
+const PLAIN_VARIABLES: [&str; 7] = ["HOME", "USER", "LOGNAME", "PWD", "SHELL", "HOSTNAME", "PATH"];
 const MIN_VALUE: usize = 6;
 const MAX_VALUES: usize = 20_000;
+
+/// The fields of a job's record that hold its environment or its arguments.
+fn list_fields() -> Vec<&'static str> {
+    [all_of(|dialect| dialect.environment_fields), all_of(|dialect| dialect.argument_fields)].concat()
+}
 
 /// Knows the values in the environments of an incident's jobs, because a job may print one bare.
 #[derive(Default)]
@@ -37,13 +45,14 @@ impl Redactor {
     pub async fn for_incidents(db: &mut PgConnection, incidents: &[i64]) -> sqlx::Result<Self> {
         let query = sqlx::query_scalar(
             "SELECT stdout FROM entry_bytes JOIN entries ON id = entry_id WHERE incident_id = ANY($1) AND kind <> 'mail'
-               AND EXISTS (SELECT FROM unnest('{Env,Arg,Variable_List,env_list,job_args}'::bytea[]) sign WHERE position(sign IN stdout) > 0)",
+               AND EXISTS (SELECT FROM unnest($2::text[]) sign WHERE position(convert_to(sign, 'UTF8') IN stdout) > 0)",
         );
         let learn = async |mut redactor: Self, bytes: Vec<u8>| {
             redactor.learn(&words::text(&bytes));
             Ok(redactor)
         };
-        let mut redactor = query.bind(incidents).fetch(&mut *db).try_fold(Self::default(), learn).await?;
+        let mut redactor =
+            query.bind(incidents).bind(list_fields()).fetch(&mut *db).try_fold(Self::default(), learn).await?;
         let query = sqlx::query_as(
             "SELECT EXISTS (SELECT FROM entries purge JOIN entries purged ON purged.id = purge.refers_to
                             WHERE purge.incident_id = ANY($1) AND purge.kind = 'purge' AND purged.kind <> 'mail'),
@@ -57,25 +66,25 @@ impl Redactor {
     }
 
     fn learn(&mut self, record: &str) {
-        // A job's environment or arguments, as HTCondor, Torque and Grid Engine print them.
-        let lists = pattern!(
-            r#"\b(Environment|Env|Variable_List|env_list|Arguments|Args|job_args)(?:"?[ \t]*[=:][ \t]*"((?:[^"\\]|\\.)*)|>([^<]*)|[ \t]*[=:][ \t]*(.*))"#
-        );
+        let lists = pattern!(&format!(
+            r#"\b({})(?:"?[ \t]*[=:][ \t]*"((?:[^"\\]|\\.)*)|>([^<]*)|[ \t]*[=:][ \t]*(.*))"#,
+            list_fields().join("|")
+        ));
+        let (arguments, own) = (all_of(|dialect| dialect.argument_fields), all_of(|dialect| dialect.own_variables));
         let assignment = pattern!(r"([A-Za-z_][\w-]*)=(?:'([^']*)'|([^\s,;]+))");
-        // Torque's text form continues a value on a line that begins with a tab.
+        // A record may continue a value on a line that begins with a tab.
         for list in lists.captures_iter(&record.replace("\n\t", "")) {
             let written = list.iter().skip(2).flatten().next().map_or("", |found| found.as_str());
             let from_xml = list.get(3).and_then(|_| quick_xml::escape::unescape(written).ok()).map(String::from);
             let text = from_xml.or(serde_json::from_str(&format!("\"{written}\"")).ok()).unwrap_or(written.into());
-            let is_plain = |name: &str| {
-                PLAIN_VARIABLES.iter().any(|plain| name == *plain || (plain.ends_with('_') && name.starts_with(plain)))
-            };
+            let is_plain =
+                |name: &str| PLAIN_VARIABLES.contains(&name) || own.iter().any(|start| name.starts_with(start));
             let assigned = assignment.captures_iter(&text).filter(|pair| !is_plain(&pair[1]));
             let assigned = assigned.filter_map(|pair| Some(pair.get(2).or(pair.get(3))?.as_str()));
             // Of arguments, file names and short words are what the reader needs.
             let words = text.split_whitespace().map(|word| word.trim_matches(['\'', '"']));
             let opaque = words.filter(|word| {
-                list[1].to_lowercase().contains("arg")
+                arguments.contains(&&list[1])
                     && word.len() >= 12
                     && !word.contains(['/', '.', '='])
                     && !word.starts_with('-')

@@ -6,14 +6,8 @@ use super::{
     HELD_BACK, REMOVED, Redactor,
     guess::{is_numbered_name, is_opaque, is_plain, looks_random},
 };
-use crate::cluster::pasted::pattern;
+use crate::{cluster::pasted::pattern, scheduler::dialects};
 
-/// The only attributes of a ClassAd that an excerpt keeps.
-const PUBLIC_ATTRIBUTES: &str = "ClusterId ProcId GlobalJobId Owner JobStatus JobUniverse JobBatchName Cmd Iwd QDate JobCurrentStartDate \
-    RemoteHost RequestCpus RequestMemory RequestDisk MemoryUsage DiskUsage RemoteWallClockTime RemoteUserCpu NumJobStarts ExitCode \
-    HoldReason HoldReasonCode HoldReasonSubCode ShouldTransferFiles x509userproxysubject Name Machine State Activity TotalCpus TotalLoadAvg";
-/// Fields of Slurm's that are in capitals like a variable, or that people pick out with `grep`.
-const SLURM_FIELDS: [&str; 8] = ["OS", "TRES", "GRES", "QOS", "MCS_label", "State", "Reason", "Partitions"];
 /// A connection string may begin with one of these. Its password is gone by then.
 const CONNECTION_FIELDS: [&str; 11] =
     ["Server", "Driver", "Provider", "Host", "Database", "Uid", "server", "host", "user", "dbname", "database"];
@@ -25,8 +19,9 @@ impl Redactor {
     /// For raw output, which anyone may have written.
     pub fn clean_excerpt(&self, text: &str) -> String {
         let text = pattern!(r"\x1b\[[0-9;?]*[A-Za-z]").replace_all(text, "");
-        let is_ad = ["ClusterId", "GlobalJobId", "MyType", "ClaimId"].iter().any(|sign| text.contains(sign));
-        let lines = text.lines().map(|line| if is_ad && !is_public(line) { HELD_BACK } else { line });
+        let rules: Vec<_> = dialects().map(|dialect| (dialect.public_lines)(&text)).collect();
+        let lines =
+            text.lines().map(|line| if rules.iter().all(|is_public| is_public(line)) { line } else { HELD_BACK });
         let mut found = Vec::new();
         let text = self.clean_and_tell(&lines.collect::<Vec<_>>().join("\n"), |secret| {
             found.extend(is_opaque(secret).then(|| secret.trim_matches(['"', '\'']).to_owned()));
@@ -42,23 +37,10 @@ impl Redactor {
     }
 }
 
-fn is_public(line: &str) -> bool {
-    let attribute =
-        pattern!(r#"(?:^\s*(?:\d+ [\d.]+ )?|[\[{;,]\s*)(?:"([\w.]+)"\s*:|\+?([A-Za-z_][\w.]*)(?: ?= ?| "))"#);
-    let is_listed = |name: &str| PUBLIC_ATTRIBUTES.split_whitespace().any(|public| public.eq_ignore_ascii_case(name));
-    attribute.captures_iter(line).all(|found| found.iter().skip(1).flatten().all(|name| is_listed(name.as_str())))
-}
-
-/// `scontrol` and slurm.conf also write `Name=value`, and an excerpt of theirs is there for those values.
+/// A scheduler may also write `Name=value`.
 fn without_variables(text: &str) -> String {
-    let is_slurm =
-        pattern!(r"(?:NodeName|JobId|JobState|PartitionName|ReservationName|ClusterName|CPUAlloc|RealMemory|CfgTRES)=")
-            .is_match(text);
-    let is_field = |name: &str| {
-        SLURM_FIELDS.contains(&name)
-            || CONNECTION_FIELDS.contains(&name)
-            || (is_slurm && name.starts_with(char::is_uppercase) && name.contains(char::is_lowercase))
-    };
+    let own: Vec<_> = dialects().map(|dialect| (dialect.own_fields)(text)).collect();
+    let is_field = |name: &str| CONNECTION_FIELDS.contains(&name) || own.iter().any(|is_own| is_own(name));
     let variables = [
         pattern!(r"(?m)(^[+ \t]*(?:export |declare -x |setenv )?([A-Za-z_][0-9A-Za-z_]*)=).+"),
         pattern!(r#"((?-u:\b)([A-Z_][A-Z0-9_]+)=)(?:"(?:[^"\\\n]|\\.)*"?|'[^'\n]*'?|\S+)"#),

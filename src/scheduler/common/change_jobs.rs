@@ -58,6 +58,13 @@ impl Change for ChangeJobs {
         }
         // A job whose cause is still there waits or runs for a moment, and is then held again.
         plan.must_hold = plan.targets.iter().any(|target| earlier_hold(target).is_some());
+        let caveat = plan
+            .targets
+            .iter_mut()
+            .find_map(|target| Some((cx.scheduler.caveat(jobs.get(&target.key.parse().ok()?)?, action)?, target)));
+        if let Some((caveat, first)) = caveat {
+            first.warnings.push(caveat.into());
+        }
         plan.title = match &plan.targets[..] {
             [only] => format!("{} job {}", action.verb(), only.key),
             all => format!("{} {}", action.verb(), words::count(all.len(), "job")),

@@ -1,6 +1,7 @@
 //! Grid Engine, read as XML through `qstat` and `qhost` on the head.
 
 mod claims;
+mod dialect;
 mod pasted;
 mod qstat;
 mod queues;
@@ -39,6 +40,10 @@ impl Scheduler for GridEngine {
             Operation::Probe(&queues::CleanUp),
             Operation::Change(&queues::ClearError),
         ]
+    }
+
+    fn dialect(&self) -> &'static crate::cluster::Dialect {
+        &dialect::DIALECT
     }
 
     fn formats(&self) -> &'static [crate::cluster::pasted::Format] {

@@ -1,6 +1,7 @@
 //! HTCondor, read as JSON through `condor_status` and `condor_q` on the head.
 
 mod ad;
+mod dialect;
 mod evict;
 mod holds;
 mod pasted;
@@ -46,6 +47,23 @@ impl Scheduler for HtCondor {
 
     fn operations(&self) -> &'static [Operation] {
         &[Operation::Probe(&support::Explain), Operation::Change(&evict::Evict)]
+    }
+
+    fn dialect(&self) -> &'static crate::cluster::Dialect {
+        &dialect::DIALECT
+    }
+
+    fn caveat(&self, job: &Job, action: JobAction) -> Option<&'static str> {
+        match action {
+            JobAction::Force => Some(
+                "A job stays in X when its worker cannot be reached. If the worker comes back, the job may still run \
+                 there, and the sweep reports its slot.",
+            ),
+            _ if action.destroys() && job.is_on_a_node() => {
+                Some("This deletes each running job's sandbox. What was stored from it stays in this incident.")
+            }
+            _ => None,
+        }
     }
 
     fn formats(&self) -> &'static [crate::cluster::pasted::Format] {

@@ -4,6 +4,7 @@
 mod commands;
 pub mod conf;
 mod daemon;
+mod dialect;
 mod findings;
 mod ladder;
 mod memory;
@@ -58,6 +59,14 @@ impl Scheduler for Slurm {
 
     fn tasks(&self) -> Option<&'static dyn Tasks> {
         Some(&Self)
+    }
+
+    fn dialect(&self) -> &'static crate::cluster::Dialect {
+        &dialect::DIALECT
+    }
+
+    fn setting(&self, kind: &str, node: &Node) -> Option<String> {
+        node.memory_mb.filter(|_| kind == crate::register::MEMORY_OVERRIDE).map(conf::memory_setting)
     }
 
     fn formats(&self) -> &'static [crate::cluster::pasted::Format] {

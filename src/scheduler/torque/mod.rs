@@ -3,6 +3,7 @@
 
 mod access;
 mod claims;
+mod dialect;
 mod explain;
 mod membership;
 mod nodes;
@@ -56,6 +57,10 @@ impl Scheduler for Torque {
 
     async fn rights(&self, cx: Context<'_>) -> Result<Option<String>, Problem> {
         server::rights(cx).await.map(Some)
+    }
+
+    fn dialect(&self) -> &'static crate::cluster::Dialect {
+        &dialect::DIALECT
     }
 
     fn formats(&self) -> &'static [crate::cluster::pasted::Format] {

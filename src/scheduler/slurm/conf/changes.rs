@@ -98,7 +98,7 @@ impl Change for SetMemory {
         let temporary = Temporary {
             kind: MEMORY_OVERRIDE.into(),
             why,
-            earlier: crate::register::memory_setting(earlier),
+            earlier: super::memory_setting(earlier),
             undo: "memory-repaired".into(),
             undo_args,
         };

@@ -18,6 +18,11 @@ const MAX_BYTES: usize = 16 << 20;
 /// Settings that may list one value for each node of their line.
 const PER_NODE: [&str; 4] = ["nodeaddr", "nodehostname", "bcastaddr", "port"];
 
+/// How a memory override records the value that it replaced.
+pub(super) fn memory_setting(megabytes: impl std::fmt::Display) -> String {
+    format!("RealMemory={megabytes}")
+}
+
 pub struct File {
     pub path: String,
     pub bytes: Vec<u8>,
