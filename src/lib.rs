@@ -35,7 +35,7 @@ pub use cli::run;
 pub mod for_tests {
     pub use crate::{
         auth::{Actor, Role, accounts::add as add_account, tokens::issue as issue_token},
-        cluster::{Host, Place, Reply, Trouble, hostlist::expand as expand_hostlist},
+        cluster::{Host, IncidentId, Mishap, Place, Reply, hostlist::expand as expand_hostlist},
         config::Config,
         db::Database,
         engine::Engine,

@@ -2,7 +2,7 @@
 
 use sqlx::PgConnection;
 
-use crate::cluster::{Time, words};
+use crate::cluster::{IncidentId, NoticeId, Time, words};
 
 const PAGE_SIZE: i64 = 100;
 
@@ -24,8 +24,8 @@ pub enum Kind {
 
 #[derive(Clone, Debug, sqlx::FromRow)]
 pub struct Notice {
-    pub id: i64,
-    pub incident_id: i64,
+    pub id: NoticeId,
+    pub incident_id: IncidentId,
     pub cluster: String,
     pub kind: Kind,
     pub text: String,
@@ -33,7 +33,7 @@ pub struct Notice {
 }
 
 /// Call in the transaction that stores its cause.
-pub async fn add(db: &mut PgConnection, incident: i64, kind: Kind, text: &str) -> sqlx::Result<()> {
+pub async fn add(db: &mut PgConnection, incident: IncidentId, kind: Kind, text: &str) -> sqlx::Result<()> {
     let query = sqlx::query("INSERT INTO notices (incident_id, kind, text) VALUES ($1, $2, $3)");
     query.bind(incident).bind(kind).bind(words::shorten(text, 500)).execute(db).await.map(drop)
 }
@@ -59,7 +59,7 @@ pub async fn latest(db: &mut PgConnection) -> sqlx::Result<Vec<Notice>> {
     query.bind(PAGE_SIZE).fetch_all(db).await
 }
 
-pub async fn mark_read(db: &mut PgConnection, user: &str, up_to: i64) -> sqlx::Result<()> {
+pub async fn mark_read(db: &mut PgConnection, user: &str, up_to: NoticeId) -> sqlx::Result<()> {
     let query = sqlx::query(
         "UPDATE users SET notices_read = greatest(notices_read, least($2, (SELECT coalesce(max(id), 0) FROM notices)))
          WHERE name = $1",

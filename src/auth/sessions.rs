@@ -7,7 +7,10 @@ use super::{
     accounts::{self, Edit, normal_name},
     hash_secret, new_secret, password,
 };
-use crate::error::{Error, Result};
+use crate::{
+    cluster::AccountEventId,
+    error::{Error, Result},
+};
 
 const LIFE: Duration = Duration::from_hours(12);
 const FAILURE_WINDOW: Duration = Duration::from_mins(10);
@@ -42,7 +45,7 @@ async fn try_password(
     name: &str,
     password: &str,
     address: &str,
-) -> Result<Option<(PgTransaction<'static>, i64)>> {
+) -> Result<Option<(PgTransaction<'static>, AccountEventId)>> {
     let attempt = count_attempt(pool, name, address).await?;
     let query =
         sqlx::query_scalar("SELECT password_hash FROM users WHERE name = $1 AND identity IS NULL AND NOT disabled");
@@ -59,7 +62,7 @@ async fn try_password(
     Ok(query.bind(name).bind(hash).fetch_optional(&mut *db).await?.map(|_| (db, attempt)))
 }
 
-async fn open(db: &mut PgConnection, name: &str, attempt: i64) -> sqlx::Result<String> {
+async fn open(db: &mut PgConnection, name: &str, attempt: AccountEventId) -> sqlx::Result<String> {
     let secret = new_secret();
     sqlx::query(
         "WITH counted AS (UPDATE account_events SET event = 'signed in' WHERE id = $4),
@@ -76,7 +79,7 @@ async fn open(db: &mut PgConnection, name: &str, attempt: i64) -> sqlx::Result<S
 }
 
 /// Counts as a failure from the start, so that guesses sent at once cannot outrun the limit.
-async fn count_attempt(pool: &PgPool, name: &str, address: &str) -> Result<i64> {
+async fn count_attempt(pool: &PgPool, name: &str, address: &str) -> Result<AccountEventId> {
     let mut db = pool.begin().await?;
     sqlx::query("SELECT pg_advisory_xact_lock(1, hashtext($1))").bind(address).execute(&mut *db).await?;
     let attempt = sqlx::query_scalar(

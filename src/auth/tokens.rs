@@ -8,14 +8,14 @@ use super::{
     hash_secret, new_secret, sso,
 };
 use crate::{
-    cluster::Time,
+    cluster::{Time, TokenId},
     error::{Error, Result},
     input,
 };
 
 #[derive(sqlx::FromRow)]
 pub struct Token {
-    pub id: i64,
+    pub id: TokenId,
     pub user_name: String,
     pub label: String,
     pub created_at: Time,
@@ -29,7 +29,7 @@ pub async fn issue(db: &mut PgConnection, name: &str, label: &str, origin: &str)
     let query =
         sqlx::query_scalar("INSERT INTO tokens (secret_hash, user_name, label) VALUES ($1, $2, $3) RETURNING id");
     let query = query.bind(hash_secret(&secret)).bind(&name).bind(input::line("label", label)?);
-    let id: i64 = query.fetch_one(&mut *db).await?;
+    let id: TokenId = query.fetch_one(&mut *db).await?;
     record(db, &name, &format!("token {id} issued"), origin).await?;
     Ok(secret)
 }
@@ -60,14 +60,14 @@ pub(super) async fn revoke_all(db: &mut PgConnection, name: &str, origin: &str) 
     let query = sqlx::query_scalar(
         "UPDATE tokens SET revoked_at = now() WHERE user_name = $1 AND revoked_at IS NULL RETURNING id",
     );
-    let revoked: Vec<i64> = query.bind(name).fetch_all(&mut *db).await?;
+    let revoked: Vec<TokenId> = query.bind(name).fetch_all(&mut *db).await?;
     for id in revoked {
         record(db, name, &format!("token {id} revoked"), origin).await?;
     }
     Ok(())
 }
 
-pub async fn revoke(db: &mut PgConnection, id: i64, origin: &str) -> Result<()> {
+pub async fn revoke(db: &mut PgConnection, id: TokenId, origin: &str) -> Result<()> {
     let query = sqlx::query_scalar(
         "UPDATE tokens SET revoked_at = now() WHERE id = $1 AND revoked_at IS NULL RETURNING user_name",
     );

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 
 use super::{Places, unconfigured};
 use crate::{
-    cluster::{Answer, Context, Host, Place, Problem, Read, Reader, Reply, Trouble, words},
+    cluster::{Answer, Context, EntryId, Host, Mishap, Place, Problem, Read, Reader, Reply, words},
     fleet::{Cluster, Fleet},
     scheduler,
 };
@@ -133,8 +133,8 @@ impl Reader for Direct<'_> {
         };
         let reply = match host {
             Some(host) => self.cluster.ssh.read(host, &read.script(), read.max_bytes).await,
-            None => Reply::failed(Trouble::UnknownHost, ""),
+            None => Reply::failed(Mishap::UnknownHost, ""),
         };
-        Answer { evidence: 0, host: self.cluster.name_of(&read.place), command: read.command, reply }
+        Answer { evidence: EntryId(0), host: self.cluster.name_of(&read.place), command: read.command, reply }
     }
 }

@@ -3,10 +3,13 @@ use anyhow::ensure;
 use sqlx::PgPool;
 
 use super::Places;
-use crate::auth::{
-    Role,
-    accounts::{self, Edit},
-    tokens,
+use crate::{
+    auth::{
+        Role,
+        accounts::{self, Edit},
+        tokens,
+    },
+    cluster::TokenId,
 };
 
 const ORIGIN: &str = "command line";
@@ -50,7 +53,7 @@ pub enum Command {
     /// List the API tokens
     Tokens,
     /// Revoke the API token with this id
-    Revoke { id: i64 },
+    Revoke { id: TokenId },
 }
 
 #[derive(clap::Args)]

@@ -6,7 +6,7 @@ use sqlx::PgPool;
 
 use super::Places;
 use crate::{
-    cluster::words,
+    cluster::{IncidentId, words},
     error::Error,
     incident::chain::{Chain, Digests},
     report::bundle,
@@ -18,7 +18,7 @@ pub struct Verify {
     bundle: Option<PathBuf>,
     /// Check only this incident of the database
     #[arg(long, value_name = "ID", conflicts_with = "bundle")]
-    incident: Option<i64>,
+    incident: Option<IncidentId>,
     /// A hash that the chain must contain, as quoted in a report
     #[arg(long, value_name = "HASH", value_parser = hash)]
     head: Option<String>,
@@ -94,7 +94,7 @@ impl Verify {
 }
 
 impl Tally {
-    fn fail(&mut self, incident: i64, flaw: &str) {
+    fn fail(&mut self, incident: IncidentId, flaw: &str) {
         self.checked += 1;
         self.failed += 1;
         println!("Incident {incident}: FAILED: {}.", words::shorten(flaw, 400));

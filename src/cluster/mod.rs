@@ -7,6 +7,7 @@ mod dialect;
 mod finding;
 mod host;
 pub mod hostlist;
+mod id;
 mod job;
 mod node;
 mod operation;
@@ -28,13 +29,17 @@ pub mod words;
 pub use dialect::{Dialect, IsPublic};
 pub use finding::{Finding, Severity, kind};
 pub use host::Host;
+pub use id::{
+    AccountEventId, ChangeId, DeliveryId, DraftId, EntryId, FollowUpId, IncidentId, NoticeId, ReadingId, RegisterId,
+    RunId, StepId, TokenId,
+};
 pub use job::{Job, JobFiles, JobHold, JobId, JobRecord, JobSeen, JobState, JobVerdict};
 pub use node::{Node, NodeState, Reason};
-pub use operation::{AT_ONCE, Args, Change, Context, Operation, Probe, SIGNED, in_parallel, signature};
+pub use operation::{AT_ONCE, Args, BYLINE_START, Change, Context, Operation, Probe, byline, in_parallel};
 pub use outcome::{Block, Certainty, Diagnosis, Outcome, Problem, Row, Table};
 pub use plan::{Author, Commands, DrainedBy, Effect, Loss, Need, Plan, ReadBack, Service, Setback, Target, Temporary};
 pub use process::{Claim, Process, ProcessKey, Snapshot};
-pub use reading::{Answer, Place, Read, Reader, Reply, Trouble};
+pub use reading::{Answer, Mishap, Place, Read, Reader, Reply};
 pub use reboot::{Deferred, Fence, RebootSettings, Rebooting};
 pub use reservation::Reservation;
 pub use scheduler::{JobAction, JobFilter, Scheduler, Survey};

@@ -5,7 +5,9 @@ use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Answer, Effect, JobId, Outcome, Plan, Problem, Read, ReadBack, Reader, Scheduler, Settings, hostlist};
+use super::{
+    Answer, Effect, IncidentId, JobId, Outcome, Plan, Problem, Read, ReadBack, Reader, Scheduler, Settings, hostlist,
+};
 
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
@@ -13,20 +15,20 @@ pub struct Context<'a> {
     pub scheduler: &'a dyn Scheduler,
     pub settings: &'a Settings,
     pub head: &'a str,
-    pub incident: Option<i64>,
+    pub incident: Option<IncidentId>,
 }
 
-/// How every signature begins.
-pub const SIGNED: &str = "nodetriage incident ";
+/// How every byline begins.
+pub const BYLINE_START: &str = "nodetriage incident ";
 
-pub fn signature(incident: i64) -> String {
-    format!("{SIGNED}{incident}")
+pub fn byline(incident: IncidentId) -> String {
+    format!("{BYLINE_START}{incident}")
 }
 
 impl Context<'_> {
     /// Goes into every reason that we give a scheduler, so that its readers know where to look.
-    pub fn signature(&self) -> String {
-        signature(self.incident.unwrap_or_default())
+    pub fn byline(&self) -> String {
+        byline(self.incident.unwrap_or(IncidentId(0)))
     }
 
     pub async fn read(&self, read: Read) -> Answer {

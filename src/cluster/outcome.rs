@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::EntryId;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Certainty {
@@ -20,7 +22,7 @@ pub struct Outcome {
     pub blocks: Vec<Block>,
     pub diagnosis: Option<Diagnosis>,
     /// The evidence entries that it rests on.
-    pub evidence: Vec<i64>,
+    pub evidence: Vec<EntryId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub progress: Option<(usize, usize)>,
     /// What the probe found, as values. Only its reading stores them, where a purge reaches them.
@@ -131,7 +133,7 @@ pub enum Block {
     /// The end of an evidence entry's output. Held by reference, so that a purge leaves no copy.
     Excerpt {
         title: String,
-        evidence: i64,
+        evidence: EntryId,
     },
     Warning(String),
     Problem(Problem),

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use super::{Problem, words};
+use super::{EntryId, Problem, words};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -67,11 +67,11 @@ pub struct Reply {
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
     pub exit_status: Option<i32>,
-    pub trouble: Option<Trouble>,
+    pub trouble: Option<Mishap>,
 }
 
 impl Reply {
-    pub fn failed(trouble: Trouble, words: impl Into<Vec<u8>>) -> Self {
+    pub fn failed(trouble: Mishap, words: impl Into<Vec<u8>>) -> Self {
         Self { stderr: words.into(), trouble: Some(trouble), ..Self::default() }
     }
 
@@ -88,7 +88,7 @@ impl Reply {
 
 #[derive(Clone, Debug)]
 pub struct Answer {
-    pub evidence: i64,
+    pub evidence: EntryId,
     pub host: String,
     pub command: String,
     pub reply: Reply,
@@ -141,7 +141,7 @@ impl Answer {
 /// Why there is no whole answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
-pub enum Trouble {
+pub enum Mishap {
     Unreachable,
     HostKey,
     LoginRefused,
@@ -155,7 +155,7 @@ pub enum Trouble {
     DatabaseAway,
 }
 
-impl Trouble {
+impl Mishap {
     fn explain(self, host: &str, said: &str) -> Problem {
         let (what, next) = match self {
             Self::Unreachable => (

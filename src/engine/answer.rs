@@ -17,7 +17,7 @@ use crate::{
 
 #[derive(Debug, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
-pub struct Answer {
+pub struct Decision {
     pub choice: String,
     pub selected: Vec<String>,
     pub note: String,
@@ -57,7 +57,7 @@ pub(super) async fn accept(
     incident: &mut Incident,
     (run, record): (&Run, &StepRecord),
     by: &Actor,
-    answer: &Answer,
+    answer: &Decision,
 ) -> Result<Outcome> {
     let ask =
         run.current_step().and_then(|step| step.ask.as_ref()).ok_or(Error::conflict("This step asks nothing."))?;

@@ -37,7 +37,7 @@ impl Tick<'_> {
 
     async fn commit_batch(&self, recorder: &Recorder<'_>) -> Result<()> {
         let Some((entries, done, total)) = recorder.take_batch() else { return Ok(()) };
-        let (mut db, incident) = self.run.fence().begin(self.pool).await?;
+        let (mut db, incident) = self.run.tenure().begin(self.pool).await?;
         timeline::add_all(&mut db, incident.id, entries).await?;
         self.record.set(&mut db, StepStatus::Running, Some(&Outcome::under_way(done, total)), None).await?;
         Ok(db.commit().await?)

@@ -25,7 +25,7 @@ impl Tick<'_> {
         let at_once = self.step.at_once.as_ref().map(|count| expression::value(count, &self.scope)).transpose()?;
         let at_once = at_once.and_then(|count| count.as_u64()).unwrap_or(1).clamp(1, MAX_AT_ONCE) as usize;
 
-        let (mut db, incident) = self.run.fence().begin(self.pool).await?;
+        let (mut db, incident) = self.run.tenure().begin(self.pool).await?;
         let query = sqlx::query_as("SELECT * FROM runs WHERE parent_step_id = $1 ORDER BY id");
         let children: Vec<Run> = query.bind(self.record.id).fetch_all(&mut *db).await?;
         // A retry of the step does not repeat what an earlier try finished.

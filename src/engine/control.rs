@@ -2,10 +2,10 @@
 
 use sqlx::PgConnection;
 
-use super::{Answer, Engine, Run, RunStatus, StepRecord, StepStatus, answer};
+use super::{Decision, Engine, Run, RunStatus, StepRecord, StepStatus, answer};
 use crate::{
     auth::{Actor, accounts},
-    cluster::{Effect, Outcome},
+    cluster::{Effect, IncidentId, Outcome, RunId, StepId},
     error::{Error, Result},
     fleet::Cluster,
     gate::{
@@ -21,7 +21,7 @@ use crate::{
 };
 
 pub enum StepAction<'a> {
-    Answer(&'a Answer),
+    Answer(&'a Decision),
     Confirm(&'a Confirmation),
     Approve(&'a Approval),
     /// Turns down a plan that waits for approval, with a reason.
@@ -37,7 +37,13 @@ pub enum StepAction<'a> {
 
 impl Engine {
     /// `step` names one try of a step, so a form that is sent twice finds it closed. Returns its run.
-    pub async fn act_on_step(&self, incident: i64, step: i64, action: StepAction<'_>, by: &Actor) -> Result<i64> {
+    pub async fn act_on_step(
+        &self,
+        incident: IncidentId,
+        step: StepId,
+        action: StepAction<'_>,
+        by: &Actor,
+    ) -> Result<RunId> {
         let mut db = self.pool.begin().await?;
         let cluster = self.fleet.get(&Incident::get(&mut db, incident).await?.cluster)?;
         locks::take_turn(&mut db, &cluster.name).await?;
@@ -85,7 +91,7 @@ impl Engine {
         Ok(run.id)
     }
 
-    pub async fn hand_over(&self, incident: i64, run: i64, to: &str, by: &Actor) -> Result<()> {
+    pub async fn hand_over(&self, incident: IncidentId, run: RunId, to: &str, by: &Actor) -> Result<()> {
         let mut db = self.pool.begin().await?;
         let run = unfinished_run(&mut db, incident, run).await?;
         let to = accounts::colleague(&mut db, to).await?;
@@ -99,7 +105,7 @@ impl Engine {
     }
 
     /// Ends the run with those above and below it. It undoes nothing.
-    pub async fn abandon(&self, incident: i64, run: i64, reason: &str, by: &Actor) -> Result<()> {
+    pub async fn abandon(&self, incident: IncidentId, run: RunId, reason: &str, by: &Actor) -> Result<()> {
         let mut db = self.pool.begin().await?;
         let run = unfinished_run(&mut db, incident, run).await?.top(&mut db).await?;
         let scheduler = Incident::get(&mut db, incident).await?.scheduler;
@@ -117,7 +123,7 @@ fn moved_on() -> Error {
     Error::conflict("The run has moved on since this page was shown. Nothing was done twice.")
 }
 
-async fn unfinished_run(db: &mut PgConnection, incident: i64, run: i64) -> Result<Run> {
+async fn unfinished_run(db: &mut PgConnection, incident: IncidentId, run: RunId) -> Result<Run> {
     Incident::lock(db, incident).await?;
     match Run::get(db, run).await? {
         run if run.incident_id != incident => Err(Error::NotFound("run")),
@@ -126,7 +132,7 @@ async fn unfinished_run(db: &mut PgConnection, incident: i64, run: i64) -> Resul
     }
 }
 
-async fn open_step(db: &mut PgConnection, incident: i64, step: i64) -> Result<(Run, StepRecord)> {
+async fn open_step(db: &mut PgConnection, incident: IncidentId, step: StepId) -> Result<(Run, StepRecord)> {
     let query = sqlx::query_as(
         "SELECT runs.* FROM runs JOIN steps ON run_id = runs.id WHERE steps.id = $1 AND incident_id = $2",
     );
@@ -209,7 +215,7 @@ fn title(run: &Run) -> &str {
     run.current_step().map_or("", |step| &step.title)
 }
 
-async fn unfinished_children(db: &mut PgConnection, run: i64) -> sqlx::Result<Vec<Run>> {
+async fn unfinished_children(db: &mut PgConnection, run: RunId) -> sqlx::Result<Vec<Run>> {
     let query = sqlx::query_as(
         "SELECT runs.* FROM runs JOIN steps ON steps.id = parent_step_id WHERE run_id = $1 AND runs.ended_at IS NULL",
     );

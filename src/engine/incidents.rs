@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     auth::Actor,
-    cluster::{Args, Certainty, Severity, hostlist, kind, words},
+    cluster::{Args, Certainty, IncidentId, RunId, Severity, hostlist, kind, words},
     db::SentForm,
     error::{Error, Result},
     evidence::take_reading,
@@ -33,7 +33,7 @@ pub struct Opening {
 }
 
 impl Engine {
-    pub async fn open_incident(&self, typed: &Opening, by: &Actor) -> Result<i64> {
+    pub async fn open_incident(&self, typed: &Opening, by: &Actor) -> Result<IncidentId> {
         let mut db = self.pool.begin().await?;
         let incident = self.open(&mut db, typed, by).await?;
         db.commit().await?;
@@ -41,7 +41,7 @@ impl Engine {
     }
 
     /// Sent twice, as by a double click, it opens one.
-    pub async fn open_from_form(&self, typed: &Opening, by: &Actor) -> Result<i64> {
+    pub async fn open_from_form(&self, typed: &Opening, by: &Actor) -> Result<IncidentId> {
         let Opening { cluster, title, nodes, jobs, severity, note } = typed;
         let form = SentForm::new(&by.name, &["new", cluster, title, nodes, jobs, severity, note]);
         let mut db = self.pool.begin().await?;
@@ -54,7 +54,7 @@ impl Engine {
         Ok(incident)
     }
 
-    async fn open(&self, db: &mut PgConnection, typed: &Opening, by: &Actor) -> Result<i64> {
+    async fn open(&self, db: &mut PgConnection, typed: &Opening, by: &Actor) -> Result<IncidentId> {
         let cluster = self.fleet.get(&typed.cluster)?;
         let nodes = inventory::resolve(db, &cluster.name, &typed.nodes).await?;
         let jobs = runbook::job_ids(&typed.jobs)?;
@@ -98,7 +98,7 @@ impl Engine {
         runbook: &str,
         typed: &TypedParams,
         by: &Actor,
-    ) -> Result<(i64, i64)> {
+    ) -> Result<(IncidentId, RunId)> {
         let cluster = self.fleet.get(cluster)?;
         let book = self.catalogue.book(cluster.scheduler.name(), runbook)?;
         let mut db = self.pool.begin().await?;
@@ -144,7 +144,7 @@ impl Engine {
     }
 
     /// Ends the incident's runs and frees its nodes. Its temporary changes stay in the register.
-    pub async fn resolve(&self, incident: i64, resolution: &str, by: &Actor) -> Result<()> {
+    pub async fn resolve(&self, incident: IncidentId, resolution: &str, by: &Actor) -> Result<()> {
         let resolution = input::optional_text("closing note", resolution)?;
         let mut db = self.pool.begin().await?;
         let incident = Incident::lock(&mut db, incident).await?;
@@ -162,7 +162,7 @@ impl Engine {
     }
 
     /// Resolves only if the cluster, read now, shows that the trouble is gone.
-    pub async fn resolve_as_fixed_outside(&self, incident: i64, note: &str, by: &Actor) -> Result<()> {
+    pub async fn resolve_as_fixed_outside(&self, incident: IncidentId, note: &str, by: &Actor) -> Result<()> {
         let note = input::optional_text("closing note", note)?.unwrap_or_default();
         let incident = Incident::get(&mut *self.pool.acquire().await?, incident).await?;
         let args = Args::default().with("nodes", &incident.nodes).with("jobs", &incident.jobs);

@@ -13,7 +13,7 @@ mod start;
 mod tick;
 mod worker;
 
-pub use answer::{Answer, offered};
+pub use answer::{Decision, offered};
 pub use control::StepAction;
 pub use pasted::PasteOpening;
 pub use run::{Run, RunStatus, StepRecord, StepStatus};

@@ -20,7 +20,7 @@ use crate::{
 
 impl Tick<'_> {
     pub(super) async fn draft(&self, draft: &Draft) -> Result<(), Stop> {
-        let (mut db, incident) = self.run.fence().begin(self.pool).await?;
+        let (mut db, incident) = self.run.tenure().begin(self.pool).await?;
         let scope = self.scope_with(&incident);
         let recipients = match &draft.to {
             Some(to) => Args::default().with("to", expression::value(to, &scope)?).list("to")?,
@@ -41,7 +41,7 @@ impl Tick<'_> {
     }
 
     pub(super) async fn follow_up(&self, title: &str) -> Result<(), Stop> {
-        let (mut db, incident) = self.run.fence().begin(self.pool).await?;
+        let (mut db, incident) = self.run.tenure().begin(self.pool).await?;
         let new = NewIncident {
             cluster: &incident.cluster,
             scheduler: &incident.scheduler,
@@ -60,7 +60,7 @@ impl Tick<'_> {
     }
 
     pub(super) async fn notify(&self, template: &str) -> Result<(), Stop> {
-        let (mut db, incident) = self.run.fence().begin(self.pool).await?;
+        let (mut db, incident) = self.run.tenure().begin(self.pool).await?;
         let text = words::shorten(&expression::render(template, &self.scope_with(&incident))?, 500);
         notice::add(&mut db, incident.id, notice::Kind::Ready, &text).await?;
         self.done(&mut db, format!("Notice: {text}")).await?;

@@ -3,7 +3,7 @@
 use super::Engine;
 use crate::{
     auth::Actor,
-    cluster::{Diagnosis, Host, JobId, kind, words},
+    cluster::{Diagnosis, Host, IncidentId, JobId, kind, words},
     db::SentForm,
     error::{Error, Result},
     incident::{Incident, NewIncident, timeline},
@@ -20,7 +20,7 @@ pub struct PasteOpening<'a> {
 }
 
 impl Engine {
-    pub async fn open_from_paste(&self, bytes: Vec<u8>, typed: PasteOpening<'_>, by: &Actor) -> Result<i64> {
+    pub async fn open_from_paste(&self, bytes: Vec<u8>, typed: PasteOpening<'_>, by: &Actor) -> Result<IncidentId> {
         let (read, bytes) = paste::read_apart(bytes).await;
         let read = read?;
         let unknown = || Error::invalid("Choose one of the findings.");

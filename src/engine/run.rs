@@ -7,9 +7,9 @@ use serde_json::json;
 use sqlx::{PgConnection, types::Json};
 
 use crate::{
-    cluster::{Args, Outcome, Time},
+    cluster::{Args, IncidentId, Outcome, ReadingId, RegisterId, RunId, StepId, Time},
     error::{Error, Result},
-    gate::{Advance, Fence},
+    gate::{Advance, Tenure},
     runbook::{Book, ParamKind, Runbook, Step, expression::Scope},
 };
 
@@ -49,9 +49,9 @@ pub enum StepStatus {
 
 #[derive(Clone, Debug, sqlx::FromRow)]
 pub struct Run {
-    pub id: i64,
-    pub incident_id: i64,
-    pub parent_step_id: Option<i64>,
+    pub id: RunId,
+    pub incident_id: IncidentId,
+    pub parent_step_id: Option<StepId>,
     pub book: Json<Book>,
     pub params: Json<Args>,
     pub status: RunStatus,
@@ -65,7 +65,7 @@ pub struct Run {
 
 #[derive(Clone, Debug, sqlx::FromRow)]
 pub struct StepRecord {
-    pub id: i64,
+    pub id: StepId,
     pub position: i32,
     pub status: StepStatus,
     pub started_at: Time,
@@ -77,7 +77,7 @@ pub struct StepRecord {
 }
 
 impl Run {
-    pub async fn get(db: &mut PgConnection, id: i64) -> Result<Self> {
+    pub async fn get(db: &mut PgConnection, id: RunId) -> Result<Self> {
         sqlx::query_as("SELECT * FROM runs WHERE id = $1")
             .bind(id)
             .fetch_optional(db)
@@ -85,7 +85,7 @@ impl Run {
             .ok_or(Error::NotFound("run"))
     }
 
-    pub async fn of_incident(db: &mut PgConnection, incident: i64) -> sqlx::Result<Vec<Self>> {
+    pub async fn of_incident(db: &mut PgConnection, incident: IncidentId) -> sqlx::Result<Vec<Self>> {
         sqlx::query_as("SELECT * FROM runs WHERE incident_id = $1 ORDER BY id").bind(incident).fetch_all(db).await
     }
 
@@ -108,7 +108,7 @@ impl Run {
 
     /// A person now waits for this run, and so for those above and below it. A probe under way is dropped
     /// and begun again, which is safe because a background run sends nothing.
-    pub(super) async fn bring_forward(db: &mut PgConnection, id: i64) -> sqlx::Result<()> {
+    pub(super) async fn bring_forward(db: &mut PgConnection, id: RunId) -> sqlx::Result<()> {
         let query = sqlx::query(
             "WITH RECURSIVE line (id) AS (
                  SELECT $1::bigint
@@ -131,16 +131,16 @@ impl Run {
     }
 
     /// The entry of the register whose undo it is.
-    pub(super) fn undoes(&self) -> Option<i64> {
-        self.params.0.0.get(UNDOES)?.as_i64()
+    pub(super) fn undoes(&self) -> Option<RegisterId> {
+        self.params.0.0.get(UNDOES)?.as_i64().map(RegisterId)
     }
 
     pub fn current_step(&self) -> Option<&Step> {
         self.runbook().steps.get(self.position as usize).filter(|_| self.ended_at.is_none())
     }
 
-    pub(super) fn fence(&self) -> Fence {
-        Fence { incident: self.incident_id, run: self.id, epoch: self.epoch }
+    pub(super) fn tenure(&self) -> Tenure {
+        Tenure { incident: self.incident_id, run: self.id, epoch: self.epoch }
     }
 
     /// The latest try of each step that has begun, in order. Going back to a step voids the tries that lay after it.
@@ -230,7 +230,7 @@ impl StepRecord {
         query.bind(self.id).bind(status).bind(outcome.map(Json)).bind(by).execute(db).await.map(drop)
     }
 
-    pub(super) async fn show_reading(&self, db: &mut PgConnection, reading: i64) -> sqlx::Result<()> {
+    pub(super) async fn show_reading(&self, db: &mut PgConnection, reading: ReadingId) -> sqlx::Result<()> {
         sqlx::query("UPDATE steps SET reading_id = $2, outcome = NULL WHERE id = $1")
             .bind(self.id)
             .bind(reading)

@@ -8,7 +8,7 @@ use sqlx::{PgConnection, types::Json};
 use super::{Engine, Run, run::UNDOES};
 use crate::{
     auth::{Actor, SERVICE},
-    cluster::{Args, words},
+    cluster::{Args, IncidentId, RegisterId, RunId, StepId, words},
     error::{Error, Result},
     fleet::Cluster,
     incident::{
@@ -27,7 +27,13 @@ pub type TypedParams = BTreeMap<String, String>;
 
 impl Engine {
     /// A node or job parameter that is left out means those of the incident.
-    pub async fn start_run(&self, incident: i64, runbook: &str, typed: &TypedParams, by: &Actor) -> Result<i64> {
+    pub async fn start_run(
+        &self,
+        incident: IncidentId,
+        runbook: &str,
+        typed: &TypedParams,
+        by: &Actor,
+    ) -> Result<RunId> {
         let mut db = self.pool.begin().await?;
         let incident = Incident::lock(&mut db, incident).await?;
         let cluster = self.fleet.get(&incident.cluster)?;
@@ -41,7 +47,7 @@ impl Engine {
     }
 
     /// Plans the undo of a register entry in the incident that made it. Returns that incident.
-    pub async fn undo(&self, entry: i64, by: &Actor) -> Result<i64> {
+    pub async fn undo(&self, entry: RegisterId, by: &Actor) -> Result<IncidentId> {
         let mut db = self.pool.begin().await?;
         let entry = register::get(&mut db, entry).await?.in_force()?;
         let incident = Incident::lock(&mut db, entry.incident_id).await?;
@@ -92,7 +98,7 @@ pub(super) async fn start(
     book: &Book,
     params: &Args,
     by: &Actor,
-) -> Result<i64> {
+) -> Result<RunId> {
     let query = sqlx::query_scalar(
         "SELECT id FROM runs WHERE incident_id = $1 AND ended_at IS NULL AND book->>'main' = $2 AND params = $3",
     );
@@ -172,12 +178,12 @@ async fn start_unasked(
 /// A child inherits a confirmation in advance, unless it is a second try.
 pub(super) async fn insert(
     db: &mut PgConnection,
-    incident: i64,
-    parent_step: Option<i64>,
+    incident: IncidentId,
+    parent_step: Option<StepId>,
     book: &Book,
     params: &Args,
     by: &str,
-) -> sqlx::Result<i64> {
+) -> sqlx::Result<RunId> {
     let whose = if book.runbook().site_file.is_some() { "the site's runbook " } else { "" };
     let summary = format!("Started {whose}“{}”", book.runbook().title);
     timeline::add(db, incident, NewEntry::new(by, Kind::Run, summary)).await?;

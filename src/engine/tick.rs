@@ -76,7 +76,7 @@ pub(super) struct Tick<'a> {
 }
 
 pub async fn tick(pool: &PgPool, cluster: &Cluster, run: &Run) -> Result<()> {
-    let (mut db, _) = run.fence().begin(pool).await?;
+    let (mut db, _) = run.tenure().begin(pool).await?;
     let Some(step) = run.current_step() else {
         finish(&mut db, run, Ending::Succeeded).await?;
         return Ok(db.commit().await?);
@@ -91,7 +91,7 @@ pub async fn tick(pool: &PgPool, cluster: &Cluster, run: &Run) -> Result<()> {
     match tick.work().await {
         Ok(()) => Ok(()),
         Err(Stop::Problem(problem)) => {
-            let verdict = run.fence().strand(pool, tick.record.id, problem).await?;
+            let verdict = run.tenure().strand(pool, tick.record.id, problem).await?;
             tick.conclude(verdict.into(), None).await
         }
         Err(Stop::Error(error)) => Err(error),
@@ -193,7 +193,7 @@ impl Tick<'_> {
         let passage = Passage {
             pool: self.pool,
             cluster: self.cluster,
-            fence: self.run.fence(),
+            tenure: self.run.tenure(),
             step: self.record.id,
             change,
             args,
@@ -216,14 +216,14 @@ impl Tick<'_> {
     }
 
     async fn conclude(&self, next: Next, reading: Option<Reading>) -> Result<()> {
-        let (mut db, incident) = self.run.fence().begin(self.pool).await?;
+        let (mut db, incident) = self.run.tenure().begin(self.pool).await?;
         if let Some(reading) = reading {
             let reading = reading.store(&mut db, incident.id).await?;
             self.record.show_reading(&mut db, reading).await?;
         }
         self.apply(&mut db, next).await?;
         db.commit().await?;
-        tracing::debug!(run = self.run.id, step = self.step.id, "stored a step");
+        tracing::debug!(run = self.run.id.0, step = self.step.id, "stored a step");
         Ok(())
     }
 

@@ -107,10 +107,10 @@ async fn attend(engine: Arc<Engine>, cluster: String, run: Run) {
         // A probe of a storm takes minutes. Once a person has ended its run, it frees its slot.
         tokio::select! {
             result = ssh::in_background(work) => result,
-            () = lost => return tracing::info!(run = run.id, "dropped a probe whose run has passed to someone else"),
+            () = lost => return tracing::info!(run = run.id.0, "dropped a probe whose run has passed to someone else"),
         }
     } else {
-        // It may be between the intent and the fire, so it goes on until the fence stops it.
+        // It may be between the intent and the fire, so it goes on until the tenure stops it.
         tokio::select! {
             result = &mut work => result,
             () = lost => work.await,
@@ -118,7 +118,7 @@ async fn attend(engine: Arc<Engine>, cluster: String, run: Run) {
     };
     match result {
         Ok(()) => {}
-        Err(Error::Conflict(why)) => tracing::debug!(run = run.id, why, "left a run"),
-        Err(error) => tracing::warn!(run = run.id, %error, "a step was interrupted, and will be taken up again"),
+        Err(Error::Conflict(why)) => tracing::debug!(run = run.id.0, why, "left a run"),
+        Err(error) => tracing::warn!(run = run.id.0, %error, "a step was interrupted, and will be taken up again"),
     }
 }

@@ -4,10 +4,10 @@ use std::{collections::HashMap, time::Duration};
 
 use sqlx::{PgConnection, types::Json};
 
-use crate::cluster::{Need, Outcome, Problem, Time};
+use crate::cluster::{IncidentId, Need, Outcome, Problem, ReadingId, Time};
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Standing {
+pub enum Covered {
     Stored,
     /// Tried, and the failed attempt is stored.
     Failed(Problem),
@@ -18,20 +18,20 @@ pub enum Standing {
 #[derive(Clone, Debug)]
 pub struct Coverage {
     pub need: Need,
-    pub standing: Standing,
-    pub reading: Option<(i64, Time)>,
+    pub covered: Covered,
+    pub reading: Option<(ReadingId, Time)>,
 }
 
 #[derive(sqlx::FromRow)]
 struct Row {
     probe: String,
     subject: String,
-    reading_id: i64,
+    reading_id: ReadingId,
     at: Time,
     problem: Option<Json<Problem>>,
 }
 
-pub(super) async fn record(db: &mut PgConnection, reading: i64, outcome: &Outcome) -> sqlx::Result<()> {
+pub(super) async fn record(db: &mut PgConnection, reading: ReadingId, outcome: &Outcome) -> sqlx::Result<()> {
     let covers = outcome.covers.iter().map(|subject| (subject.as_str(), None));
     // Collected last, so that one miss outweighs a cover of the same subject.
     let misses = outcome.misses.iter().map(|(subject, problem)| (subject.as_str(), Some(Json(problem))));
@@ -47,7 +47,7 @@ pub(super) async fn record(db: &mut PgConnection, reading: i64, outcome: &Outcom
 
 pub async fn of(
     db: &mut PgConnection,
-    incident: i64,
+    incident: IncidentId,
     needs: Vec<Need>,
     max_age: Duration,
 ) -> sqlx::Result<Vec<Coverage>> {
@@ -63,12 +63,12 @@ pub async fn of(
     let fresh: HashMap<_, _> = rows.iter().map(|row| ((&row.probe, &row.subject), row)).collect();
     let cover = |need: Need| {
         let row = fresh.get(&(&need.probe, &need.subject)).copied();
-        let standing = match row.map(|row| &row.problem) {
-            Some(None) => Standing::Stored,
-            Some(Some(Json(problem))) => Standing::Failed(problem.clone()),
-            None => Standing::Missing,
+        let covered = match row.map(|row| &row.problem) {
+            Some(None) => Covered::Stored,
+            Some(Some(Json(problem))) => Covered::Failed(problem.clone()),
+            None => Covered::Missing,
         };
-        Coverage { standing, reading: row.map(|row| (row.reading_id, row.at)), need: need.clone() }
+        Coverage { covered, reading: row.map(|row| (row.reading_id, row.at)), need: need.clone() }
     };
     Ok(needs.into_iter().map(cover).collect())
 }

@@ -5,7 +5,7 @@ use sqlx::{PgConnection, PgPool, types::Json};
 use super::{Recorder, coverage};
 use crate::{
     auth::Actor,
-    cluster::{Args, Outcome, Probe, Problem, Time},
+    cluster::{Args, EntryId, IncidentId, Outcome, Probe, Problem, ReadingId, Time},
     error::{Error, Result},
     fleet::Cluster,
     incident::{
@@ -32,7 +32,7 @@ pub struct Reading {
 pub async fn take_reading(
     pool: &PgPool,
     cluster: &Cluster,
-    incident: i64,
+    incident: IncidentId,
     probe: &dyn Probe,
     args: &Args,
 ) -> sqlx::Result<Reading> {
@@ -53,7 +53,7 @@ impl Reading {
     }
 
     /// One transaction holds the bytes and the claim that they cover a subject. Returns the id.
-    pub async fn store(mut self, db: &mut PgConnection, incident: i64) -> sqlx::Result<i64> {
+    pub async fn store(mut self, db: &mut PgConnection, incident: IncidentId) -> sqlx::Result<ReadingId> {
         // An entry of an early batch can be purged before there is a reading for the purge to reach.
         if self.entries.len() < self.outcome.evidence.len() {
             let purged = sqlx::query_scalar(
@@ -92,13 +92,13 @@ impl Reading {
 
 #[derive(sqlx::FromRow)]
 pub struct StoredReading {
-    pub id: i64,
+    pub id: ReadingId,
     pub at: Time,
     pub outcome: Json<Outcome>,
 }
 
 /// The latest readings about each job or process of an incident.
-pub async fn readings_that_cover(db: &mut PgConnection, incident: i64) -> sqlx::Result<Vec<StoredReading>> {
+pub async fn readings_that_cover(db: &mut PgConnection, incident: IncidentId) -> sqlx::Result<Vec<StoredReading>> {
     let query = sqlx::query_as(
         "SELECT id, at, outcome FROM readings WHERE id IN (SELECT reading_id FROM coverage WHERE incident_id = $1) ORDER BY id",
     );
@@ -106,7 +106,7 @@ pub async fn readings_that_cover(db: &mut PgConnection, incident: i64) -> sqlx::
 }
 
 /// Deletes an entry's bytes, and the facts and tables that probes made from them. The entry and its hashes stay.
-pub async fn purge(db: &mut PgConnection, incident: &Incident, entry: i64, by: &Actor, reason: &str) -> Result<()> {
+pub async fn purge(db: &mut PgConnection, incident: &Incident, entry: EntryId, by: &Actor, reason: &str) -> Result<()> {
     let reason = input::text("reason", reason)?;
     let entry = timeline::entry(db, incident.id, entry).await?;
     let record = NewEntry::new(&by.name, Kind::Purge, format!("Purged the bytes of entry {}: {reason}", entry.id));

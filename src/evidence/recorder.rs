@@ -5,7 +5,7 @@ use sqlx::PgPool;
 
 use crate::{
     auth::SERVICE,
-    cluster::{Answer, Context, Host, Place, Read, Reader, Reply, Time, Trouble, words},
+    cluster::{Answer, Context, EntryId, Host, IncidentId, Mishap, Place, Read, Reader, Reply, Time, words},
     fleet::Cluster,
     incident::timeline::{Bytes, Kind, NewEntry},
 };
@@ -14,7 +14,7 @@ use crate::{
 pub struct Recorder<'a> {
     pool: &'a PgPool,
     cluster: &'a Cluster,
-    incident: Option<i64>,
+    incident: Option<IncidentId>,
     entries: Mutex<Vec<NewEntry>>,
     interruption: Mutex<Option<sqlx::Error>>,
     batches: Mutex<Batches>,
@@ -25,12 +25,12 @@ struct Batches {
     /// The probe's latest word, if no batch has carried it yet.
     progress: Option<(usize, usize)>,
     /// The id and time of each entry that has left in one.
-    taken: Vec<(i64, Time)>,
+    taken: Vec<(EntryId, Time)>,
 }
 
 impl<'a> Recorder<'a> {
     /// Without an incident, a large answer is held only if it failed.
-    pub fn new(pool: &'a PgPool, cluster: &'a Cluster, incident: Option<i64>) -> Self {
+    pub fn new(pool: &'a PgPool, cluster: &'a Cluster, incident: Option<IncidentId>) -> Self {
         Self {
             pool,
             cluster,
@@ -61,7 +61,7 @@ impl<'a> Recorder<'a> {
         Some((entries, done, total))
     }
 
-    pub(super) fn taken(&self) -> Vec<(i64, Time)> {
+    pub(super) fn taken(&self) -> Vec<(EntryId, Time)> {
         self.batches.lock().expect("no holder panics").taken.clone()
     }
 
@@ -76,12 +76,12 @@ impl<'a> Recorder<'a> {
 
     /// Takes an entry's id and time, and finds the host. Doing this first means that nothing is
     /// sent while the database is away, nor to a host that the scheduler has not named.
-    pub async fn reserve(&self, place: &Place) -> sqlx::Result<((i64, Time), Option<Host>)> {
+    pub async fn reserve(&self, place: &Place) -> sqlx::Result<((EntryId, Time), Option<Host>)> {
         let node = match place {
             Place::Head => None,
             Place::Node(name) => Some(name),
         };
-        let (id, at, host): (i64, Time, Option<String>) = sqlx::query_as(
+        let (id, at, host): (EntryId, Time, Option<String>) = sqlx::query_as(
             "SELECT nextval('entries_id_seq'), now(),
                     (SELECT coalesce(node->>'host', name) FROM nodes WHERE cluster = $1 AND name = $2)",
         )
@@ -105,8 +105,8 @@ impl Reader for Recorder<'_> {
             Ok(reserved) => reserved,
             Err(error) => {
                 *self.interruption.lock().expect("no holder panics") = Some(error);
-                let reply = Reply::failed(Trouble::DatabaseAway, "");
-                return Answer { evidence: 0, host: name, command: read.command, reply };
+                let reply = Reply::failed(Mishap::DatabaseAway, "");
+                return Answer { evidence: EntryId(0), host: name, command: read.command, reply };
             }
         };
         let script = read.script();
@@ -115,7 +115,7 @@ impl Reader for Recorder<'_> {
                 self.cluster.ssh.read_in_kept_shell(&host, &script, read.max_bytes).await
             }
             Some(host) => self.cluster.ssh.read(&host, &script, read.max_bytes).await,
-            None => Reply::failed(Trouble::UnknownHost, ""),
+            None => Reply::failed(Mishap::UnknownHost, ""),
         };
         if self.incident.is_some()
             || reply.exit_status != Some(0)

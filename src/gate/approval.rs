@@ -6,7 +6,7 @@ use sqlx::PgConnection;
 use super::{ChangeRecord, State};
 use crate::{
     auth::{Actor, Role, accounts},
-    cluster::{Effect, Settings},
+    cluster::{Effect, Settings, StepId},
     error::{Error, Result},
     incident::timeline::{self, Kind, NewEntry},
     input, notice,
@@ -43,7 +43,7 @@ impl ChangeRecord {
     }
 }
 
-pub async fn is_awaited(db: &mut PgConnection, step: i64) -> sqlx::Result<bool> {
+pub async fn is_awaited(db: &mut PgConnection, step: StepId) -> sqlx::Result<bool> {
     Ok(ChangeRecord::of_step(db, step).await?.is_some_and(|record| record.state == State::AwaitingApproval))
 }
 
@@ -54,7 +54,7 @@ pub(super) async fn ask(db: &mut PgConnection, record: &ChangeRecord, by: &Actor
 }
 
 /// A token acts under its account's name, so one comparison covers the page and the API.
-pub async fn approve(db: &mut PgConnection, step: i64, by: &Actor, typed: &Approval) -> Result<()> {
+pub async fn approve(db: &mut PgConnection, step: StepId, by: &Actor, typed: &Approval) -> Result<()> {
     let record = ChangeRecord::in_state(db, step, &[State::AwaitingApproval]).await?;
     if record.confirmed_by.as_ref() == Some(&by.name) {
         return Err(Error::Forbidden("You confirmed this plan, so someone else must approve it.".into()));
@@ -70,7 +70,7 @@ pub async fn approve(db: &mut PgConnection, step: i64, by: &Actor, typed: &Appro
 }
 
 /// Voids the confirmation. The step does not fail, because a runbook may go on past a failure.
-pub async fn refuse(db: &mut PgConnection, step: i64, by: &Actor, reason: &str) -> Result<()> {
+pub async fn refuse(db: &mut PgConnection, step: StepId, by: &Actor, reason: &str) -> Result<()> {
     let record = ChangeRecord::in_state(db, step, &[State::AwaitingApproval]).await?;
     let reason = input::text("reason", reason)?;
     let own = record.confirmed_by.as_ref() == Some(&by.name);

@@ -51,7 +51,7 @@ impl Passage<'_> {
             (waited >= if hopeless { FAINT_HOPE } else { patience }).then_some(State::Failed)
         };
 
-        let (mut db, incident) = self.fence.begin(self.pool).await?;
+        let (mut db, incident) = self.tenure.begin(self.pool).await?;
         if end.is_some() || seen != record.read_back.0 {
             timeline::add_all(&mut db, incident.id, entries).await?;
             store(&mut db, &record, &seen).await?;
@@ -86,7 +86,7 @@ impl Passage<'_> {
             true => format!("Nothing reads this back, so only the exit status is known: it {}.", parts.join(", and ")),
             false => "Nothing reads this back, and it was run by hand, so not even the exit status is known.".into(),
         };
-        let (mut db, _) = self.fence.begin(self.pool).await?;
+        let (mut db, _) = self.tenure.begin(self.pool).await?;
         record.settle(&mut db, State::Unknown, SERVICE, &notice).await?;
         db.commit().await?;
         Ok(Verdict::NeedsPerson)
@@ -94,7 +94,7 @@ impl Passage<'_> {
 
     pub(super) async fn leave_unknown(&self, record: &ChangeRecord) -> Result<Verdict> {
         let Look { seen, entries, .. } = self.read_back(record).await?;
-        let (mut db, incident) = self.fence.begin(self.pool).await?;
+        let (mut db, incident) = self.tenure.begin(self.pool).await?;
         timeline::add_all(&mut db, incident.id, entries).await?;
         store(&mut db, record, &seen).await?;
         let notice = "The host cannot say whether it ran. It will not be sent again, and the nodes stay held.";
@@ -105,7 +105,7 @@ impl Passage<'_> {
 
     /// One verdict for each target. A target that could not be read has not reached its state.
     async fn read_back(&self, record: &ChangeRecord) -> Result<Look> {
-        let recorder = Recorder::new(self.pool, self.cluster, Some(self.fence.incident));
+        let recorder = Recorder::new(self.pool, self.cluster, Some(self.tenure.incident));
         let read = self.change.read_back(recorder.context(), &record.args, &record.plan).await;
         let unread =
             read.as_ref().err().map_or("it was not in the answer", |problem| problem.what.trim_end_matches('.'));

@@ -26,14 +26,14 @@ impl Passage<'_> {
         let is_open = |progress: &Progress| matches!(progress, Progress::Waiting | Progress::Running);
         let open: Vec<_> = attempts.iter_mut().filter(|(.., progress)| is_open(progress)).collect();
 
-        let recorder = Recorder::new(self.pool, self.cluster, Some(self.fence.incident));
+        let recorder = Recorder::new(self.pool, self.cluster, Some(self.tenure.incident));
         let reads: Vec<_> =
             open.iter().map(|(id, place, _)| id.progress(place.0.clone(), age >= JUDGE_AFTER)).collect();
         let answers = in_parallel(reads.into_iter().map(|read| recorder.read(read))).await;
         let entries = recorder.finish()?;
 
         let overdue = age > self.cluster.settings.read_back_timeout.max(JUDGE_AFTER);
-        let (mut db, incident) = self.fence.begin(self.pool).await?;
+        let (mut db, incident) = self.tenure.begin(self.pool).await?;
         let (mut news, wipes) = (false, self.change.wipes_its_record());
         for ((id, place, progress), answer) in open.into_iter().zip(&answers) {
             let seen = note_progress(&mut db, &record, &record.plan, id, place, &answer.reply).await?;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use sqlx::PgConnection;
 
 use crate::{
-    cluster::{Plan, Problem, Service, words},
+    cluster::{IncidentId, Plan, Problem, Service, StepId, words},
     fleet::Cluster,
     register,
 };
@@ -13,8 +13,8 @@ use crate::{
 pub async fn exceeded(
     db: &mut PgConnection,
     cluster: &Cluster,
-    incident: i64,
-    step: i64,
+    incident: IncidentId,
+    step: StepId,
     plan: &Plan,
 ) -> sqlx::Result<Option<Problem>> {
     // A node that this incident had out before may go out again: its test has failed.

@@ -9,7 +9,7 @@
 //! A worker moves a change with `advance`; a person moves it with the functions of `people`. The
 //! races considered:
 //!
-//! - Two workers, or a worker and a person: every write is made under a `Fence`, which fails once
+//! - Two workers, or a worker and a person: every write is made under a `Tenure`, which fails once
 //!   anyone else has touched the run.
 //! - The cluster changes after the confirmation: the plan is made again and must lie within the
 //!   confirmed one. What changes after that is caught on the host, by each target's guard.
@@ -26,7 +26,7 @@
 //! - Two incidents on one node: locks and limits are weighed under the cluster's turn, and a node
 //!   cannot be taken over while a change to it is under way.
 //! - A drain and a resume of one node: the intent and the register's reasons are stored under that turn too.
-//! - A step that fails outside the gate, as when its operation is gone: `Fence::strand` settles its change.
+//! - A step that fails outside the gate, as when its operation is gone: `Tenure::strand` settles its change.
 
 mod advance;
 pub mod approval;
@@ -53,7 +53,7 @@ pub use restore::void_restored_confirmations;
 use sqlx::{PgPool, Postgres, Transaction};
 
 use crate::{
-    cluster::{Args, Change, Outcome, Problem},
+    cluster::{Args, Change, IncidentId, Outcome, Problem, RunId, StepId},
     error::{Error, Result},
     fleet::Cluster,
     incident::{Incident, locks},
@@ -62,13 +62,13 @@ use crate::{
 
 /// A worker's right to write to a run.
 #[derive(Clone, Copy, Debug)]
-pub struct Fence {
-    pub incident: i64,
-    pub run: i64,
+pub struct Tenure {
+    pub incident: IncidentId,
+    pub run: RunId,
     pub epoch: i64,
 }
 
-impl Fence {
+impl Tenure {
     pub async fn begin(&self, pool: &PgPool) -> Result<(Transaction<'static, Postgres>, Incident)> {
         self.hold(pool.begin().await?).await
     }
@@ -80,7 +80,7 @@ impl Fence {
     }
 
     /// For a step that cannot go on. A change that it has sent waits for a person, and any other is given up.
-    pub async fn strand(&self, pool: &PgPool, step: i64, problem: Problem) -> Result<Verdict> {
+    pub async fn strand(&self, pool: &PgPool, step: StepId, problem: Problem) -> Result<Verdict> {
         let (mut db, _) = self.begin(pool).await?;
         let mut is_unknown = false;
         if let Some(record) = ChangeRecord::of_step(&mut db, step).await?.filter(|record| !record.is_settled()) {
@@ -107,8 +107,8 @@ impl Fence {
 pub struct Passage<'a> {
     pub pool: &'a PgPool,
     pub cluster: &'a Cluster,
-    pub fence: Fence,
-    pub step: i64,
+    pub tenure: Tenure,
+    pub step: StepId,
     pub change: &'a dyn Change,
     pub args: &'a Args,
     pub advance: Option<&'a Advance>,
@@ -145,6 +145,6 @@ impl Passage<'_> {
 
     /// Ends the passage before anything was sent.
     async fn refuse(&self, problem: Problem) -> Result<Verdict> {
-        self.fence.strand(self.pool, self.step, problem).await
+        self.tenure.strand(self.pool, self.step, problem).await
     }
 }

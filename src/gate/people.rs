@@ -8,7 +8,7 @@ use sqlx::PgConnection;
 use super::{ChangeRecord, State, approval, limits, preview};
 use crate::{
     auth::{Actor, Role},
-    cluster::{Effect, Need, hostlist, words},
+    cluster::{Effect, IncidentId, Need, StepId, hostlist, words},
     error::{Error, Result},
     fleet::Cluster,
     incident::{
@@ -41,7 +41,7 @@ pub async fn confirm(
     db: &mut PgConnection,
     cluster: &Cluster,
     incident: &mut Incident,
-    step: i64,
+    step: StepId,
     by: &Actor,
     typed: &Confirmation,
 ) -> Result<()> {
@@ -78,7 +78,7 @@ pub(super) async fn confirm_in_advance(
     db: &mut PgConnection,
     cluster: &Cluster,
     incident: &Incident,
-    step: i64,
+    step: StepId,
     by: &Actor,
 ) -> Result<()> {
     let record = ChangeRecord::in_state(db, step, &[State::Proposed]).await?;
@@ -165,7 +165,7 @@ async fn hold_nodes(
     typed: &str,
 ) -> Result<()> {
     let nodes = record.plan.resources();
-    let under_way: Option<(i64, String)> = sqlx::query_as(
+    let under_way: Option<(IncidentId, String)> = sqlx::query_as(
         "SELECT incident_id, plan->>'title' FROM changes JOIN incidents ON incidents.id = incident_id
          WHERE settled_at IS NULL AND cluster = $1 AND changes.nodes && $2
            AND state <> 'proposed' AND (state <> 'checking' OR incident_id <> $3)",
@@ -197,7 +197,7 @@ async fn hold_nodes(
 }
 
 /// Voids the confirmation, if there is one.
-pub async fn replan(db: &mut PgConnection, step: i64) -> Result<()> {
+pub async fn replan(db: &mut PgConnection, step: StepId) -> Result<()> {
     match ChangeRecord::of_step(db, step).await?.filter(ChangeRecord::can_be_replanned) {
         Some(record) => Ok(record.move_to(db, State::Proposed, None).await?),
         None => Err(Error::conflict("This step has no plan that can be made afresh.")),
@@ -205,7 +205,7 @@ pub async fn replan(db: &mut PgConnection, step: i64) -> Result<()> {
 }
 
 /// For a change that was run by hand, or whose outcome is unknown: from here the read-back decides.
-pub async fn read_back(db: &mut PgConnection, step: i64, by: &Actor, is_judged: bool) -> Result<()> {
+pub async fn read_back(db: &mut PgConnection, step: StepId, by: &Actor, is_judged: bool) -> Result<()> {
     let record = ChangeRecord::in_state(db, step, &[State::ByHand, State::Unknown]).await?;
     if is_judged && record.state == State::Unknown {
         return Err(Error::conflict("Nothing reads this step back. Look at the hosts, and judge whether it worked."));
@@ -225,7 +225,7 @@ pub struct Judgement {
 }
 
 /// The caller has made sure that the change has no read-back.
-pub async fn judge(db: &mut PgConnection, step: i64, by: &Actor, typed: &Judgement) -> Result<()> {
+pub async fn judge(db: &mut PgConnection, step: StepId, by: &Actor, typed: &Judgement) -> Result<()> {
     let record = ChangeRecord::in_state(db, step, &[State::Unknown]).await?;
     let (state, verdict) = if typed.worked { (State::Succeeded, "worked") } else { (State::Failed, "did not work") };
     let notice = format!("Not read back. {} judged that it {verdict}: {}", by.name, input::text("note", &typed.note)?);
@@ -233,7 +233,7 @@ pub async fn judge(db: &mut PgConnection, step: i64, by: &Actor, typed: &Judgeme
 }
 
 /// Gives up the step's change, if it has one. It undoes nothing.
-pub async fn dismiss(db: &mut PgConnection, step: i64, by: &Actor, reason: Option<&str>) -> Result<()> {
+pub async fn dismiss(db: &mut PgConnection, step: StepId, by: &Actor, reason: Option<&str>) -> Result<()> {
     let Some(record) = ChangeRecord::of_step(db, step).await? else { return Ok(()) };
     let title = &record.plan.title;
     let notice = match (record.state, reason) {

@@ -11,7 +11,7 @@ use crate::{
     error::Result,
     evidence::{
         Recorder,
-        coverage::{self, Standing},
+        coverage::{self, Covered},
         take_reading,
     },
     incident::timeline,
@@ -41,11 +41,11 @@ impl Passage<'_> {
 
     /// A plan that has targets and is within the limits, or else the verdict that ends the step.
     pub(super) async fn plan(&self, args: &Args) -> Result<Result<Planned, Verdict>> {
-        let recorder = Recorder::new(self.pool, self.cluster, Some(self.fence.incident));
+        let recorder = Recorder::new(self.pool, self.cluster, Some(self.tenure.incident));
         let began = sqlx::query_scalar("SELECT now()").fetch_one(self.pool).await?;
         let plan = self.change.plan(recorder.context(), args).await.and_then(|plan| self.complete(plan));
         let entries = recorder.finish()?;
-        let (mut db, incident) = self.fence.begin(self.pool).await?;
+        let (mut db, incident) = self.tenure.begin(self.pool).await?;
         timeline::add_all(&mut db, incident.id, entries).await?;
         let planned = match plan {
             Ok(mut plan) => {
@@ -85,7 +85,7 @@ impl Passage<'_> {
     /// Ends a step whose plan has no target.
     pub(super) async fn send_nothing(&self, planned: &Planned) -> Result<Verdict> {
         let plan = &planned.plan;
-        let (mut db, _) = self.fence.begin_in_turn(self.pool, &self.cluster.name).await?;
+        let (mut db, _) = self.tenure.begin_in_turn(self.pool, &self.cluster.name).await?;
         if let Err(hindrance) = self.store_reasons(&mut db, planned).await? {
             db.rollback().await?;
             return self.hindered(hindrance).await;
@@ -123,8 +123,7 @@ impl Passage<'_> {
     pub(super) async fn gather(&self, plan: &Plan, waived: &[Need]) -> Result<bool> {
         let mut wanted = BTreeMap::<String, Vec<Need>>::new();
         for found in self.coverage(plan).await? {
-            if found.standing == Standing::Missing
-                || (found.standing != Standing::Stored && !waived.contains(&found.need))
+            if found.covered == Covered::Missing || (found.covered != Covered::Stored && !waived.contains(&found.need))
             {
                 wanted.entry(found.need.probe.clone()).or_default().push(found.need);
             }
@@ -133,7 +132,7 @@ impl Passage<'_> {
         for (name, needs) in wanted {
             let Ok(probe) = runbook::probe(self.cluster.scheduler, &name) else { continue };
             let args = Args::default().with(probe.params()[0], needs.iter().map(|need| &need.item).collect::<Vec<_>>());
-            let mut reading = take_reading(self.pool, self.cluster, self.fence.incident, probe, &args).await?;
+            let mut reading = take_reading(self.pool, self.cluster, self.tenure.incident, probe, &args).await?;
             let outcome = &mut reading.outcome;
             let told: HashSet<_> =
                 outcome.covers.iter().chain(outcome.misses.iter().map(|(subject, _)| subject)).cloned().collect();
@@ -146,7 +145,7 @@ impl Passage<'_> {
             for need in needs.into_iter().filter(|need| !told.contains(&need.subject)) {
                 outcome.miss(need.subject, reading.problem.clone().unwrap_or_else(changed));
             }
-            let (mut db, incident) = self.fence.begin(self.pool).await?;
+            let (mut db, incident) = self.tenure.begin(self.pool).await?;
             reading.store(&mut db, incident.id).await?;
             db.commit().await?;
         }
@@ -154,13 +153,13 @@ impl Passage<'_> {
     }
 
     pub(super) async fn unmet(&self, plan: &Plan) -> sqlx::Result<Vec<Need>> {
-        let unmet = self.coverage(plan).await?.into_iter().filter(|found| found.standing != Standing::Stored);
+        let unmet = self.coverage(plan).await?.into_iter().filter(|found| found.covered != Covered::Stored);
         Ok(unmet.map(|found| found.need).collect())
     }
 
     async fn coverage(&self, plan: &Plan) -> sqlx::Result<Vec<coverage::Coverage>> {
         let max_age = self.cluster.settings.evidence_max_age;
-        coverage::of(&mut *self.pool.acquire().await?, self.fence.incident, plan.needs(), max_age).await
+        coverage::of(&mut *self.pool.acquire().await?, self.tenure.incident, plan.needs(), max_age).await
     }
 
     /// Any earlier confirmation, approval and waiver lapse.
@@ -168,7 +167,7 @@ impl Passage<'_> {
         let unmet = &self.unmet(plan).await?;
         let shown =
             serde_json::json!([self.step, plan.targets, plan.reason, plan.destination, unmet, plan.script, plan.check]);
-        let (mut db, incident) = self.fence.begin_in_turn(self.pool, &self.cluster.name).await?;
+        let (mut db, incident) = self.tenure.begin_in_turn(self.pool, &self.cluster.name).await?;
         let is_first = ChangeRecord::of_step(&mut db, self.step).await?.is_none();
         sqlx::query(
             "INSERT INTO changes (incident_id, step_id, operation, args, effect, state, plan, nodes, unmet, plan_hash, notice)

@@ -106,7 +106,7 @@ impl Passage<'_> {
 
     async fn claims(&self, db: &mut PgConnection, plan: &Plan) -> sqlx::Result<Vec<Claim>> {
         let subjects = plan.targets.iter().map(|target| &target.key).chain(&plan.unticked);
-        register::claims(db, &self.cluster.name, &Vec::from_iter(subjects.map(String::as_str)), self.fence.run).await
+        register::claims(db, &self.cluster.name, &Vec::from_iter(subjects.map(String::as_str)), self.tenure.run).await
     }
 
     /// The entries that the run was asked to undo with this target.
@@ -195,7 +195,7 @@ impl Passage<'_> {
         }
         for (node, drain) in &plan.already_out {
             register::add_reason(db, self.step, node, drain, self.cluster.settings.review_after).await?;
-            Incident::involve(db, self.fence.incident, std::slice::from_ref(node), &[]).await?;
+            Incident::involve(db, self.tenure.incident, std::slice::from_ref(node), &[]).await?;
         }
         let lifted: Vec<_> = self.undoes.iter().filter(|entry| plan.unticked.contains(&entry.subject)).collect();
         register::close_as(db, &Vec::from_iter(lifted.iter().map(|entry| entry.id)), "undone").await?;
@@ -211,7 +211,7 @@ impl Passage<'_> {
             format!("Still out of service for other reasons: {nodes}. This one has left the register: {}", entry.why)
         });
         for summary in added.into_iter().chain(lifted) {
-            timeline::add(db, self.fence.incident, NewEntry::new(SERVICE, Kind::Change, summary)).await?;
+            timeline::add(db, self.tenure.incident, NewEntry::new(SERVICE, Kind::Change, summary)).await?;
         }
         Ok(Ok(()))
     }

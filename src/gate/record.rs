@@ -4,7 +4,9 @@ use sqlx::{PgConnection, types::Json};
 
 use super::Verdict;
 use crate::{
-    cluster::{Args, Block, Certainty, Effect, Need, Outcome, Plan, ReadBack, Time, words},
+    cluster::{
+        Args, Block, Certainty, ChangeId, Effect, IncidentId, Need, Outcome, Plan, ReadBack, StepId, Time, words,
+    },
     error::{Error, Result},
     incident::timeline::{self, Kind, NewEntry},
 };
@@ -32,9 +34,9 @@ pub enum State {
 
 #[derive(Clone, Debug, sqlx::FromRow)]
 pub struct ChangeRecord {
-    pub id: i64,
-    pub incident_id: i64,
-    pub step_id: i64,
+    pub id: ChangeId,
+    pub incident_id: IncidentId,
+    pub step_id: StepId,
     pub operation: String,
     pub args: Json<Args>,
     #[sqlx(try_from = "String")]
@@ -59,18 +61,18 @@ pub struct ChangeRecord {
 }
 
 impl ChangeRecord {
-    pub async fn of_step(db: &mut PgConnection, step: i64) -> sqlx::Result<Option<Self>> {
+    pub async fn of_step(db: &mut PgConnection, step: StepId) -> sqlx::Result<Option<Self>> {
         sqlx::query_as("SELECT *, now() FROM changes WHERE step_id = $1").bind(step).fetch_optional(db).await
     }
 
-    pub async fn of_incident(db: &mut PgConnection, incident: i64) -> sqlx::Result<Vec<Self>> {
+    pub async fn of_incident(db: &mut PgConnection, incident: IncidentId) -> sqlx::Result<Vec<Self>> {
         sqlx::query_as("SELECT *, now() FROM changes WHERE incident_id = $1 ORDER BY id")
             .bind(incident)
             .fetch_all(db)
             .await
     }
 
-    pub(super) async fn in_state(db: &mut PgConnection, step: i64, states: &[State]) -> Result<Self> {
+    pub(super) async fn in_state(db: &mut PgConnection, step: StepId, states: &[State]) -> Result<Self> {
         let record = Self::of_step(db, step).await?.filter(|record| states.contains(&record.state));
         record.ok_or_else(|| Error::conflict("This step is not waiting for that any more. Nothing more was sent."))
     }

@@ -4,6 +4,7 @@ use sqlx::PgPool;
 
 use crate::{
     auth::SERVICE,
+    cluster::IncidentId,
     incident::timeline::{self, Kind, NewEntry},
 };
 
@@ -25,7 +26,7 @@ pub async fn void_restored_confirmations(pool: &PgPool) -> sqlx::Result<()> {
              WHERE ended_at IS NULL AND advance->'nodes' <> '[]' RETURNING incident_id)
          SELECT * FROM single UNION SELECT * FROM ahead ORDER BY 1",
     );
-    let incidents: Vec<i64> = voided.fetch_all(&mut *db).await?;
+    let incidents: Vec<IncidentId> = voided.fetch_all(&mut *db).await?;
     for &incident in &incidents {
         let summary = "The database was restored from a backup. What was confirmed before it may have run since, \
                        so each change must be confirmed again.";

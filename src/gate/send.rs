@@ -6,11 +6,11 @@ use sqlx::types::Json;
 
 use super::{ChangeRecord, Passage, State, Verdict, propose::Planned, reasons::Hindrance, script};
 use crate::{
-    cluster::{Host, Place, Plan, Problem, Reply, Trouble, in_parallel},
+    cluster::{Host, Mishap, Place, Plan, Problem, Reply, in_parallel},
     error::Result,
     evidence::{
         Recorder,
-        coverage::{self, Standing},
+        coverage::{self, Covered},
         entry_for,
     },
     incident::{
@@ -44,7 +44,7 @@ impl Passage<'_> {
         #[expect(clippy::disallowed_methods, reason = "this is the one place that may")]
         let replies =
             in_parallel(attempts.iter().map(|attempt| self.cluster.ssh.fire(&attempt.host, &attempt.id))).await;
-        let (mut db, incident) = self.fence.begin(self.pool).await?;
+        let (mut db, incident) = self.tenure.begin(self.pool).await?;
         for (attempt, reply) in attempts.iter().zip(replies) {
             super::follow::note_progress(&mut db, &record, plan, &attempt.id, &attempt.place, &reply).await?;
             let entry =
@@ -96,7 +96,7 @@ impl Passage<'_> {
                 Some(host) => {
                     self.cluster.ssh.arm(&host, &id, &self.script(plan, &place), TICKET_LIFE).await.map(|()| host)
                 }
-                None => Err(Reply::failed(Trouble::UnknownHost, "")),
+                None => Err(Reply::failed(Mishap::UnknownHost, "")),
             };
             Ok::<_, sqlx::Error>((id, place, armed))
         });
@@ -116,7 +116,7 @@ impl Passage<'_> {
             let what = format!("The change could not be prepared on {host} ({}).", reply.last_words());
             Problem::new(what, "The SSH account must be root or use sudo, and /run must have room.")
         });
-        let (mut db, incident) = self.fence.begin(self.pool).await?;
+        let (mut db, incident) = self.tenure.begin(self.pool).await?;
         timeline::add(&mut db, incident.id, entry_for(&host, &format!("arm {id}"), String::new(), reply)).await?;
         db.commit().await?;
         Ok(problem)
@@ -127,14 +127,14 @@ impl Passage<'_> {
     async fn commit_intent(&self, planned: &Planned, attempts: &[Attempt]) -> Result<Result<(), Hindrance>> {
         let plan = &planned.plan;
         let refused = |what: &str, next: &str| Ok(Err(Hindrance::Problem(Problem::new(what, next))));
-        let (mut db, incident) = self.fence.begin_in_turn(self.pool, &self.cluster.name).await?;
+        let (mut db, incident) = self.tenure.begin_in_turn(self.pool, &self.cluster.name).await?;
         let record = ChangeRecord::in_state(&mut db, self.step, &[State::Confirmed]).await?;
         let settings = &self.cluster.settings;
         let covered = coverage::of(&mut db, incident.id, plan.needs(), settings.evidence_max_age).await?;
-        let evidenced = covered.iter().all(|found| match found.standing {
-            Standing::Stored => true,
-            Standing::Failed(_) => record.waiver_reason.is_some() && record.unmet.contains(&found.need),
-            Standing::Missing => false,
+        let evidenced = covered.iter().all(|found| match found.covered {
+            Covered::Stored => true,
+            Covered::Failed(_) => record.waiver_reason.is_some() && record.unmet.contains(&found.need),
+            Covered::Missing => false,
         });
         if !evidenced || record.lacks_cause(&incident) {
             let next = "Try again. If gathering takes longer than `evidence_max_age`, raise that.";

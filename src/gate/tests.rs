@@ -74,7 +74,7 @@ async fn a_loss_that_no_evidence_covers_is_never_proposed() {
         let passage = Passage {
             pool,
             cluster: &fleet.clusters[0],
-            fence: Fence { incident, run, epoch: 0 },
+            tenure: Tenure { incident, run, epoch: 0 },
             step,
             change: &Careless { effect, evidence_of },
             args: &Args::default(),

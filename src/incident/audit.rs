@@ -5,7 +5,7 @@ use sqlx::PgConnection;
 
 use super::PAGE_SIZE;
 use crate::{
-    cluster::Time,
+    cluster::{IncidentId, Time},
     error::{Error, Result},
     input,
 };
@@ -42,7 +42,7 @@ pub struct Event {
     /// The host of a change, or the address of a sign-in.
     pub host: Option<String>,
     pub command: Option<String>,
-    pub incident_id: Option<i64>,
+    pub incident_id: Option<IncidentId>,
     pub cluster: Option<String>,
 }
 

@@ -8,19 +8,22 @@ use super::{
     Incident,
     timeline::{self, Entry, Kind},
 };
-use crate::{cluster::words, error::Result};
+use crate::{
+    cluster::{EntryId, IncidentId, words},
+    error::Result,
+};
 
 /// The names of an entry's bytes, in the order of `Entry::digests`.
 pub const PARTS: [&str; 3] = ["stdout", "stderr", "script"];
 pub const SNAPSHOT: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
 
 /// The SHA-256 of the bytes that are really there, by entry id and part.
-pub type Digests = HashMap<(i64, &'static str), String>;
+pub type Digests = HashMap<(EntryId, &'static str), String>;
 
 /// A timeline, and the length and last hash that its incident claims for it.
 #[derive(serde::Serialize, serde::Deserialize)]
 pub struct Chain {
-    pub incident: i64,
+    pub incident: IncidentId,
     pub chain_length: i32,
     pub chain_head: String,
     pub entries: Vec<Entry>,
@@ -48,14 +51,14 @@ impl Chain {
         })
     }
 
-    pub async fn stored(pool: &PgPool, incident: i64) -> Result<(Self, Digests)> {
+    pub async fn stored(pool: &PgPool, incident: IncidentId) -> Result<(Self, Digests)> {
         let db = &mut *pool.begin_with(SNAPSHOT).await?;
         let incident = Incident::get(db, incident).await?;
         let query = sqlx::query_as(
             "SELECT id, ARRAY[sha256(stdout), sha256(stderr), sha256(script)]
              FROM entry_bytes JOIN entries ON id = entry_id WHERE incident_id = $1",
         );
-        let rows: Vec<(i64, Vec<Vec<u8>>)> = query.bind(incident.id).fetch_all(&mut *db).await?;
+        let rows: Vec<(EntryId, Vec<Vec<u8>>)> = query.bind(incident.id).fetch_all(&mut *db).await?;
         let digests = rows
             .into_iter()
             .flat_map(|(id, sums)| PARTS.into_iter().zip(sums).map(move |(part, sum)| ((id, part), hex::encode(sum))));

@@ -3,13 +3,16 @@
 use sqlx::PgConnection;
 
 use super::{Incident, edit::MEETING_ENTRIES, timeline::Entry};
-use crate::config::USUAL_LIST;
+use crate::{
+    cluster::{DraftId, IncidentId},
+    config::USUAL_LIST,
+};
 
 #[derive(Clone, Debug, sqlx::FromRow, serde::Serialize, schemars::JsonSchema)]
 pub struct Draft {
-    pub id: i64,
+    pub id: DraftId,
     #[serde(skip)]
-    pub incident_id: i64,
+    pub incident_id: IncidentId,
     /// Account names.
     pub recipients: Vec<String>,
     /// `None` as a runbook wrote it: its subject then lacks the site's name.
@@ -42,7 +45,7 @@ impl Draft {
 
 pub async fn add(
     db: &mut PgConnection,
-    incident: i64,
+    incident: IncidentId,
     recipients: &[String],
     subject: &str,
     body: &str,
@@ -62,7 +65,7 @@ pub async fn add_report(
     subject: &str,
     body: &str,
     private: bool,
-) -> sqlx::Result<i64> {
+) -> sqlx::Result<DraftId> {
     let query = sqlx::query_scalar(
         "INSERT INTO drafts (incident_id, recipients, lists, subject, body, private, written_after)
          VALUES ($1, '{}', $2, $3, $4, $5, $6) RETURNING id",
@@ -71,15 +74,21 @@ pub async fn add_report(
     query.bind(incident.chain_length).fetch_one(db).await
 }
 
-pub async fn rewrite(db: &mut PgConnection, id: i64, lists: &[String], subject: &str, body: &str) -> sqlx::Result<()> {
+pub async fn rewrite(
+    db: &mut PgConnection,
+    id: DraftId,
+    lists: &[String],
+    subject: &str,
+    body: &str,
+) -> sqlx::Result<()> {
     let query = sqlx::query("UPDATE drafts SET lists = $2, subject = $3, body = $4 WHERE id = $1");
     query.bind(id).bind(lists).bind(subject).bind(body).execute(db).await.map(drop)
 }
 
-pub async fn discard(db: &mut PgConnection, id: i64) -> sqlx::Result<()> {
+pub async fn discard(db: &mut PgConnection, id: DraftId) -> sqlx::Result<()> {
     sqlx::query("DELETE FROM drafts WHERE id = $1").bind(id).execute(db).await.map(drop)
 }
 
-pub async fn of(db: &mut PgConnection, incident: i64) -> sqlx::Result<Vec<Draft>> {
+pub async fn of(db: &mut PgConnection, incident: IncidentId) -> sqlx::Result<Vec<Draft>> {
     sqlx::query_as("SELECT * FROM drafts WHERE incident_id = $1 ORDER BY id").bind(incident).fetch_all(db).await
 }

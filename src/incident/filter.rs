@@ -6,7 +6,7 @@ use sqlx::{Postgres, QueryBuilder};
 
 use super::{Fault, measures::Measure};
 use crate::{
-    cluster::{Time, hostlist},
+    cluster::{IncidentId, Time, hostlist},
     error::{Error, Result},
     input,
 };
@@ -32,12 +32,12 @@ pub struct Filter {
     pub to: String,
     pub zone: String,
     /// Paging by id is stable while new incidents open.
-    pub before: Option<i64>,
+    pub before: Option<IncidentId>,
 }
 
 impl Filter {
     /// `before` is what the search returned, if it has more.
-    pub fn next_page(&self, path: &str, before: Option<i64>) -> Option<String> {
+    pub fn next_page(&self, path: &str, before: Option<IncidentId>) -> Option<String> {
         Some(Self { before: Some(before?), ..self.clone() }.url(path))
     }
 

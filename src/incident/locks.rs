@@ -2,10 +2,12 @@
 
 use sqlx::PgConnection;
 
+use crate::cluster::IncidentId;
+
 #[derive(Clone, Debug, sqlx::FromRow, serde::Serialize)]
 pub struct Holder {
     pub node: String,
-    pub incident_id: i64,
+    pub incident_id: IncidentId,
     pub title: String,
     pub owner: Option<String>,
 }
@@ -27,7 +29,7 @@ pub async fn holders(db: &mut PgConnection, cluster: &str, nodes: &[String]) -> 
     .await
 }
 
-pub async fn hold(db: &mut PgConnection, cluster: &str, nodes: &[String], incident: i64) -> sqlx::Result<()> {
+pub async fn hold(db: &mut PgConnection, cluster: &str, nodes: &[String], incident: IncidentId) -> sqlx::Result<()> {
     let query = sqlx::query(
         "INSERT INTO locks (cluster, node, incident_id) SELECT $1, unnest($2::text[]), $3
          ON CONFLICT (cluster, node) DO UPDATE SET incident_id = $3, since = now() WHERE locks.incident_id <> $3",
@@ -35,6 +37,6 @@ pub async fn hold(db: &mut PgConnection, cluster: &str, nodes: &[String], incide
     query.bind(cluster).bind(nodes).bind(incident).execute(db).await.map(drop)
 }
 
-pub async fn release(db: &mut PgConnection, incident: i64) -> sqlx::Result<()> {
+pub async fn release(db: &mut PgConnection, incident: IncidentId) -> sqlx::Result<()> {
     sqlx::query("DELETE FROM locks WHERE incident_id = $1").bind(incident).execute(db).await.map(drop)
 }

@@ -26,13 +26,13 @@ use sqlx::PgConnection;
 use timeline::{Kind, NewEntry};
 
 use crate::{
-    cluster::{Diagnosis, Severity, Time},
+    cluster::{Diagnosis, IncidentId, Severity, Time},
     error::{Error, Result},
 };
 
 #[derive(Clone, Debug, sqlx::FromRow)]
 pub struct Incident {
-    pub id: i64,
+    pub id: IncidentId,
     pub cluster: String,
     pub scheduler: String,
     pub kind: String,
@@ -55,7 +55,7 @@ pub struct Incident {
     pub opened_at: Time,
     pub resolved_at: Option<Time>,
     /// The incident that called for this one.
-    pub follows: Option<i64>,
+    pub follows: Option<IncidentId>,
     /// For the next meeting.
     pub flagged: bool,
     pub version: i64,
@@ -105,13 +105,13 @@ impl Incident {
         Ok(incident)
     }
 
-    pub async fn get(db: &mut PgConnection, id: i64) -> Result<Self> {
+    pub async fn get(db: &mut PgConnection, id: IncidentId) -> Result<Self> {
         let query = sqlx::query_as("SELECT * FROM incidents WHERE id = $1").bind(id);
         query.fetch_optional(db).await?.ok_or(Error::NotFound("incident"))
     }
 
     /// Holds the incident until the transaction ends, and tells open pages that it changed.
-    pub async fn lock(db: &mut PgConnection, id: i64) -> Result<Self> {
+    pub async fn lock(db: &mut PgConnection, id: IncidentId) -> Result<Self> {
         let query = sqlx::query_as("UPDATE incidents SET version = version + 1 WHERE id = $1 RETURNING *").bind(id);
         query.fetch_optional(db).await?.ok_or(Error::NotFound("incident"))
     }
@@ -122,7 +122,7 @@ impl Incident {
     }
 
     /// Adds to the nodes and jobs that the incident is about.
-    pub async fn involve(db: &mut PgConnection, id: i64, nodes: &[String], jobs: &[String]) -> sqlx::Result<()> {
+    pub async fn involve(db: &mut PgConnection, id: IncidentId, nodes: &[String], jobs: &[String]) -> sqlx::Result<()> {
         let query = sqlx::query(
             "UPDATE incidents SET nodes = ARRAY(SELECT DISTINCT unnest(nodes || $2) ORDER BY 1),
                                   jobs = ARRAY(SELECT DISTINCT unnest(jobs || $3) ORDER BY 1) WHERE id = $1",
@@ -130,7 +130,7 @@ impl Incident {
         query.bind(id).bind(nodes).bind(jobs).execute(db).await.map(drop)
     }
 
-    pub async fn diagnose(db: &mut PgConnection, id: i64, diagnosis: &Diagnosis) -> sqlx::Result<()> {
+    pub async fn diagnose(db: &mut PgConnection, id: IncidentId, diagnosis: &Diagnosis) -> sqlx::Result<()> {
         let query = sqlx::query("UPDATE incidents SET diagnosis = $2, suggested_cause = $3 WHERE id = $1");
         query.bind(id).bind(&diagnosis.sentence).bind(&diagnosis.cause).execute(db).await.map(drop)
     }
@@ -141,7 +141,7 @@ impl Incident {
         sqlx::query_scalar(query).bind(self.id).fetch_one(db).await
     }
 
-    pub async fn followers(&self, db: &mut PgConnection) -> sqlx::Result<Vec<i64>> {
+    pub async fn followers(&self, db: &mut PgConnection) -> sqlx::Result<Vec<IncidentId>> {
         sqlx::query_scalar("SELECT id FROM incidents WHERE follows = $1 ORDER BY id").bind(self.id).fetch_all(db).await
     }
 

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     auth::{Actor, Role, accounts},
-    cluster::Time,
+    cluster::{FollowUpId, IncidentId, Time},
     error::{Error, Result},
     input,
 };
@@ -23,8 +23,8 @@ pub struct Review {
 
 #[derive(sqlx::FromRow)]
 pub struct FollowUp {
-    pub id: i64,
-    pub incident_id: i64,
+    pub id: FollowUpId,
+    pub incident_id: IncidentId,
     pub cluster: String,
     pub text: String,
     pub owner: String,
@@ -48,7 +48,7 @@ pub struct Unreviewed {
 }
 
 impl Review {
-    pub async fn of(db: &mut PgConnection, incident: i64) -> sqlx::Result<Self> {
+    pub async fn of(db: &mut PgConnection, incident: IncidentId) -> sqlx::Result<Self> {
         let mark = sqlx::query_as(
             "SELECT reviewed_by, reviewed_at FROM incidents WHERE id = $1 AND reviewed_at >= resolved_at",
         );
@@ -62,7 +62,7 @@ impl Review {
         })
     }
 
-    fn open_follow_up(self, id: i64) -> Result<FollowUp> {
+    fn open_follow_up(self, id: FollowUpId) -> Result<FollowUp> {
         match self.follow_ups.into_iter().find(|follow_up| follow_up.id == id) {
             None => Err(Error::NotFound("follow-up")),
             Some(FollowUp { done_by: Some(by), .. }) => Err(Error::conflict(format!("{by} has already closed this."))),
@@ -82,13 +82,16 @@ impl FollowUp {
 }
 
 /// One page, newest first, and the value of `before` for the next.
-pub async fn unreviewed(db: &mut PgConnection, before: Option<i64>) -> sqlx::Result<(Vec<Unreviewed>, Option<i64>)> {
+pub async fn unreviewed(
+    db: &mut PgConnection,
+    before: Option<IncidentId>,
+) -> sqlx::Result<(Vec<Unreviewed>, Option<IncidentId>)> {
     let query = sqlx::query_as(
         "SELECT *, ARRAY(SELECT actor || ': ' || summary FROM entries
                          WHERE incident_id = incidents.id AND kind = 'waiver' ORDER BY position) AS waivers
          FROM incidents WHERE resolved_at > coalesce(reviewed_at, '-infinity') AND id < $1 ORDER BY id DESC LIMIT $2",
     );
-    let query = query.bind(before.unwrap_or(i64::MAX)).bind(PAGE_SIZE as i64 + 1);
+    let query = query.bind(before.unwrap_or(IncidentId::MAX)).bind(PAGE_SIZE as i64 + 1);
     let mut rows: Vec<Unreviewed> = query.fetch_all(db).await?;
     let next = (rows.len() > PAGE_SIZE).then(|| rows[PAGE_SIZE - 1].incident.id);
     rows.truncate(PAGE_SIZE);
@@ -142,7 +145,7 @@ impl Incident {
         &self,
         db: &mut PgConnection,
         by: &Actor,
-        id: i64,
+        id: FollowUpId,
         typed: &TypedFollowUp,
     ) -> Result<()> {
         let old = Review::of(db, self.id).await?.open_follow_up(id)?;
@@ -155,7 +158,7 @@ impl Incident {
         self.log_review(db, by, format!("Follow-up now for {owner}, due {due}: {}", old.text)).await
     }
 
-    pub async fn close_follow_up(&self, db: &mut PgConnection, by: &Actor, id: i64) -> Result<()> {
+    pub async fn close_follow_up(&self, db: &mut PgConnection, by: &Actor, id: FollowUpId) -> Result<()> {
         let follow_up = Review::of(db, self.id).await?.open_follow_up(id)?;
         if !follow_up.may_be_closed_by(by) {
             return Err(Error::Forbidden(format!("Only {} or a lead may close this follow-up.", follow_up.owner)));

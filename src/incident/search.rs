@@ -7,6 +7,7 @@ use sqlx::{PgConnection, Postgres, QueryBuilder};
 use super::{Filter, Incident, words::Words};
 use crate::{
     auth::Role,
+    cluster::IncidentId,
     error::{Error, Result},
 };
 
@@ -16,7 +17,7 @@ const MAX_EXPORT: usize = 10_000;
 const FEW: usize = 300;
 
 /// One page, newest first, and the value of `before` for the next.
-pub async fn search(db: &mut PgConnection, filter: &Filter, role: Role) -> Result<(Vec<Incident>, Option<i64>)> {
+pub async fn search(db: &mut PgConnection, filter: &Filter, role: Role) -> Result<(Vec<Incident>, Option<IncidentId>)> {
     let mut incidents = newest(db, filter, role, PAGE_SIZE + 1).await?;
     let next = (incidents.len() > PAGE_SIZE).then(|| incidents[PAGE_SIZE - 1].id);
     incidents.truncate(PAGE_SIZE);
@@ -54,13 +55,14 @@ async fn newest(db: &mut PgConnection, filter: &Filter, role: Role, limit: usize
         return Ok(page(filter, limit)?.build_query_as().persistent(false).fetch_all(db).await?);
     };
     let mut query = filter.select("id")?;
-    query.push(" AND id < ").push_bind(filter.before.unwrap_or(i64::MAX)).push(" LIMIT ").push(FEW);
-    let ids: Vec<i64> = query.build_query_scalar().persistent(false).fetch_all(&mut *db).await?;
+    query.push(" AND id < ").push_bind(filter.before.unwrap_or(IncidentId::MAX)).push(" LIMIT ").push(FEW);
+    let ids: Vec<IncidentId> = query.build_query_scalar().persistent(false).fetch_all(&mut *db).await?;
     if ids.len() < FEW {
         let ids = words.among(db, ids).await?;
         return among(db, filter, &ids, limit).await;
     }
-    let top = sqlx::query_scalar("SELECT max(id) FROM incidents WHERE id < $1").bind(filter.before.unwrap_or(i64::MAX));
+    let top = sqlx::query_scalar("SELECT max(id) FROM incidents WHERE id < $1")
+        .bind(filter.before.unwrap_or(IncidentId::MAX));
     let mut found = Vec::new();
     for window in Words::windows(top.fetch_one(&mut *db).await?) {
         let ids = words.within(db, window).await?;
@@ -88,11 +90,11 @@ fn page(filter: &Filter, limit: usize) -> Result<QueryBuilder<Postgres>> {
     Ok(query)
 }
 
-async fn among(db: &mut PgConnection, filter: &Filter, ids: &[i64], limit: usize) -> Result<Vec<Incident>> {
+async fn among(db: &mut PgConnection, filter: &Filter, ids: &[IncidentId], limit: usize) -> Result<Vec<Incident>> {
     if ids.is_empty() {
         return Ok(Vec::new());
     }
     let mut query = filter.select("*")?;
-    query.push(" AND id = ANY(").push_bind(ids).push(") AND id < ").push_bind(filter.before.unwrap_or(i64::MAX));
+    query.push(" AND id = ANY(").push_bind(ids).push(") AND id < ").push_bind(filter.before.unwrap_or(IncidentId::MAX));
     Ok(query.push(" ORDER BY id DESC LIMIT ").push(limit).build_query_as().persistent(false).fetch_all(db).await?)
 }

@@ -6,7 +6,7 @@ use sqlx::PgConnection;
 pub use crate::cluster::words::sha256;
 use crate::{
     auth::Actor,
-    cluster::{Time, words},
+    cluster::{EntryId, IncidentId, Time, words},
     error::{Error, Result},
     input,
 };
@@ -39,8 +39,8 @@ pub enum Kind {
 
 #[derive(Clone, Debug, Serialize, Deserialize, sqlx::FromRow, schemars::JsonSchema)]
 pub struct Entry {
-    pub id: i64,
-    pub incident_id: i64,
+    pub id: EntryId,
+    pub incident_id: IncidentId,
     pub position: i32,
     pub at: Time,
     pub actor: String,
@@ -54,7 +54,7 @@ pub struct Entry {
     pub sha256: Option<String>,
     pub stderr_sha256: Option<String>,
     pub script_sha256: Option<String>,
-    pub refers_to: Option<i64>,
+    pub refers_to: Option<EntryId>,
     pub hash: String,
 }
 
@@ -70,12 +70,12 @@ pub struct NewEntry {
     pub kind: Kind,
     pub summary: String,
     /// The id and time that were taken before a command was sent.
-    pub reserved: Option<(i64, Time)>,
+    pub reserved: Option<(EntryId, Time)>,
     pub host: Option<String>,
     pub command: Option<String>,
     pub exit_status: Option<i32>,
     pub trouble: Option<String>,
-    pub refers_to: Option<i64>,
+    pub refers_to: Option<EntryId>,
     pub bytes: Option<Bytes>,
 }
 
@@ -125,16 +125,16 @@ impl Entry {
     }
 }
 
-pub async fn add(db: &mut PgConnection, incident: i64, entry: NewEntry) -> sqlx::Result<()> {
+pub async fn add(db: &mut PgConnection, incident: IncidentId, entry: NewEntry) -> sqlx::Result<()> {
     add_all(db, incident, vec![entry]).await
 }
 
 /// Call inside a transaction.
-pub async fn add_all(db: &mut PgConnection, incident: i64, new: Vec<NewEntry>) -> sqlx::Result<()> {
+pub async fn add_all(db: &mut PgConnection, incident: IncidentId, new: Vec<NewEntry>) -> sqlx::Result<()> {
     if new.is_empty() {
         return Ok(());
     }
-    let (mut length, mut head, now, mut ids): (i32, String, Time, Vec<i64>) = sqlx::query_as(
+    let (mut length, mut head, now, mut ids): (i32, String, Time, Vec<EntryId>) = sqlx::query_as(
         "SELECT chain_length, chain_head, clock_timestamp(),
                 ARRAY(SELECT nextval('entries_id_seq') FROM generate_series(1, $2) ORDER BY 1 DESC)
          FROM incidents WHERE id = $1 FOR NO KEY UPDATE",
@@ -190,34 +190,40 @@ pub async fn add_all(db: &mut PgConnection, incident: i64, new: Vec<NewEntry>) -
     .map(drop)
 }
 
-pub async fn entries(db: &mut PgConnection, incident: i64) -> sqlx::Result<Vec<Entry>> {
+pub async fn entries(db: &mut PgConnection, incident: IncidentId) -> sqlx::Result<Vec<Entry>> {
     sqlx::query_as("SELECT * FROM entries WHERE incident_id = $1 ORDER BY position").bind(incident).fetch_all(db).await
 }
 
-pub async fn entries_after(db: &mut PgConnection, incident: i64, position: i32) -> sqlx::Result<Vec<Entry>> {
+pub async fn entries_after(db: &mut PgConnection, incident: IncidentId, position: i32) -> sqlx::Result<Vec<Entry>> {
     let query = sqlx::query_as("SELECT * FROM entries WHERE incident_id = $1 AND position > $2 ORDER BY position");
     query.bind(incident).bind(position).fetch_all(db).await
 }
 
-pub async fn entry(db: &mut PgConnection, incident: i64, id: i64) -> Result<Entry> {
+pub async fn entry(db: &mut PgConnection, incident: IncidentId, id: EntryId) -> Result<Entry> {
     let query = sqlx::query_as("SELECT * FROM entries WHERE incident_id = $1 AND id = $2").bind(incident).bind(id);
     query.fetch_optional(db).await?.ok_or(Error::NotFound("evidence"))
 }
 
 /// `None` once they were purged.
-pub async fn bytes(db: &mut PgConnection, entry: i64) -> sqlx::Result<Option<Bytes>> {
+pub async fn bytes(db: &mut PgConnection, entry: EntryId) -> sqlx::Result<Option<Bytes>> {
     sqlx::query_as("SELECT * FROM entry_bytes WHERE entry_id = $1").bind(entry).fetch_optional(db).await
 }
 
 /// The last `length` bytes of each entry's output.
-pub async fn tails(db: &mut PgConnection, entries: &[i64], length: i32) -> sqlx::Result<Vec<(i64, Vec<u8>)>> {
+pub async fn tails(db: &mut PgConnection, entries: &[EntryId], length: i32) -> sqlx::Result<Vec<(EntryId, Vec<u8>)>> {
     let query = sqlx::query_as(
         "SELECT entry_id, substring(stdout FROM length(stdout) - $2 + 1) FROM entry_bytes WHERE entry_id = ANY($1)",
     );
     query.bind(entries).bind(length).fetch_all(db).await
 }
 
-pub async fn attach(db: &mut PgConnection, incident: i64, by: &Actor, label: &str, content: Vec<u8>) -> Result<()> {
+pub async fn attach(
+    db: &mut PgConnection,
+    incident: IncidentId,
+    by: &Actor,
+    label: &str,
+    content: Vec<u8>,
+) -> Result<()> {
     if content.trim_ascii().is_empty() {
         return Err(Error::invalid("There is nothing to attach: it is empty."));
     }

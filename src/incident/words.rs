@@ -10,6 +10,7 @@ use sqlx::PgConnection;
 
 use crate::{
     auth::Role,
+    cluster::IncidentId,
     error::{Error, Result},
     input,
 };
@@ -35,14 +36,18 @@ impl Words {
     }
 
     /// The blocks from that of incident `top` down to the first.
-    pub fn windows(top: Option<i64>) -> impl Iterator<Item = RangeInclusive<i64>> {
-        let first = top.map(|top| (top / BLOCK, 1));
+    pub fn windows(top: Option<IncidentId>) -> impl Iterator<Item = RangeInclusive<i64>> {
+        let first = top.map(|top| (top.0 / BLOCK, 1));
         let tops =
             std::iter::successors(first, |&(top, size)| (top >= size).then(|| (top - size, (size * 4).min(256))));
         tops.map(|(top, size)| (top - size + 1).max(0)..=top)
     }
 
-    pub async fn within(&mut self, db: &mut PgConnection, blocks: RangeInclusive<i64>) -> sqlx::Result<Vec<i64>> {
+    pub async fn within(
+        &mut self,
+        db: &mut PgConnection,
+        blocks: RangeInclusive<i64>,
+    ) -> sqlx::Result<Vec<IncidentId>> {
         let marks = blocks.map(|block| format!("'#{block}'")).collect::<Vec<_>>().join(" | ");
         // The rarest word so far goes first. One that has not led yet counts as rare.
         self.words.sort();
@@ -50,21 +55,21 @@ impl Words {
             "SELECT DISTINCT incident_id FROM search_texts WHERE words @@ $1::tsquery AND (NOT raw OR $2)",
         );
         let query = query.bind(format!("'{}' & ({marks})", self.words[0].1)).bind(self.in_evidence);
-        let ids: Vec<i64> = query.persistent(false).fetch_all(&mut *db).await?;
+        let ids: Vec<IncidentId> = query.persistent(false).fetch_all(&mut *db).await?;
         self.words[0].0 = ids.len();
         self.narrow(db, ids, &self.words[1..]).await
     }
 
-    pub async fn among(&self, db: &mut PgConnection, ids: Vec<i64>) -> sqlx::Result<Vec<i64>> {
+    pub async fn among(&self, db: &mut PgConnection, ids: Vec<IncidentId>) -> sqlx::Result<Vec<IncidentId>> {
         self.narrow(db, ids, &self.words).await
     }
 
     async fn narrow(
         &self,
         db: &mut PgConnection,
-        mut ids: Vec<i64>,
+        mut ids: Vec<IncidentId>,
         words: &[(usize, String)],
-    ) -> sqlx::Result<Vec<i64>> {
+    ) -> sqlx::Result<Vec<IncidentId>> {
         for (_, word) in words {
             if ids.is_empty() {
                 break;
@@ -87,7 +92,7 @@ mod tests {
     #[test]
     fn the_windows_cover_each_block_once_newest_first() {
         for top in [1, 255, 256, 1279, 1280, 1_000_000] {
-            let blocks: Vec<_> = Words::windows(Some(top)).flat_map(Iterator::rev).collect();
+            let blocks: Vec<_> = Words::windows(Some(IncidentId(top))).flat_map(Iterator::rev).collect();
             assert_eq!(blocks, (0..=top / BLOCK).rev().collect::<Vec<_>>());
         }
     }

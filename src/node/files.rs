@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use chrono::TimeDelta;
 
-use crate::cluster::{Block, Context, Place, Problem, Read, shell, words};
+use crate::cluster::{Block, Context, EntryId, Place, Problem, Read, shell, words};
 
 pub const LIBRARY: &str = include_str!("files.sh");
 const TAIL_BYTES: usize = 64 << 10;
@@ -12,7 +12,7 @@ const TAIL_BYTES: usize = 64 << 10;
 #[derive(Debug)]
 pub enum Tail {
     Read {
-        evidence: i64,
+        evidence: EntryId,
         size: u64,
         quiet_for: TimeDelta,
     },

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::processes::{self, Tree};
 use crate::cluster::{
-    Block, Commands, Context, Need, Notes, Problem, ProcessKey, Read, Shown, Snapshot, TypedProbe, View,
+    Block, Commands, Context, EntryId, Need, Notes, Problem, ProcessKey, Read, Shown, Snapshot, TypedProbe, View,
     arguments::OnProcesses, in_parallel, shell, words,
 };
 
@@ -43,7 +43,7 @@ pub struct Details;
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Stored {
     process: ProcessKey,
-    evidence: i64,
+    evidence: EntryId,
 }
 
 #[async_trait]

@@ -9,7 +9,7 @@ pub use courier::{Courier, fingerprint};
 use sqlx::PgConnection;
 
 use crate::{
-    cluster::Time,
+    cluster::{DeliveryId, IncidentId, Time},
     error::{Error, Result},
 };
 
@@ -32,7 +32,7 @@ pub enum State {
 
 pub struct Parcel {
     pub key: String,
-    pub incident: Option<i64>,
+    pub incident: Option<IncidentId>,
     pub channel: Channel,
     pub recipients: Vec<String>,
     pub subject: String,
@@ -42,9 +42,9 @@ pub struct Parcel {
 
 #[derive(Clone, Debug, sqlx::FromRow)]
 pub struct Delivery {
-    pub id: i64,
+    pub id: DeliveryId,
     pub key: String,
-    pub incident_id: Option<i64>,
+    pub incident_id: Option<IncidentId>,
     pub channel: Channel,
     pub recipients: Vec<String>,
     pub subject: String,
@@ -107,7 +107,7 @@ pub async fn latest(db: &mut PgConnection, key: &str) -> sqlx::Result<Option<Del
     sqlx::query_as("SELECT * FROM outbox WHERE key = $1 ORDER BY id DESC LIMIT 1").bind(key).fetch_optional(db).await
 }
 
-pub async fn get(db: &mut PgConnection, id: i64) -> Result<Delivery> {
+pub async fn get(db: &mut PgConnection, id: DeliveryId) -> Result<Delivery> {
     let query = sqlx::query_as("SELECT * FROM outbox WHERE id = $1");
     query.bind(id).fetch_optional(db).await?.ok_or(Error::NotFound("mail"))
 }
@@ -119,7 +119,7 @@ pub async fn queued(db: &mut PgConnection, key: &str) -> sqlx::Result<Vec<Delive
 }
 
 /// The incident's mails that have arrived or still may, oldest first.
-pub async fn of_incident(db: &mut PgConnection, incident: i64) -> sqlx::Result<Vec<Delivery>> {
+pub async fn of_incident(db: &mut PgConnection, incident: IncidentId) -> sqlx::Result<Vec<Delivery>> {
     let query =
         sqlx::query_as("SELECT * FROM outbox WHERE incident_id = $1 AND state IN ('queued', 'sent') ORDER BY id");
     query.bind(incident).fetch_all(db).await

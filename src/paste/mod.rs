@@ -29,7 +29,7 @@ pub struct Paste {
     /// One for each format, in the order of their first lines. Never empty.
     pub outputs: Vec<Output>,
     /// The worst first.
-    pub findings: Vec<Trouble>,
+    pub findings: Vec<FindingGroup>,
     pub unread: Vec<Unread>,
     pub gaps: Vec<Gap>,
 }
@@ -46,7 +46,7 @@ pub struct Output {
 
 /// Findings with one cause, grouped as a sweep groups them into an incident.
 #[derive(Serialize)]
-pub struct Trouble {
+pub struct FindingGroup {
     pub kind: &'static str,
     pub severity: Severity,
     pub summary: String,
@@ -148,14 +148,14 @@ fn owners(lines: &[Line], formats: &[(&Format, Option<&str>)]) -> Vec<Option<usi
     owners
 }
 
-fn troubles(findings: &[(Finding, String)], scheduler: Option<&'static str>) -> Vec<Trouble> {
+fn troubles(findings: &[(Finding, String)], scheduler: Option<&'static str>) -> Vec<FindingGroup> {
     let (mut groups, mut seen) = (IndexMap::<_, (Vec<&Finding>, &String)>::new(), BTreeSet::new());
     for (finding, next) in findings {
         if seen.insert((finding.key(), &finding.signature, &finding.symptom)) {
             groups.entry((finding.kind, &finding.signature)).or_insert((Vec::new(), next)).0.push(finding);
         }
     }
-    let trouble = |((kind, _), (group, next)): (_, (Vec<&Finding>, &String))| Trouble {
+    let trouble = |((kind, _), (group, next)): (_, (Vec<&Finding>, &String))| FindingGroup {
         kind,
         severity: group.iter().map(|finding| finding.severity).max().unwrap_or_default(),
         summary: words::shorten(&Finding::describe(&group), 250),

@@ -9,7 +9,7 @@ use sqlx::{PgConnection, types::Json};
 
 use crate::{
     auth::{Actor, SERVICE},
-    cluster::{Args, Plan, Time},
+    cluster::{Args, ChangeId, IncidentId, Plan, RegisterId, RunId, Time},
     error::{Error, Result},
     incident::{
         Incident,
@@ -29,8 +29,8 @@ pub const SUSPENSION: &str = "suspension";
 
 #[derive(Clone, Debug, sqlx::FromRow)]
 pub struct Entry {
-    pub id: i64,
-    pub incident_id: i64,
+    pub id: RegisterId,
+    pub incident_id: IncidentId,
     pub cluster: String,
     pub node: String,
     /// The node again, or the job on it.
@@ -64,13 +64,13 @@ impl Entry {
     }
 
     /// Whether its undo also ends that entry of the same kind and subject.
-    pub fn takes_along(&self, other: i64) -> bool {
+    pub fn takes_along(&self, other: RegisterId) -> bool {
         !self.is_layered() || other >= self.id
     }
 }
 
 /// Call in the transaction that commits the intent, so that no change is in force unlisted.
-pub async fn enter(db: &mut PgConnection, change: i64, plan: &Plan, review_after: Duration) -> sqlx::Result<()> {
+pub async fn enter(db: &mut PgConnection, change: ChangeId, plan: &Plan, review_after: Duration) -> sqlx::Result<()> {
     for target in &plan.targets {
         let Some(temporary) = &target.temporary else { continue };
         sqlx::query(
@@ -93,7 +93,7 @@ pub async fn enter(db: &mut PgConnection, change: i64, plan: &Plan, review_after
 }
 
 /// For targets on which the change is known not to have run.
-pub async fn withdraw(db: &mut PgConnection, change: i64, subjects: &[String]) -> sqlx::Result<()> {
+pub async fn withdraw(db: &mut PgConnection, change: ChangeId, subjects: &[String]) -> sqlx::Result<()> {
     let query = sqlx::query(
         "UPDATE register SET closed_at = now(), closed_how = 'never made'
          WHERE change_id = $1 AND subject = ANY($2) AND closed_at IS NULL",
@@ -113,19 +113,20 @@ pub async fn close(
     let query = sqlx::query_scalar(
         "SELECT id FROM register WHERE cluster = $1 AND subject = $2 AND kind = $3 AND closed_at IS NULL AND made_at <= $4",
     );
-    let mut ids: Vec<i64> = query.bind(cluster).bind(subject).bind(kind).bind(sent_at).fetch_all(&mut *db).await?;
+    let mut ids: Vec<RegisterId> =
+        query.bind(cluster).bind(subject).bind(kind).bind(sent_at).fetch_all(&mut *db).await?;
     ids.retain(|&id| undone.is_none_or(|undone| undone.takes_along(id)));
     close_as(db, &ids, "undone").await
 }
 
-pub async fn close_as(db: &mut PgConnection, ids: &[i64], how: &str) -> sqlx::Result<()> {
+pub async fn close_as(db: &mut PgConnection, ids: &[RegisterId], how: &str) -> sqlx::Result<()> {
     let query =
         sqlx::query("UPDATE register SET closed_at = now(), closed_how = $2 WHERE id = ANY($1) AND closed_at IS NULL");
     query.bind(ids).bind(how).execute(db).await.map(drop)
 }
 
 /// For an entry that no undo can close, as when its node is gone. It sends nothing. Returns its incident.
-pub async fn dismiss(db: &mut PgConnection, id: i64, reason: &str, by: &Actor) -> Result<i64> {
+pub async fn dismiss(db: &mut PgConnection, id: RegisterId, reason: &str, by: &Actor) -> Result<IncidentId> {
     let reason = input::text("reason", reason)?;
     let incident = get(db, id).await?.incident_id;
     Incident::lock(db, incident).await?;
@@ -146,12 +147,12 @@ pub async fn everywhere(db: &mut PgConnection) -> sqlx::Result<Vec<Entry>> {
     sqlx::query_as("SELECT * FROM register WHERE closed_at IS NULL ORDER BY review_at, id").fetch_all(db).await
 }
 
-pub async fn left_by(db: &mut PgConnection, incident: i64) -> sqlx::Result<Vec<Entry>> {
+pub async fn left_by(db: &mut PgConnection, incident: IncidentId) -> sqlx::Result<Vec<Entry>> {
     let query = sqlx::query_as("SELECT * FROM register WHERE incident_id = $1 AND closed_at IS NULL ORDER BY id");
     query.bind(incident).fetch_all(db).await
 }
 
-pub async fn get(db: &mut PgConnection, id: i64) -> Result<Entry> {
+pub async fn get(db: &mut PgConnection, id: RegisterId) -> Result<Entry> {
     let query = sqlx::query_as("SELECT * FROM register WHERE id = $1").bind(id);
     query.fetch_optional(db).await?.ok_or(Error::NotFound("temporary change"))
 }
@@ -169,7 +170,7 @@ pub fn undo_args<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Args {
 }
 
 /// What any try of one step of a run has entered, in force or not.
-pub async fn made_at_step(db: &mut PgConnection, run: i64, position: i32) -> sqlx::Result<Vec<Entry>> {
+pub async fn made_at_step(db: &mut PgConnection, run: RunId, position: i32) -> sqlx::Result<Vec<Entry>> {
     let query = sqlx::query_as(
         "SELECT register.* FROM register JOIN steps ON steps.id = step_id
          WHERE run_id = $1 AND position = $2 ORDER BY register.id",
@@ -195,7 +196,7 @@ pub async fn close_undone(
            AND NOT EXISTS (SELECT FROM changes ours WHERE ours.settled_at IS NULL AND ours.sent_at IS NOT NULL AND node = ANY(ours.nodes))",
     );
     let query = query.bind(cluster).bind(kind).bind(subjects).bind(read_at).bind(MEMORY_OVERRIDE);
-    let undone: Vec<(i64, i64, String, bool)> = query.fetch_all(&mut *db).await?;
+    let undone: Vec<(RegisterId, IncidentId, String, bool)> = query.fetch_all(&mut *db).await?;
     let mut surprised = std::collections::BTreeMap::<_, Vec<_>>::new();
     for (id, incident, subject, was_unseen_or_needed) in undone {
         let summary = format!("The {kind} of {subject} is no longer in force, so it has left the register.");
@@ -220,7 +221,7 @@ pub async fn tell_overdue(db: &mut PgConnection) -> sqlx::Result<()> {
         "WITH due AS (UPDATE register SET overdue_told = true WHERE closed_at IS NULL AND review_at < now() AND NOT overdue_told RETURNING *)
          SELECT incident_id, kind, array_agg(subject) FROM due GROUP BY 1, 2 ORDER BY 1, 2",
     );
-    let overdue: Vec<(i64, String, Vec<String>)> = query.fetch_all(&mut *db).await?;
+    let overdue: Vec<(IncidentId, String, Vec<String>)> = query.fetch_all(&mut *db).await?;
     for (incident, kind, subjects) in overdue {
         let text = format!(
             "The {} of {} is past its review date.",

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use sqlx::{PgConnection, types::Json};
 
-use crate::cluster::{Temporary, Time, signature, words};
+use crate::cluster::{IncidentId, RegisterId, RunId, StepId, Temporary, Time, byline, words};
 
 /// An entry in force, as one run sees it.
 #[derive(Clone, Debug, sqlx::FromRow)]
 pub struct Claim {
-    pub id: i64,
-    pub incident_id: i64,
+    pub id: RegisterId,
+    pub incident_id: IncidentId,
     pub subject: String,
     pub kind: String,
     pub why: String,
@@ -29,7 +29,7 @@ pub struct Claim {
 
 impl Claim {
     pub fn reason(&self) -> String {
-        let why = self.why.strip_prefix(&format!("{}: ", signature(self.incident_id))).unwrap_or(&self.why);
+        let why = self.why.strip_prefix(&format!("{}: ", byline(self.incident_id))).unwrap_or(&self.why);
         format!(
             "{} drained {} in incident {}: “{}”.",
             self.owner,
@@ -41,7 +41,7 @@ impl Claim {
 }
 
 /// Oldest first.
-pub async fn claims(db: &mut PgConnection, cluster: &str, subjects: &[&str], run: i64) -> sqlx::Result<Vec<Claim>> {
+pub async fn claims(db: &mut PgConnection, cluster: &str, subjects: &[&str], run: RunId) -> sqlx::Result<Vec<Claim>> {
     let query = sqlx::query_as(
         "SELECT register.*, change_id IS NOT NULL AS was_sent,
                 maker.id = asker.id OR (maker.incident_id = asker.incident_id AND maker.status IN ('paused', 'failed', 'abandoned')
@@ -61,7 +61,7 @@ pub async fn claims(db: &mut PgConnection, cluster: &str, subjects: &[&str], run
 /// Enters a drain that needed no command. Doing the same again adds nothing.
 pub async fn add_reason(
     db: &mut PgConnection,
-    step: i64,
+    step: StepId,
     node: &str,
     drain: &Temporary,
     review_after: Duration,

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     auth::Actor,
-    cluster::{Settings, words},
+    cluster::{DeliveryId, IncidentId, Settings, words},
     config::{Site, USUAL_LIST},
     error::{Error, Result},
     incident::{
@@ -127,7 +127,7 @@ impl Digest {
         Ok(all)
     }
 
-    pub async fn stop(db: &mut PgConnection, delivery: i64, by: &Actor) -> Result<()> {
+    pub async fn stop(db: &mut PgConnection, delivery: DeliveryId, by: &Actor) -> Result<()> {
         let delivery = outbox::get(db, delivery).await?;
         if !delivery.key.starts_with(KEY) {
             return Err(Error::NotFound("digest"));
@@ -138,7 +138,7 @@ impl Digest {
              WHERE kind = 'mail' AND sha256 = (SELECT encode(sha256(payload), 'hex') FROM outbox WHERE id = $1)
                AND incident_id IN (SELECT id FROM incidents WHERE flagged OR presented_at IS NOT NULL) ORDER BY 1",
         );
-        let incidents: Vec<i64> = query.bind(delivery.id).fetch_all(&mut *db).await?;
+        let incidents: Vec<IncidentId> = query.bind(delivery.id).fetch_all(&mut *db).await?;
         if let Some(summary) = delivery.stop(db, &by.name).await? {
             for id in incidents {
                 timeline::add(db, id, NewEntry::new(&by.name, Kind::Mail, &summary)).await?;

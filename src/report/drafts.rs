@@ -6,6 +6,7 @@ use sqlx::PgConnection;
 use super::{Letter, Redactor, Report, mail};
 use crate::{
     auth::Actor,
+    cluster::{DraftId, EntryId, IncidentId},
     config::{Site, USUAL_LIST},
     error::{Error, Result},
     incident::{
@@ -55,7 +56,7 @@ async fn letter(db: &mut PgConnection, draft: &Draft, site: &Site, redactor: &Re
 }
 
 impl Mail {
-    pub async fn all(db: &mut PgConnection, incident: i64, site: &Site) -> Result<Vec<Self>> {
+    pub async fn all(db: &mut PgConnection, incident: IncidentId, site: &Site) -> Result<Vec<Self>> {
         let drafts = drafts::of(db, incident).await?;
         let redactor =
             if drafts.is_empty() { Redactor::default() } else { Redactor::for_incidents(db, &[incident]).await? };
@@ -69,7 +70,7 @@ impl Mail {
         Ok(all)
     }
 
-    pub async fn get(db: &mut PgConnection, incident: i64, id: i64, site: &Site) -> Result<Self> {
+    pub async fn get(db: &mut PgConnection, incident: IncidentId, id: DraftId, site: &Site) -> Result<Self> {
         Self::all(db, incident, site)
             .await?
             .into_iter()
@@ -78,7 +79,7 @@ impl Mail {
     }
 
     /// The drafts that quote no raw evidence, redacted.
-    pub async fn for_viewers(db: &mut PgConnection, incident: i64) -> Result<Vec<Draft>> {
+    pub async fn for_viewers(db: &mut PgConnection, incident: IncidentId) -> Result<Vec<Draft>> {
         let mut drafts = drafts::of(db, incident).await?;
         drafts.retain(|draft| !draft.private);
         if !drafts.is_empty() {
@@ -92,7 +93,7 @@ impl Mail {
 
     /// Comes before a purge, while the redactor still knows what the entry holds. Queued mail is stopped, and
     /// whatever may quote the entry is emptied.
-    pub async fn prepare_purge(db: &mut PgConnection, incident: i64, entry: i64, site: &Site) -> Result<()> {
+    pub async fn prepare_purge(db: &mut PgConnection, incident: IncidentId, entry: EntryId, site: &Site) -> Result<()> {
         let is_mail = timeline::entry(db, incident, entry).await?.kind == Kind::Mail;
         for mail in Self::all(db, incident, site).await? {
             let quotes = mail.draft.private || (is_mail && mail.delivery.is_some());
@@ -112,7 +113,7 @@ impl Mail {
         site: &Site,
         report: Report,
         private: bool,
-    ) -> Result<i64> {
+    ) -> Result<DraftId> {
         let earlier = Self::all(db, incident.id, site).await?;
         let last = earlier.iter().rfind(|mail| mail.has_gone() && mail.draft.recipients.is_empty());
         let lists = last.map_or(vec![USUAL_LIST.into()], |last| last.draft.list_names());

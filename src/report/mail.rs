@@ -12,7 +12,7 @@ use sqlx::PgConnection;
 
 use super::{Redactor, Removed, text};
 use crate::{
-    cluster::words,
+    cluster::{IncidentId, words},
     config::Site,
     error::{Error, Result},
     outbox::{self, Channel, Parcel},
@@ -39,7 +39,7 @@ impl Letter {
     }
 
     /// Puts it under the incident's earlier mails to any of the same readers. Returns the first one's subject.
-    pub async fn join_thread(&mut self, db: &mut PgConnection, incident: i64) -> sqlx::Result<Option<String>> {
+    pub async fn join_thread(&mut self, db: &mut PgConnection, incident: IncidentId) -> sqlx::Result<Option<String>> {
         let mut earlier = outbox::of_incident(db, incident).await?;
         earlier.retain(|mail| self.addresses().iter().any(|address| mail.recipients.contains(address)));
         self.thread = earlier.iter().filter_map(|mail| mail.message_id.clone()).collect();
@@ -72,7 +72,7 @@ impl Letter {
         self.eml(site).len() >= MAX_MESSAGE
     }
 
-    pub fn parcel(&self, site: &Site, key: String, incident: Option<i64>, automatic: bool) -> Result<Parcel> {
+    pub fn parcel(&self, site: &Site, key: String, incident: Option<IncidentId>, automatic: bool) -> Result<Parcel> {
         if site.smtp.is_none() {
             return Err(Error::conflict(
                 "No mail server is configured. Download it, and send it from your mail program.",

@@ -19,8 +19,10 @@ pub use drafts::{Edit, Mail};
 pub use incident::{Choices, Report, usual_request};
 pub use mail::Letter;
 use redact::Redactor;
+
+use crate::cluster::IncidentId;
 pub use redact::Removed;
 
-fn link(site: &crate::config::Site, incident: i64) -> Option<String> {
+fn link(site: &crate::config::Site, incident: IncidentId) -> Option<String> {
     site.url.as_ref().map(|url| format!("{}/incidents/{incident}", url.as_str().trim_end_matches('/')))
 }

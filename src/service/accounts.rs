@@ -3,6 +3,7 @@
 use super::Service;
 use crate::{
     auth::{Actor, Role, accounts, tokens},
+    cluster::TokenId,
     error::Result,
 };
 
@@ -22,7 +23,7 @@ impl Service {
         Ok(secret)
     }
 
-    pub async fn revoke_token(&self, id: i64, by: &Actor) -> Result<()> {
+    pub async fn revoke_token(&self, id: TokenId, by: &Actor) -> Result<()> {
         let mut db = self.pool.begin().await?;
         tokens::revoke(&mut db, id, &by.name).await?;
         Ok(db.commit().await?)

@@ -7,6 +7,7 @@ use sqlx::PgTransaction;
 use super::Service;
 use crate::{
     auth::Actor,
+    cluster::{EntryId, FollowUpId, IncidentId},
     error::{Error, Result},
     evidence,
     incident::{self, Cause, Details, Incident, review::TypedFollowUp, timeline},
@@ -14,103 +15,109 @@ use crate::{
 };
 
 impl Service {
-    pub(super) async fn lock(&self, id: i64) -> Result<(PgTransaction<'static>, Incident)> {
+    pub(super) async fn lock(&self, id: IncidentId) -> Result<(PgTransaction<'static>, Incident)> {
         let mut db = self.pool.begin().await?;
         let incident = Incident::lock(&mut db, id).await?;
         Ok((db, incident))
     }
 
-    pub async fn note(&self, id: i64, note: &str, by: &Actor) -> Result<()> {
+    pub async fn note(&self, id: IncidentId, note: &str, by: &Actor) -> Result<()> {
         let (mut db, incident) = self.lock(id).await?;
         incident.note(&mut db, by, note).await?;
         Ok(db.commit().await?)
     }
 
-    pub async fn record_cause(&self, id: i64, typed: &Cause, by: &Actor) -> Result<()> {
+    pub async fn record_cause(&self, id: IncidentId, typed: &Cause, by: &Actor) -> Result<()> {
         let (mut db, mut incident) = self.lock(id).await?;
         incident.record_cause(&mut db, by, typed).await?;
         Ok(db.commit().await?)
     }
 
-    pub async fn edit(&self, id: i64, typed: &Details, by: &Actor) -> Result<()> {
+    pub async fn edit(&self, id: IncidentId, typed: &Details, by: &Actor) -> Result<()> {
         let (mut db, incident) = self.lock(id).await?;
         incident.edit(&mut db, by, typed).await?;
         Ok(db.commit().await?)
     }
 
     /// `form` also has each field as it was shown, under `was_` and its name, so that only what its sender changed is saved.
-    pub async fn edit_as_shown(&self, id: i64, form: HashMap<String, String>, by: &Actor) -> Result<()> {
+    pub async fn edit_as_shown(&self, id: IncidentId, form: HashMap<String, String>, by: &Actor) -> Result<()> {
         let (mut db, incident) = self.lock(id).await?;
         incident.edit(&mut db, by, &changes(&incident, form)?).await?;
         Ok(db.commit().await?)
     }
 
-    pub async fn flag(&self, id: i64, flagged: bool, by: &Actor) -> Result<()> {
+    pub async fn flag(&self, id: IncidentId, flagged: bool, by: &Actor) -> Result<()> {
         let (mut db, incident) = self.lock(id).await?;
         incident.flag(&mut db, by, flagged).await?;
         Ok(db.commit().await?)
     }
 
-    pub async fn mark_presented(&self, id: i64, by: &Actor) -> Result<()> {
+    pub async fn mark_presented(&self, id: IncidentId, by: &Actor) -> Result<()> {
         let (mut db, incident) = self.lock(id).await?;
         incident.mark_presented(&mut db, by).await?;
         Ok(db.commit().await?)
     }
 
-    pub async fn reopen(&self, id: i64, by: &Actor) -> Result<()> {
+    pub async fn reopen(&self, id: IncidentId, by: &Actor) -> Result<()> {
         let (mut db, incident) = self.lock(id).await?;
         incident.reopen(&mut db, by).await?;
         Ok(db.commit().await?)
     }
 
-    pub async fn comment(&self, id: i64, note: &str, by: &Actor) -> Result<()> {
+    pub async fn comment(&self, id: IncidentId, note: &str, by: &Actor) -> Result<()> {
         let (mut db, incident) = self.lock(id).await?;
         incident.comment(&mut db, by, note).await?;
         Ok(db.commit().await?)
     }
 
-    pub async fn mark_reviewed(&self, id: i64, note: &str, by: &Actor) -> Result<()> {
+    pub async fn mark_reviewed(&self, id: IncidentId, note: &str, by: &Actor) -> Result<()> {
         let (mut db, incident) = self.lock(id).await?;
         incident.mark_reviewed(&mut db, by, note).await?;
         Ok(db.commit().await?)
     }
 
-    pub async fn add_follow_up(&self, id: i64, typed: &TypedFollowUp, by: &Actor) -> Result<()> {
+    pub async fn add_follow_up(&self, id: IncidentId, typed: &TypedFollowUp, by: &Actor) -> Result<()> {
         let (mut db, incident) = self.lock(id).await?;
         incident.add_follow_up(&mut db, by, typed).await?;
         Ok(db.commit().await?)
     }
 
-    pub async fn move_follow_up(&self, id: i64, follow_up: i64, typed: &TypedFollowUp, by: &Actor) -> Result<()> {
+    pub async fn move_follow_up(
+        &self,
+        id: IncidentId,
+        follow_up: FollowUpId,
+        typed: &TypedFollowUp,
+        by: &Actor,
+    ) -> Result<()> {
         let (mut db, incident) = self.lock(id).await?;
         incident.move_follow_up(&mut db, by, follow_up, typed).await?;
         Ok(db.commit().await?)
     }
 
-    pub async fn close_follow_up(&self, id: i64, follow_up: i64, by: &Actor) -> Result<()> {
+    pub async fn close_follow_up(&self, id: IncidentId, follow_up: FollowUpId, by: &Actor) -> Result<()> {
         let (mut db, incident) = self.lock(id).await?;
         incident.close_follow_up(&mut db, by, follow_up).await?;
         Ok(db.commit().await?)
     }
 
-    pub async fn attach(&self, id: i64, title: &str, content: Vec<u8>, by: &Actor) -> Result<()> {
+    pub async fn attach(&self, id: IncidentId, title: &str, content: Vec<u8>, by: &Actor) -> Result<()> {
         let mut db = self.pool.begin().await?;
         timeline::attach(&mut db, id, by, title, content).await?;
         Ok(db.commit().await?)
     }
 
-    pub async fn attach_text(&self, id: i64, title: &str, text: String, by: &Actor) -> Result<()> {
+    pub async fn attach_text(&self, id: IncidentId, title: &str, text: String, by: &Actor) -> Result<()> {
         self.attach(id, if title.trim().is_empty() { "Pasted text" } else { title }, text.into(), by).await
     }
 
-    pub async fn purge(&self, id: i64, entry: i64, reason: &str, by: &Actor) -> Result<()> {
+    pub async fn purge(&self, id: IncidentId, entry: EntryId, reason: &str, by: &Actor) -> Result<()> {
         let (mut db, incident) = self.lock(id).await?;
         Mail::prepare_purge(&mut db, id, entry, &self.site).await?;
         evidence::purge(&mut db, &incident, entry, by, reason).await?;
         Ok(db.commit().await?)
     }
 
-    pub async fn close(&self, id: i64, resolution: &str, fixed_outside: bool, by: &Actor) -> Result<()> {
+    pub async fn close(&self, id: IncidentId, resolution: &str, fixed_outside: bool, by: &Actor) -> Result<()> {
         match fixed_outside {
             true => self.resolve_as_fixed_outside(id, resolution, by).await,
             false => self.resolve(id, resolution, by).await,
@@ -118,7 +125,7 @@ impl Service {
     }
 
     /// One that cannot be resolved does not hold up the others.
-    pub async fn resolve_all(&self, ids: &[i64], resolution: &str, by: &Actor) -> Result<()> {
+    pub async fn resolve_all(&self, ids: &[IncidentId], resolution: &str, by: &Actor) -> Result<()> {
         if ids.is_empty() || ids.len() > incident::PAGE_SIZE {
             return Err(Error::invalid(format!("Tick between 1 and {} incidents to resolve.", incident::PAGE_SIZE)));
         }

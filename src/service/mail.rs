@@ -5,13 +5,14 @@ use sqlx::PgTransaction;
 use super::Service;
 use crate::{
     auth::{Actor, Role},
+    cluster::{DeliveryId, DraftId, IncidentId},
     error::{Error, Result},
     incident::Incident,
     report::{Choices, Digest, Edit, Mail, Period, Report},
 };
 
 impl Service {
-    pub async fn report(&self, id: i64, choices: &Choices, by: &Actor) -> Result<(Incident, Report)> {
+    pub async fn report(&self, id: IncidentId, choices: &Choices, by: &Actor) -> Result<(Incident, Report)> {
         let may_choose = by.role >= Role::Operator;
         if !may_choose && !choices.excerpt.is_empty() {
             return Err(Error::Forbidden("Excerpts are raw evidence, which needs the operator role.".into()));
@@ -25,7 +26,7 @@ impl Service {
     }
 
     /// Drafts a mail from the report. Returns the draft.
-    pub async fn write_mail(&self, id: i64, choices: &Choices, by: &Actor) -> Result<i64> {
+    pub async fn write_mail(&self, id: IncidentId, choices: &Choices, by: &Actor) -> Result<DraftId> {
         let (incident, report) = self.report(id, choices, by).await?;
         let (mut db, _) = self.lock(id).await?;
         let draft = Mail::begin(&mut db, &incident, &self.site, report, !choices.excerpt.is_empty()).await?;
@@ -33,7 +34,7 @@ impl Service {
         Ok(draft)
     }
 
-    pub async fn mail(&self, id: i64, draft: i64, by: &Actor) -> Result<Mail> {
+    pub async fn mail(&self, id: IncidentId, draft: DraftId, by: &Actor) -> Result<Mail> {
         let mail = Mail::get(&mut *self.db().await?, id, draft, &self.site).await?;
         if mail.draft.private && by.role < Role::Operator {
             return Err(Error::Forbidden("This mail quotes raw evidence, which needs the operator role.".into()));
@@ -41,13 +42,13 @@ impl Service {
         Ok(mail)
     }
 
-    async fn lock_mail(&self, id: i64, draft: i64) -> Result<(PgTransaction<'static>, Mail)> {
+    async fn lock_mail(&self, id: IncidentId, draft: DraftId) -> Result<(PgTransaction<'static>, Mail)> {
         let (mut db, _) = self.lock(id).await?;
         let mail = Mail::get(&mut db, id, draft, &self.site).await?;
         Ok((db, mail))
     }
 
-    pub async fn save_mail(&self, id: i64, draft: i64, typed: &Edit) -> Result<Mail> {
+    pub async fn save_mail(&self, id: IncidentId, draft: DraftId, typed: &Edit) -> Result<Mail> {
         let (mut db, mail) = self.lock_mail(id, draft).await?;
         let mail = mail.save(&mut db, &self.site, typed).await?;
         db.commit().await?;
@@ -55,7 +56,7 @@ impl Service {
     }
 
     /// Edits that were not previewed are saved first, and then stop the sending.
-    pub async fn send_mail(&self, id: i64, draft: i64, typed: &Edit, by: &Actor) -> Result<()> {
+    pub async fn send_mail(&self, id: IncidentId, draft: DraftId, typed: &Edit, by: &Actor) -> Result<()> {
         let (mut db, mail) = self.lock_mail(id, draft).await?;
         let mail = mail.save(&mut db, &self.site, typed).await?;
         let sent = mail.send(&mut db, &self.site, typed, by).await;
@@ -64,19 +65,19 @@ impl Service {
     }
 
     /// Like `send_mail`, for the sender's own mail program.
-    pub async fn hand_out_mail(&self, id: i64, draft: i64, typed: &Edit) -> Result<Mail> {
+    pub async fn hand_out_mail(&self, id: IncidentId, draft: DraftId, typed: &Edit) -> Result<Mail> {
         let mail = self.save_mail(id, draft, typed).await?;
         mail.check_previewed(typed)?;
         Ok(mail)
     }
 
-    pub async fn stop_mail(&self, id: i64, draft: i64, by: &Actor) -> Result<()> {
+    pub async fn stop_mail(&self, id: IncidentId, draft: DraftId, by: &Actor) -> Result<()> {
         let (mut db, mail) = self.lock_mail(id, draft).await?;
         mail.stop(&mut db, by).await?;
         Ok(db.commit().await?)
     }
 
-    pub async fn discard_mail(&self, id: i64, draft: i64) -> Result<()> {
+    pub async fn discard_mail(&self, id: IncidentId, draft: DraftId) -> Result<()> {
         let (mut db, mail) = self.lock_mail(id, draft).await?;
         mail.discard(&mut db).await?;
         Ok(db.commit().await?)
@@ -94,7 +95,7 @@ impl Service {
         Ok(db.commit().await?)
     }
 
-    pub async fn stop_digest(&self, delivery: i64, by: &Actor) -> Result<()> {
+    pub async fn stop_digest(&self, delivery: DeliveryId, by: &Actor) -> Result<()> {
         let mut db = self.pool.begin().await?;
         Digest::stop(&mut db, delivery, by).await?;
         Ok(db.commit().await?)

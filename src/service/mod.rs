@@ -10,7 +10,13 @@ use std::{ops::Deref, sync::Arc};
 use sqlx::{Postgres, pool::PoolConnection};
 
 use crate::{
-    auth::Actor, cluster::Settings, config::Site, engine::Engine, error::Result, incident::Filter, inventory, register,
+    auth::Actor,
+    cluster::{IncidentId, RegisterId, Settings},
+    config::Site,
+    engine::Engine,
+    error::Result,
+    incident::Filter,
+    inventory, register,
 };
 
 pub struct Service {
@@ -53,7 +59,7 @@ impl Service {
     }
 
     /// Takes a temporary change off the register. Returns the incident that made it.
-    pub async fn dismiss(&self, entry: i64, reason: &str, by: &Actor) -> Result<i64> {
+    pub async fn dismiss(&self, entry: RegisterId, reason: &str, by: &Actor) -> Result<IncidentId> {
         let mut db = self.pool.begin().await?;
         let incident = register::dismiss(&mut db, entry, reason, by).await?;
         db.commit().await?;

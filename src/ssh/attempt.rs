@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Shell, Ssh};
-use crate::cluster::{Host, Read, Reply, Trouble, shell};
+use crate::cluster::{Host, Mishap, Read, Reply, shell};
 
 const LIBRARY: &str = include_str!("attempt.sh");
 pub const TICKET_LIFE: Duration = Duration::from_secs(60);
@@ -46,7 +46,7 @@ pub enum Progress {
 impl Progress {
     /// `None` if the host gave no verdict.
     pub fn of(reply: &Reply) -> Option<Self> {
-        let whole = matches!(reply.trouble, None | Some(Trouble::TooLong));
+        let whole = matches!(reply.trouble, None | Some(Mishap::TooLong));
         let word = reply.stdout.split(u8::is_ascii_whitespace).next().filter(|_| whole)?;
         str::from_utf8(word).ok()?.parse().ok()
     }
@@ -65,7 +65,7 @@ impl Ssh {
 
     async fn change(&self, host: &Host, command: String) -> Reply {
         if !self.cluster.settings.allow_changes {
-            return Reply::failed(Trouble::ReadOnly, "");
+            return Reply::failed(Mishap::ReadOnly, "");
         }
         self.run(Shell::Fresh, host, &format!("{LIBRARY}\n{command}"), MAX_OUTPUT).await.0
     }

@@ -3,7 +3,7 @@
 
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use crate::cluster::{Reply, Trouble};
+use crate::cluster::{Mishap, Reply};
 
 const MAX_NOISE: usize = 16 << 10;
 
@@ -108,7 +108,7 @@ impl Capture {
 pub fn reply(stdout: Capture, stderr: Capture) -> Reply {
     let exit_status = stdout.exit_status;
     let (stdout, too_long) = stdout.finish();
-    let trouble = if exit_status.is_none() { Some(Trouble::CutOff) } else { too_long.then_some(Trouble::TooLong) };
+    let trouble = if exit_status.is_none() { Some(Mishap::CutOff) } else { too_long.then_some(Mishap::TooLong) };
     Reply { stdout, stderr: stderr.finish().0, exit_status, trouble }
 }
 
@@ -143,7 +143,7 @@ pub(super) mod tests {
         let frame = Frame::new();
         let sent = shell(frame.wrap(None, "echo one; echo two").as_bytes()).stdout;
         for length in 0..sent.len() {
-            assert_eq!(received(&frame, &sent[..length], 7, 100).trouble, Some(Trouble::CutOff));
+            assert_eq!(received(&frame, &sent[..length], 7, 100).trouble, Some(Mishap::CutOff));
         }
     }
 
@@ -161,7 +161,7 @@ pub(super) mod tests {
         let sent = shell(frame.wrap(None, "seq 100000").as_bytes()).stdout;
         for chunk in [5, 4096] {
             let reply = received(&frame, &sent, chunk, 14);
-            assert_eq!(reply.trouble, Some(Trouble::TooLong));
+            assert_eq!(reply.trouble, Some(Mishap::TooLong));
             assert_eq!(String::from_utf8(reply.stdout).unwrap(), "1\n2\n3\n4\n[… 588881 bytes left out …]\n100000\n");
         }
     }

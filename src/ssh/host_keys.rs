@@ -14,7 +14,7 @@ use anyhow::{Context, ensure};
 use tokio::process::Command;
 
 use super::{Ssh, pool::CONNECT_LIMIT, refusal};
-use crate::cluster::{Host, Trouble, words};
+use crate::cluster::{Host, Mishap, words};
 
 pub enum HostKey {
     Known,
@@ -42,8 +42,8 @@ impl Ssh {
         // Then the refusal is a jump host's, and this host was never reached.
         let cut_short = said.contains("kex_exchange_identification") || said.contains("closed by UNKNOWN");
         match refusal(&said).filter(|_| !cut_short) {
-            Some(Trouble::HostKey) => self.fetch_key(host).await,
-            Some(Trouble::LoginRefused) => Ok(HostKey::Known),
+            Some(Mishap::HostKey) => self.fetch_key(host).await,
+            Some(Mishap::LoginRefused) => Ok(HostKey::Known),
             _ if said.is_empty() => Ok(HostKey::Known),
             _ => Ok(HostKey::Unreachable(words::shorten(&said, 300))),
         }

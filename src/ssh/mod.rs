@@ -20,7 +20,7 @@ use pool::{Connection, Pool};
 use tokio::{io::AsyncWriteExt, time::Instant};
 
 use crate::{
-    cluster::{Host, Reply, Trouble, words},
+    cluster::{Host, Mishap, Reply, words},
     config::{ClusterConfig, Route},
 };
 
@@ -84,7 +84,7 @@ impl Ssh {
         let via_head = self.cluster.ssh.route == Route::ViaHead && *host != self.cluster.head;
         let connection = match self.pool.connect(if via_head { &self.cluster.head } else { host }).await {
             Ok(connection) => connection,
-            Err(said) => return (Reply::failed(refusal(&said).unwrap_or(Trouble::Unreachable), said), Link::Sound),
+            Err(said) => return (Reply::failed(refusal(&said).unwrap_or(Mishap::Unreachable), said), Link::Sound),
         };
         let frame = Frame::new();
         let script = frame.wrap(self.cluster.setup.as_deref(), script);
@@ -106,13 +106,13 @@ impl Ssh {
 
         let began = stdout.began();
         let mut reply = frame::reply(stdout, stderr);
-        if reply.trouble == Some(Trouble::CutOff) {
+        if reply.trouble == Some(Mishap::CutOff) {
             let refusal = if began { None } else { refusal(&words::text(&reply.stderr)) };
-            let overdue = (started.elapsed() >= limit).then_some(Trouble::TimedOut);
-            let shell = (!began && !reply.stderr.is_empty()).then_some(Trouble::ShellFailed);
+            let overdue = (started.elapsed() >= limit).then_some(Mishap::TimedOut);
+            let shell = (!began && !reply.stderr.is_empty()).then_some(Mishap::ShellFailed);
             reply.trouble = refusal.or(overdue).or(shell).or(reply.trouble);
         }
-        let silent = !began && matches!(reply.trouble, Some(Trouble::CutOff | Trouble::TimedOut));
+        let silent = !began && matches!(reply.trouble, Some(Mishap::CutOff | Mishap::TimedOut));
         let link = if silent && connection.was_kept() { Link::Stale } else { Link::Sound };
         if silent {
             connection.discard().await;
@@ -171,15 +171,15 @@ async fn exchange(
 }
 
 /// Reads why ssh or sudo gave up. Only for text from before the command began.
-fn refusal(said: &str) -> Option<Trouble> {
+fn refusal(said: &str) -> Option<Mishap> {
     let has = |signs: &[&str]| signs.iter().any(|sign| said.contains(sign));
     if has(&["Host key verification failed", "HOST IDENTIFICATION HAS CHANGED"]) {
-        Some(Trouble::HostKey)
+        Some(Mishap::HostKey)
     } else if has(&["Permission denied (", "Too many authentication failures"]) {
-        Some(Trouble::LoginRefused)
+        Some(Mishap::LoginRefused)
     } else if has(&["sudo:", "sudoers", "is not allowed to execute"]) {
-        Some(Trouble::SudoRefused)
+        Some(Mishap::SudoRefused)
     } else {
-        has(&["ssh: ", "Connection closed", "Connection reset", "Connection timed out"]).then_some(Trouble::Unreachable)
+        has(&["ssh: ", "Connection closed", "Connection reset", "Connection timed out"]).then_some(Mishap::Unreachable)
     }
 }

@@ -7,7 +7,7 @@ use sqlx::PgConnection;
 use super::Sweep;
 use crate::{
     auth::SERVICE,
-    cluster::{Finding, NodeState, Survey, Time, kind, words},
+    cluster::{Finding, IncidentId, NodeState, Survey, Time, kind, words},
     error::Result,
     incident::timeline::{self, Kind, NewEntry},
     register,
@@ -15,7 +15,7 @@ use crate::{
 
 #[derive(sqlx::FromRow)]
 struct Known {
-    incident_id: i64,
+    incident_id: IncidentId,
     key: String,
     subject: String,
     symptom: String,
@@ -109,7 +109,7 @@ impl Sweep<'_> {
         .bind(self.began)
         .fetch_all(&mut *db)
         .await?;
-        let at_work: Vec<(String, i64)> = sqlx::query_as(
+        let at_work: Vec<(String, IncidentId)> = sqlx::query_as(
             "SELECT node, incident_id FROM locks WHERE cluster = $1
                AND EXISTS (SELECT FROM runs WHERE runs.incident_id = locks.incident_id AND ended_at IS NULL)",
         )
@@ -125,7 +125,7 @@ impl Sweep<'_> {
         for finding in findings.into_iter().filter(|finding| !outdated.contains(finding.subject())) {
             let node = finding.node.as_deref().unwrap_or_default();
             // A scheduler that keeps no reasons gives an empty signature.
-            let is_ours = finding.signature.is_empty() || finding.symptom.contains(crate::cluster::SIGNED);
+            let is_ours = finding.signature.is_empty() || finding.symptom.contains(crate::cluster::BYLINE_START);
             let our_drain = is_ours && drains.contains(node);
             match at_work.get(node) {
                 _ if our_drain && [kind::DRAINED, kind::OFFLINE].contains(&finding.kind) => {}
@@ -140,7 +140,12 @@ impl Sweep<'_> {
     }
 }
 
-pub(super) async fn attach(db: &mut PgConnection, incident: i64, findings: &[&Finding], how: &str) -> sqlx::Result<()> {
+pub(super) async fn attach(
+    db: &mut PgConnection,
+    incident: IncidentId,
+    findings: &[&Finding],
+    how: &str,
+) -> sqlx::Result<()> {
     let summary = format!("{how}: {}", Finding::describe(findings));
     timeline::add(db, incident, NewEntry::new(SERVICE, Kind::Finding, summary)).await?;
     let query = sqlx::query(
@@ -158,7 +163,7 @@ pub(super) async fn attach(db: &mut PgConnection, incident: i64, findings: &[&Fi
 }
 
 /// Only notes it. A person closes the incident.
-async fn clear(db: &mut PgConnection, incident: i64, rows: &[&Known]) -> sqlx::Result<()> {
+async fn clear(db: &mut PgConnection, incident: IncidentId, rows: &[&Known]) -> sqlx::Result<()> {
     let subjects = words::shorten(&crate::cluster::hostlist::fold(rows.iter().map(|row| &row.subject)), 500);
     let summary = format!("The sweep no longer finds this on {subjects}.");
     timeline::add(db, incident, NewEntry::new(SERVICE, Kind::Finding, summary)).await?;

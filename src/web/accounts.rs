@@ -20,6 +20,7 @@ use crate::{
         sessions,
         tokens::{self, Token},
     },
+    cluster::TokenId,
     error::Error,
     input,
 };
@@ -96,7 +97,7 @@ pub async fn issue_token(State(app): State<App>, by: By, page: Page, Form(typed)
     Ok(AccountsPage { new_token: Some(secret), ..show(State(app), page).await? })
 }
 
-pub async fn revoke_token(State(app): State<App>, by: By, Path(id): Path<i64>) -> Result<Redirect> {
+pub async fn revoke_token(State(app): State<App>, by: By, Path(id): Path<TokenId>) -> Result<Redirect> {
     app.revoke_token(id, &by).await?;
     Ok(app.root.redirect("/accounts"))
 }

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     auth::{Actor, Role},
-    cluster::{Settings, words},
+    cluster::{EntryId, IncidentId, Settings, words},
     error::Error,
     incident::{
         Incident,
@@ -38,7 +38,11 @@ pub struct EvidencePage {
     parts: Option<Vec<(&'static str, String)>>,
 }
 
-pub async fn show(State(app): State<App>, page: Page, Path((id, entry)): Path<(i64, i64)>) -> Result<EvidencePage> {
+pub async fn show(
+    State(app): State<App>,
+    page: Page,
+    Path((id, entry)): Path<(IncidentId, EntryId)>,
+) -> Result<EvidencePage> {
     let db = &mut *app.db().await?;
     let settings = app.settings(&Incident::get(db, id).await?.cluster);
     let entry = timeline::entry(db, id, entry).await?;
@@ -58,7 +62,7 @@ pub async fn show(State(app): State<App>, page: Page, Path((id, entry)): Path<(i
 pub async fn paste(
     State(app): State<App>,
     Extension(by): Extension<Actor>,
-    Path(id): Path<i64>,
+    Path(id): Path<IncidentId>,
     Form(pasted): Form<Pasted>,
 ) -> Result<Redirect> {
     app.attach_text(id, &pasted.title, pasted.text, &by).await?;
@@ -68,7 +72,7 @@ pub async fn paste(
 pub async fn upload(
     State(app): State<App>,
     Extension(by): Extension<Actor>,
-    Path(id): Path<i64>,
+    Path(id): Path<IncidentId>,
     mut form: Multipart,
 ) -> Result<Redirect> {
     let refused =
@@ -82,7 +86,7 @@ pub async fn upload(
 pub async fn purge(
     State(app): State<App>,
     Extension(by): Extension<Actor>,
-    Path((id, entry)): Path<(i64, i64)>,
+    Path((id, entry)): Path<(IncidentId, EntryId)>,
     Form(typed): Form<Reason>,
 ) -> Result<Redirect> {
     app.purge(id, entry, &typed.reason, &by).await?;

@@ -16,7 +16,7 @@ use sqlx::PgConnection;
 use super::{App, error::Result, format, page::Page};
 use crate::{
     auth::Actor,
-    cluster::Severity,
+    cluster::{IncidentId, Severity},
     engine::incidents::Opening,
     error::Error,
     incident::{self, Fault, Filter, Incident, Measure},
@@ -86,7 +86,7 @@ pub fn refusal_apart<T: Default>(result: crate::error::Result<T>) -> Result<(T, 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Selection {
-    id: Vec<i64>,
+    id: Vec<IncidentId>,
     resolution: String,
 }
 

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use super::{App, error::Result, format, page::Page};
 use crate::{
     auth::Actor,
+    cluster::NoticeId,
     notice::{self, Notice},
     outbox::{self, Delivery},
 };
@@ -26,7 +27,7 @@ pub async fn show(State(app): State<App>, page: Page) -> Result<NoticesPage> {
 /// The newest that the page showed, so that one which came since stays unread.
 #[derive(Deserialize)]
 pub struct Seen {
-    up_to: i64,
+    up_to: NoticeId,
 }
 
 pub async fn mark_read(

@@ -9,6 +9,7 @@ use axum::{
 use super::{App, bodies::Reason, error::Result, format, page::Page};
 use crate::{
     auth::Actor,
+    cluster::RegisterId,
     register::{self, Entry},
 };
 
@@ -28,7 +29,7 @@ type By = Extension<Actor>;
 pub async fn dismiss(
     State(app): State<App>,
     by: By,
-    Path(entry): Path<i64>,
+    Path(entry): Path<RegisterId>,
     Form(typed): Form<Reason>,
 ) -> Result<Redirect> {
     Ok(app.root.back_to(app.dismiss(entry, &typed.reason, &by).await?))

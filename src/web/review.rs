@@ -12,6 +12,7 @@ use serde::Deserialize;
 use super::{App, error::Result, format, page::Page};
 use crate::{
     auth::Actor,
+    cluster::{FollowUpId, IncidentId},
     incident::{
         audit::{self, Event, Topic},
         review::{self, FollowUp, TypedFollowUp, Unreviewed},
@@ -25,14 +26,14 @@ type By = Extension<Actor>;
 pub struct ReviewPage {
     page: Page,
     unreviewed: Vec<Unreviewed>,
-    older: Option<i64>,
+    older: Option<IncidentId>,
     /// Each with whether it is overdue.
     follow_ups: Vec<(FollowUp, bool)>,
 }
 
 #[derive(Deserialize)]
 pub struct Paging {
-    before: Option<i64>,
+    before: Option<IncidentId>,
 }
 
 pub async fn show(State(app): State<App>, page: Page, Query(paging): Query<Paging>) -> Result<ReviewPage> {
@@ -76,7 +77,7 @@ pub struct Comment {
 pub async fn comment(
     State(app): State<App>,
     by: By,
-    Path(id): Path<i64>,
+    Path(id): Path<IncidentId>,
     Form(typed): Form<Comment>,
 ) -> Result<Redirect> {
     match typed.reviewed {
@@ -89,7 +90,7 @@ pub async fn comment(
 pub async fn add_follow_up(
     State(app): State<App>,
     by: By,
-    Path(id): Path<i64>,
+    Path(id): Path<IncidentId>,
     Form(typed): Form<TypedFollowUp>,
 ) -> Result<Redirect> {
     app.add_follow_up(id, &typed, &by).await?;
@@ -99,7 +100,7 @@ pub async fn add_follow_up(
 pub async fn move_follow_up(
     State(app): State<App>,
     by: By,
-    Path((id, follow_up)): Path<(i64, i64)>,
+    Path((id, follow_up)): Path<(IncidentId, FollowUpId)>,
     Form(typed): Form<TypedFollowUp>,
 ) -> Result<Redirect> {
     app.move_follow_up(id, follow_up, &typed, &by).await?;
@@ -115,7 +116,7 @@ pub struct Closing {
 pub async fn close_follow_up(
     State(app): State<App>,
     by: By,
-    Path((id, follow_up)): Path<(i64, i64)>,
+    Path((id, follow_up)): Path<(IncidentId, FollowUpId)>,
     Form(typed): Form<Closing>,
 ) -> Result<Redirect> {
     app.close_follow_up(id, follow_up, &by).await?;

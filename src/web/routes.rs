@@ -10,7 +10,7 @@ use super::{
     App, access, accounts,
     api::{
         self,
-        describe::{Output, Signature},
+        describe::{Describable, Output},
         export, files,
         openapi::{Description, Reply},
     },
@@ -51,7 +51,7 @@ fn post<T: 'static>(role: Option<Role>, path: &'static str, handler: impl Handle
 /// A GET of the API, which a viewer may send.
 fn ask<T: 'static, I, H>(path: &'static str, handler: H, summary: &'static str) -> Route
 where
-    H: Handler<T, App> + Signature<I, Reply: Output>,
+    H: Handler<T, App> + Describable<I, Reply: Output>,
 {
     let description = Description { summary, inputs: H::describe_inputs, reply: Reply::Typed(H::Reply::describe) };
     Route { method: "GET", path, role: VIEWER, handler: routing::get(handler), description: Some(description) }
@@ -60,7 +60,7 @@ where
 /// A POST of the API, which needs an operator.
 fn act<T: 'static, I, H>(path: &'static str, handler: H, summary: &'static str) -> Route
 where
-    H: Handler<T, App> + Signature<I, Reply: Output>,
+    H: Handler<T, App> + Describable<I, Reply: Output>,
 {
     Route { method: "POST", role: OPERATOR, handler: routing::post(handler.clone()), ..ask(path, handler, summary) }
 }
@@ -74,7 +74,7 @@ fn file<T: 'static, I, H>(
     summary: &'static str,
 ) -> Route
 where
-    H: Handler<T, App> + Signature<I>,
+    H: Handler<T, App> + Describable<I>,
 {
     let description = Description { summary, inputs: H::describe_inputs, reply: Reply::File(kind) };
     Route { method: "GET", path, role, handler: routing::get(handler), description: Some(description) }

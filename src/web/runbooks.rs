@@ -11,7 +11,7 @@ use axum::{
 use super::{App, error::Result, format, page::Page};
 use crate::{
     auth::Actor,
-    cluster::Effect,
+    cluster::{Effect, IncidentId, RegisterId},
     engine::TypedParams,
     incident::Incident,
     runbook::{LeftOut, Param, ParamKind, Runbook},
@@ -85,7 +85,7 @@ pub async fn form_for_cluster(
 pub async fn form_for_incident(
     State(app): State<App>,
     page: Page,
-    Path((id, runbook)): Path<(i64, String)>,
+    Path((id, runbook)): Path<(IncidentId, String)>,
 ) -> Result<StartPage> {
     let incident = Incident::get(&mut *app.db().await?, id).await?;
     let runbook = app.catalogue.book(&incident.scheduler, &runbook)?.runbook().clone();
@@ -106,13 +106,17 @@ pub async fn start_on_cluster(
 pub async fn start_in_incident(
     State(app): State<App>,
     Extension(by): Extension<Actor>,
-    Path((incident, runbook)): Path<(i64, String)>,
+    Path((incident, runbook)): Path<(IncidentId, String)>,
     Form(typed): Form<TypedParams>,
 ) -> Result<Redirect> {
     let run = app.start_run(incident, &runbook, &typed, &by).await?;
     Ok(app.root.redirect(&format!("/incidents/{incident}?run={run}")))
 }
 
-pub async fn undo(State(app): State<App>, Extension(by): Extension<Actor>, Path(entry): Path<i64>) -> Result<Redirect> {
+pub async fn undo(
+    State(app): State<App>,
+    Extension(by): Extension<Actor>,
+    Path(entry): Path<RegisterId>,
+) -> Result<Redirect> {
     Ok(app.root.back_to(app.undo(entry, &by).await?))
 }

@@ -6,7 +6,7 @@ use axum::extract::{Path, Query, State};
 
 use super::{App, error::Result, format, page::Page};
 use crate::{
-    cluster::{Block, Effect, Outcome, words},
+    cluster::{Block, Effect, EntryId, Outcome, words},
     engine::TypedParams,
     error::Error,
     incident::timeline::NewEntry,
@@ -31,7 +31,7 @@ pub struct TasksPage {
 }
 
 struct Raw {
-    evidence: i64,
+    evidence: EntryId,
     command: String,
     text: String,
 }
@@ -96,7 +96,7 @@ impl TasksPage {
         self.page.value(&runbook.id, &param.name, given.map_or("", String::as_str))
     }
 
-    fn excerpt(&self, evidence: &i64) -> Option<&String> {
+    fn excerpt(&self, evidence: &EntryId) -> Option<&String> {
         self.raw.iter().find(|raw| raw.evidence == *evidence).map(|raw| &raw.text)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nodetriage::for_tests::{AttemptId, Config, Host, Place, Progress, Reply, Ssh, Trouble};
+use nodetriage::for_tests::{AttemptId, Config, Host, Mishap, Place, Progress, Reply, Ssh};
 
 use crate::support::{Lab, assert_has};
 
@@ -29,7 +29,7 @@ async fn ask(ssh: &Ssh, name: &str, script: &str) -> Reply {
 async fn each_route_reaches_a_node_as_root_or_through_sudo_and_tcsh() {
     let lab = Lab::without_scheduler();
     let head_only = format!("ssh.config_file = '{}/ssh_config.head-only'", lab.run(&["dir"]));
-    assert_eq!(read(&connect(&lab, &head_only), "node01", "true").await.trouble, Some(Trouble::Unreachable));
+    assert_eq!(read(&connect(&lab, &head_only), "node01", "true").await.trouble, Some(Mishap::Unreachable));
     for route in
         [String::new(), format!("ssh.route = 'jump'\n{head_only}"), format!("ssh.route = 'via-head'\n{head_only}")]
     {
@@ -45,7 +45,7 @@ async fn each_route_reaches_a_node_as_root_or_through_sudo_and_tcsh() {
                 );
             }
             for reply in [read(&ssh, "node09", "true").await, ask(&ssh, "node09", "true").await] {
-                assert_eq!(reply.trouble, Some(Trouble::Unreachable), "{route} {account}");
+                assert_eq!(reply.trouble, Some(Mishap::Unreachable), "{route} {account}");
             }
             ssh.close().await;
         }
@@ -64,12 +64,12 @@ async fn each_refusal_is_named() {
     let wrong_keys = format!("ssh.known_hosts_file = {keys:?}\nssh.config_file = {careless:?}");
     lab.sh("head", "sed -i /node02/d /etc/ssh/ssh_known_hosts");
     for (settings, node, trouble) in [
-        (wrong_keys.as_str(), "node01", Trouble::HostKey),
-        (&wrong_keys, "node02", Trouble::HostKey),
-        ("ssh.route = 'via-head'", "node02", Trouble::HostKey),
-        ("ssh.user = 'cms001'", "node01", Trouble::LoginRefused),
-        ("ssh.user = 'nosudo'\nssh.sudo = true", "node01", Trouble::SudoRefused),
-        ("setup = '. /no/such/setup.sh'", "node01", Trouble::ShellFailed),
+        (wrong_keys.as_str(), "node01", Mishap::HostKey),
+        (&wrong_keys, "node02", Mishap::HostKey),
+        ("ssh.route = 'via-head'", "node02", Mishap::HostKey),
+        ("ssh.user = 'cms001'", "node01", Mishap::LoginRefused),
+        ("ssh.user = 'nosudo'\nssh.sudo = true", "node01", Mishap::SudoRefused),
+        ("setup = '. /no/such/setup.sh'", "node01", Mishap::ShellFailed),
     ] {
         assert_eq!(read(&connect(&lab, settings), node, "true").await.trouble, Some(trouble), "{settings}");
         assert_eq!(ask(&connect(&lab, settings), node, "true").await.trouble, Some(trouble), "{settings}");
@@ -87,15 +87,13 @@ async fn hung_and_endless_reads_end_and_leave_the_connection_usable() {
     for reply in
         futures_util::future::join_all((0..12).map(|_| read(&ssh, "node01", "echo so far; ls /mnt/hung"))).await
     {
-        assert_eq!((reply.trouble, reply.stdout), (Some(Trouble::TimedOut), b"so far\n".to_vec()));
+        assert_eq!((reply.trouble, reply.stdout), (Some(Mishap::TimedOut), b"so far\n".to_vec()));
     }
-    assert_eq!(read(&ssh, "node01", "sleep 777").await.trouble, Some(Trouble::TimedOut));
+    assert_eq!(read(&ssh, "node01", "sleep 777").await.trouble, Some(Mishap::TimedOut));
     assert_eq!(lab.sh("node01", "pgrep -cf '^sleep 777' || true"), "0");
     let long = read(&ssh, "node01", "seq 1000000").await;
-    assert!(
-        long.trouble == Some(Trouble::TooLong) && long.stdout.len() < 1100 && long.stdout.ends_with(b"\n1000000\n")
-    );
-    assert_eq!(read(&ssh, "node01", "echo half; kill -KILL 0").await.trouble, Some(Trouble::CutOff));
+    assert!(long.trouble == Some(Mishap::TooLong) && long.stdout.len() < 1100 && long.stdout.ends_with(b"\n1000000\n"));
+    assert_eq!(read(&ssh, "node01", "echo half; kill -KILL 0").await.trouble, Some(Mishap::CutOff));
     for reply in futures_util::future::join_all((0..40).map(|_| read(&ssh, "node01", script))).await {
         assert_eq!(reply.stdout, connection);
     }
@@ -120,13 +118,13 @@ async fn a_kept_shell_serves_one_whole_answer_after_another_and_then_goes() {
     let first = shell().await;
     assert_eq!(ask(&ssh, "node01", "LEFT=over; cd /tmp; cat; exit 3").await.exit_status, Some(3));
     assert_eq!(ask(&ssh, "node01", "echo \"$LEFT$PWD\"").await.stdout, b"/root\n");
-    assert_eq!(ask(&ssh, "node01", "seq 1000000").await.trouble, Some(Trouble::TooLong));
+    assert_eq!(ask(&ssh, "node01", "seq 1000000").await.trouble, Some(Mishap::TooLong));
     assert_eq!(shell().await, first);
 
     for (script, trouble) in [
-        ("echo so far; ls /mnt/hung", Trouble::TimedOut),
-        ("echo so far; sleep 777", Trouble::TimedOut),
-        ("echo so far; kill -KILL 0", Trouble::CutOff),
+        ("echo so far; ls /mnt/hung", Mishap::TimedOut),
+        ("echo so far; sleep 777", Mishap::TimedOut),
+        ("echo so far; kill -KILL 0", Mishap::CutOff),
     ] {
         let (before, connection) = (shell().await, ask(&ssh, "node01", "echo $SSH_CONNECTION").await.stdout);
         let reply = ask(&ssh, "node01", script).await;

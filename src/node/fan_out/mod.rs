@@ -109,7 +109,7 @@ fn rows(groups: impl Iterator<Item = (Vec<String>, Vec<String>)>) -> impl Iterat
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cluster::Trouble;
+    use crate::cluster::Mishap;
 
     #[test]
     fn equal_answers_and_equal_failures_fold_but_never_into_each_other() {
@@ -118,15 +118,23 @@ mod tests {
             printed("21.00 3 3 1/9 7\n", 0),
             printed("0.10 0 0 1/9 7\n", 0),
             printed("0.93 1 1 2/9 8\n", 0),
-            Reply::failed(Trouble::Unreachable, "ssh: connect to host n4"),
-            Reply::failed(Trouble::Unreachable, "ssh: connect to host n5"),
-            Reply { trouble: Some(Trouble::CutOff), ..printed("0.10 0 0 1/9 7\n", 0) },
+            Reply::failed(Mishap::Unreachable, "ssh: connect to host n4"),
+            Reply::failed(Mishap::Unreachable, "ssh: connect to host n5"),
+            Reply { trouble: Some(Mishap::CutOff), ..printed("0.10 0 0 1/9 7\n", 0) },
             printed("0.10 0 0 1/9 7\n", 1),
             printed("", 0),
         ];
         let (mut groups, load) = (Groups::default(), Question::named("load").unwrap());
         for (number, reply) in (1..).zip(replies) {
-            groups.add(load, Answer { evidence: number, host: format!("n{number}"), command: String::new(), reply });
+            groups.add(
+                load,
+                Answer {
+                    evidence: crate::cluster::EntryId(number),
+                    host: format!("n{number}"),
+                    command: String::new(),
+                    reply,
+                },
+            );
         }
         let outcome = groups.outcome(load);
         assert_eq!(outcome.certainty, Certainty::Unknown);

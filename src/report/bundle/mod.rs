@@ -15,6 +15,7 @@ use sqlx::PgPool;
 use tokio::sync::Semaphore;
 
 use crate::{
+    cluster::IncidentId,
     error::{Error, Result},
     incident::{
         Incident,
@@ -45,7 +46,7 @@ struct Manifest {
 type Archive = tar::Builder<GzEncoder<File>>;
 
 /// Returns a file without a name. Only one entry's bytes are in memory at a time.
-pub async fn write(pool: &PgPool, id: i64) -> Result<File> {
+pub async fn write(pool: &PgPool, id: IncidentId) -> Result<File> {
     let _turn = TURNS.acquire().await;
     let manifest = manifest(pool, id).await?;
     let text = serde_json::to_vec_pretty(&manifest).expect("its keys are strings");
@@ -73,7 +74,7 @@ pub async fn write(pool: &PgPool, id: i64) -> Result<File> {
     Ok(file)
 }
 
-async fn manifest(pool: &PgPool, id: i64) -> Result<Manifest> {
+async fn manifest(pool: &PgPool, id: IncidentId) -> Result<Manifest> {
     let db = &mut *pool.begin_with(SNAPSHOT).await?;
     let incident = Incident::get(db, id).await?;
     let size = sqlx::query_scalar(

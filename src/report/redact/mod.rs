@@ -15,7 +15,7 @@ pub use removed::Removed;
 use sqlx::PgConnection;
 
 use crate::{
-    cluster::{pasted::pattern, words},
+    cluster::{IncidentId, pasted::pattern, words},
     scheduler::all_of,
 };
 
@@ -42,7 +42,7 @@ pub struct Redactor {
 }
 
 impl Redactor {
-    pub async fn for_incidents(db: &mut PgConnection, incidents: &[i64]) -> sqlx::Result<Self> {
+    pub async fn for_incidents(db: &mut PgConnection, incidents: &[IncidentId]) -> sqlx::Result<Self> {
         let query = sqlx::query_scalar(
             "SELECT stdout FROM entry_bytes JOIN entries ON id = entry_id WHERE incident_id = ANY($1) AND kind <> 'mail'
                AND EXISTS (SELECT FROM unnest($2::text[]) sign WHERE position(convert_to(sign, 'UTF8') IN stdout) > 0)",

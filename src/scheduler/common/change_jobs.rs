@@ -150,7 +150,7 @@ async fn by_id(cx: Context<'_>, ids: &[JobId]) -> Result<HashMap<JobId, Job>, Pr
 }
 
 fn target(cx: Context<'_>, job: &Job, action: JobAction) -> Result<Target, Problem> {
-    let commands = cx.scheduler.change_job(job, action, &cx.signature())?;
+    let commands = cx.scheduler.change_job(job, action, &cx.byline())?;
     let mut target = Target { nodes: job.nodes.clone(), ..Target::new(&job.id, format!("Job {}", job.id), commands) };
     if action.destroys() {
         (target.loss, target.needs) = (vec![Loss::of(job)], job_evidence::needs(job));

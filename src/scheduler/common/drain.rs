@@ -7,8 +7,8 @@ use serde::Deserialize;
 use super::nodes::Listed;
 use crate::{
     cluster::{
-        Args, Author, Context, DrainedBy, Effect, Node, NodeState, Plan, Problem, ReadBack, SIGNED, Service, Target,
-        Temporary, TypedChange,
+        Args, Author, BYLINE_START, Context, DrainedBy, Effect, Node, NodeState, Plan, Problem, ReadBack, Service,
+        Target, Temporary, TypedChange,
         arguments::{Nodes, OnNodes, Text},
         hostlist, in_parallel, words,
     },
@@ -38,7 +38,7 @@ impl TypedChange for Drain {
 
     async fn plan(&self, cx: Context<'_>, input: Input) -> Result<Plan, Problem> {
         let reason = words::shorten(&input.reason, 300);
-        let why = format!("{}: {reason}", cx.signature());
+        let why = format!("{}: {reason}", cx.byline());
         let listed = Listed::of(cx, &input.nodes).await?;
         let mut plan = Plan { reason: Some(reason), left_out: listed.left_out(cx), ..Plan::default() };
         if let away @ [_, ..] = listed.away(cx) {
@@ -132,8 +132,8 @@ impl TypedChange for Resume {
 pub(super) fn drained_by(cx: Context<'_>, node: &Node) -> Option<DrainedBy> {
     let author = match node.reason.as_ref().map(|reason| &reason.text) {
         None => Author::NotRecorded,
-        Some(text) if text.starts_with(&format!("{}: ", cx.signature())) => return None,
-        Some(text) if text.starts_with(SIGNED) => Author::AnotherIncident,
+        Some(text) if text.starts_with(&format!("{}: ", cx.byline())) => return None,
+        Some(text) if text.starts_with(BYLINE_START) => Author::AnotherIncident,
         Some(_) => Author::SomeoneElse,
     };
     let sentence = match author {

@@ -31,7 +31,7 @@ impl Change for Evict {
         // The slots first: a job that starts between the two reads then fails the check below.
         let slots = slots::read(cx, Some(&names)).await?;
         let jobs = cx.scheduler.jobs(cx, JobFilter::OnNodes(&names)).await?;
-        let why = format!("{}: {reason}", cx.signature());
+        let why = format!("{}: {reason}", cx.byline());
         let mut plan = Plan { reason: Some(reason), ..Plan::default() };
         for node in slots::nodes(&slots, &cx.settings.checks) {
             if node.state == NodeState::Drained {

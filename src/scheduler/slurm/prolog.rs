@@ -112,7 +112,7 @@ impl Change for TestJob {
         let target = |node: &crate::cluster::Node| {
             // A new name, so that an earlier test cannot pass for this one.
             let names =
-                (1..).map(|count| format!("nodetriage-{}-{}-{count}", cx.incident.unwrap_or_default(), node.name));
+                (1..).map(|count| format!("nodetriage-{}-{}-{count}", cx.incident.map_or(0, |id| id.0), node.name));
             let name = names.into_iter().find(|name| !earlier.contains(&format!("{name} "))).unwrap_or_default();
             let own = [
                 format!("--job-name={name}"),

@@ -220,7 +220,7 @@ mod tests {
                 _ => String::new(),
             };
             let reply = Reply { stdout: text.into(), exit_status: Some(0), ..Reply::default() };
-            Answer { evidence: 0, host: String::new(), command: read.command, reply }
+            Answer { evidence: crate::cluster::EntryId(0), host: String::new(), command: read.command, reply }
         }
     }
 

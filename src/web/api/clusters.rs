@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{
-    cluster::{Job, Node, Problem, Time},
+    cluster::{IncidentId, Job, Node, Problem, RegisterId, Time},
     fleet::Cluster,
     incident::locks,
     inventory, register,
@@ -89,7 +89,7 @@ pub struct NodeInFull {
     /// Their own `nodes` and `grid_identity` are left empty.
     jobs: Vec<Job>,
     /// The incident that holds it.
-    held_by: Option<i64>,
+    held_by: Option<IncidentId>,
 }
 
 pub async fn node(State(app): State<App>, Path((cluster, name)): Path<(String, String)>) -> Result<Json<NodeInFull>> {
@@ -107,8 +107,8 @@ pub struct Register {
 
 #[derive(Serialize, JsonSchema)]
 pub struct TemporaryChange {
-    id: i64,
-    incident: i64,
+    id: RegisterId,
+    incident: IncidentId,
     cluster: String,
     kind: String,
     node: String,

@@ -112,15 +112,15 @@ impl Output for NoContent {
 }
 
 /// A handler whose arguments can all be described.
-pub trait Signature<Inputs> {
+pub trait Describable<Inputs> {
     type Reply;
 
     fn describe_inputs(operation: &mut Operation<'_>);
 }
 
-macro_rules! signature {
+macro_rules! describable {
     ($($input:ident),*) => {
-        impl<F: Fn($($input),*) -> R, R: Future, $($input: Input),*> Signature<($($input,)*)> for F {
+        impl<F: Fn($($input),*) -> R, R: Future, $($input: Input),*> Describable<($($input,)*)> for F {
             type Reply = R::Output;
 
             fn describe_inputs(operation: &mut Operation<'_>) {
@@ -130,7 +130,7 @@ macro_rules! signature {
     };
 }
 
-signature!(A);
-signature!(A, B);
-signature!(A, B, C);
-signature!(A, B, C, D);
+describable!(A);
+describable!(A, B);
+describable!(A, B, C);
+describable!(A, B, C, D);

@@ -11,6 +11,7 @@ use tokio_util::io::ReaderStream;
 
 use crate::{
     auth::Actor,
+    cluster::{DraftId, EntryId, IncidentId},
     error::Error,
     incident::timeline,
     report::{Choices, bundle},
@@ -26,7 +27,7 @@ type By = Extension<Actor>;
 pub async fn report_text(
     State(app): State<App>,
     by: By,
-    Path(id): Path<i64>,
+    Path(id): Path<IncidentId>,
     Query(choices): Query<Choices>,
 ) -> Result<impl IntoResponse> {
     let text = app.report(id, &choices, &by).await?.1.letter.text;
@@ -36,7 +37,7 @@ pub async fn report_text(
 pub async fn report_markdown(
     State(app): State<App>,
     by: By,
-    Path(id): Path<i64>,
+    Path(id): Path<IncidentId>,
     Query(choices): Query<Choices>,
 ) -> Result<impl IntoResponse> {
     let text = app.report(id, &choices, &by).await?.1.document.markdown();
@@ -46,24 +47,28 @@ pub async fn report_markdown(
 pub async fn report_eml(
     State(app): State<App>,
     by: By,
-    Path(id): Path<i64>,
+    Path(id): Path<IncidentId>,
     Query(choices): Query<Choices>,
 ) -> Result<impl IntoResponse> {
     Ok(download(EML, format!("incident-{id}.eml"), app.report(id, &choices, &by).await?.1.letter.eml(&app.site)))
 }
 
-pub async fn draft(State(app): State<App>, by: By, Path((id, draft)): Path<(i64, i64)>) -> Result<impl IntoResponse> {
+pub async fn draft(
+    State(app): State<App>,
+    by: By,
+    Path((id, draft)): Path<(IncidentId, DraftId)>,
+) -> Result<impl IntoResponse> {
     Ok(download(EML, format!("draft-{draft}.eml"), app.mail(id, draft, &by).await?.letter.eml(&app.site)))
 }
 
-pub async fn raw(State(app): State<App>, Path((id, entry)): Path<(i64, i64)>) -> Result<impl IntoResponse> {
+pub async fn raw(State(app): State<App>, Path((id, entry)): Path<(IncidentId, EntryId)>) -> Result<impl IntoResponse> {
     let db = &mut *app.db().await?;
     let entry = timeline::entry(db, id, entry).await?;
     let bytes = timeline::bytes(db, entry.id).await?.ok_or(Error::NotFound("output"))?;
     Ok(download("application/octet-stream", format!("evidence-{}.txt", entry.id), bytes.stdout))
 }
 
-pub async fn bundle(State(app): State<App>, Path(id): Path<i64>) -> Result<impl IntoResponse> {
+pub async fn bundle(State(app): State<App>, Path(id): Path<IncidentId>) -> Result<impl IntoResponse> {
     let file = tokio::fs::File::from_std(bundle::write(&app.pool, id).await?);
     let body = Body::from_stream(ReaderStream::with_capacity(file, 1 << 16));
     Ok(download("application/gzip", format!("incident-{id}.tar.gz"), body))

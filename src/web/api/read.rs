@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::{clusters::TemporaryChange, runs::RunView};
 use crate::{
     auth::Actor,
-    cluster::{Effect, Severity, Time},
+    cluster::{Effect, IncidentId, Severity, Time},
     engine::Run,
     incident::{
         self, Category, Fault, Filter, Incident, Status,
@@ -72,7 +72,7 @@ pub async fn runbooks(State(app): State<App>) -> Json<Runbooks> {
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Incident")]
 pub struct Summary {
-    id: i64,
+    id: IncidentId,
     cluster: String,
     scheduler: String,
     kind: String,
@@ -90,7 +90,7 @@ pub struct Summary {
     fault: Fault,
     known_until: Option<NaiveDate>,
     /// The incident that called for this one.
-    follows: Option<i64>,
+    follows: Option<IncidentId>,
     /// For the next meeting.
     flagged: bool,
     opened_at: Time,
@@ -154,7 +154,7 @@ pub struct IncidentInFull {
     timeline: Vec<Entry>,
 }
 
-pub async fn incident(State(app): State<App>, Path(id): Path<i64>) -> Result<Json<IncidentInFull>> {
+pub async fn incident(State(app): State<App>, Path(id): Path<IncidentId>) -> Result<Json<IncidentInFull>> {
     let db = &mut *app.pool.begin_with(crate::incident::chain::SNAPSHOT).await?;
     let (incident, mut runs) = (Incident::get(db, id).await?, Vec::new());
     for run in Run::of_incident(db, id).await? {
@@ -174,7 +174,7 @@ pub struct Evidence {
     evidence: Vec<Entry>,
 }
 
-pub async fn evidence(State(app): State<App>, Path(id): Path<i64>) -> Result<Json<Evidence>> {
+pub async fn evidence(State(app): State<App>, Path(id): Path<IncidentId>) -> Result<Json<Evidence>> {
     let db = &mut *app.db().await?;
     Incident::get(db, id).await?;
     let mut evidence = timeline::entries(db, id).await?;

@@ -5,7 +5,7 @@ use serde::Serialize;
 use sqlx::PgConnection;
 
 use crate::{
-    cluster::{Args, Certainty, Effect, Loss, Place, SiteScript},
+    cluster::{Args, Certainty, Effect, IncidentId, Loss, Place, RunId, SiteScript, StepId},
     engine::{self, Run, RunStatus, StepRecord, StepStatus},
     fleet::Cluster,
     gate::{ChangeRecord, HostScript, Preview, State},
@@ -15,12 +15,12 @@ use crate::{
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Run")]
 pub struct RunView {
-    id: i64,
+    id: RunId,
     runbook: String,
     params: Args,
     status: RunStatus,
     /// The step of another run that started this one.
-    parent_step: Option<i64>,
+    parent_step: Option<StepId>,
     assignee: Option<String>,
     /// Those that have begun.
     steps: Vec<Step>,
@@ -30,7 +30,7 @@ pub struct RunView {
 #[derive(Serialize, JsonSchema)]
 struct Step {
     /// Names this try of the step, and goes into paths.
-    id: i64,
+    id: StepId,
     /// Its id in the runbook.
     step: String,
     title: String,
@@ -96,7 +96,7 @@ struct Change {
 struct Holder {
     /// A node, a queue or slurm.conf.
     what: String,
-    incident: i64,
+    incident: IncidentId,
 }
 
 #[derive(Serialize, JsonSchema)]

@@ -14,7 +14,8 @@ use serde_json::Value;
 
 use crate::{
     auth::Actor,
-    engine::{Answer, StepAction, TypedParams, incidents::Opening},
+    cluster::{IncidentId, RegisterId, RunId, StepId},
+    engine::{Decision, StepAction, TypedParams, incidents::Opening},
     gate::{
         approval::Approval,
         people::{Confirmation, Judgement},
@@ -28,7 +29,7 @@ use crate::{
 };
 
 type By = Extension<Actor>;
-type Within = Path<(i64, i64)>;
+type Within<T = StepId> = Path<(IncidentId, T)>;
 type Done = Result<NoContent>;
 
 pub struct Created<T>(T);
@@ -40,14 +41,16 @@ impl<T: Serialize> IntoResponse for Created<T> {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct IncidentId {
-    incident: i64,
+#[schemars(rename = "IncidentId")]
+pub struct WhichIncident {
+    incident: IncidentId,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct RunId {
-    incident: i64,
-    run: i64,
+#[schemars(rename = "RunId")]
+pub struct WhichRun {
+    incident: IncidentId,
+    run: RunId,
 }
 
 /// Text as in a form, a number, or a list.
@@ -91,21 +94,21 @@ fn as_typed(fields: BTreeMap<String, Typed>) -> TypedParams {
     fields.into_iter().map(|(name, value)| (name, value.text())).collect()
 }
 
-pub async fn open(State(app): State<App>, by: By, Json(new): Json<NewIncident>) -> Result<Created<IncidentId>> {
+pub async fn open(State(app): State<App>, by: By, Json(new): Json<NewIncident>) -> Result<Created<WhichIncident>> {
     let [cluster, title, nodes, jobs, severity, note] =
         [new.cluster, new.title, new.nodes, new.jobs, new.severity, new.note].map(Typed::text);
     let typed = Opening { cluster, title, nodes, jobs, severity, note };
-    Ok(Created(IncidentId { incident: app.open_incident(&typed, &by).await? }))
+    Ok(Created(WhichIncident { incident: app.open_incident(&typed, &by).await? }))
 }
 
 pub async fn start_in_incident(
     State(app): State<App>,
     by: By,
-    Path(incident): Path<i64>,
+    Path(incident): Path<IncidentId>,
     Json(start): Json<Start>,
-) -> Result<Created<RunId>> {
+) -> Result<Created<WhichRun>> {
     let run = app.start_run(incident, &start.runbook, &as_typed(start.params), &by).await?;
-    Ok(Created(RunId { incident, run }))
+    Ok(Created(WhichRun { incident, run }))
 }
 
 pub async fn start_on_cluster(
@@ -113,16 +116,16 @@ pub async fn start_on_cluster(
     by: By,
     Path(cluster): Path<String>,
     Json(start): Json<Start>,
-) -> Result<Created<RunId>> {
+) -> Result<Created<WhichRun>> {
     let (incident, run) = app.start_task(&cluster, &start.runbook, &as_typed(start.params), &by).await?;
-    Ok(Created(RunId { incident, run }))
+    Ok(Created(WhichRun { incident, run }))
 }
 
-pub async fn undo(State(app): State<App>, by: By, Path(entry): Path<i64>) -> Result<Created<IncidentId>> {
-    Ok(Created(IncidentId { incident: app.undo(entry, &by).await? }))
+pub async fn undo(State(app): State<App>, by: By, Path(entry): Path<RegisterId>) -> Result<Created<WhichIncident>> {
+    Ok(Created(WhichIncident { incident: app.undo(entry, &by).await? }))
 }
 
-pub async fn dismiss(State(app): State<App>, by: By, Path(entry): Path<i64>, Json(typed): Json<Reason>) -> Done {
+pub async fn dismiss(State(app): State<App>, by: By, Path(entry): Path<RegisterId>, Json(typed): Json<Reason>) -> Done {
     done(app.dismiss(entry, &typed.reason, &by).await)
 }
 
@@ -130,43 +133,58 @@ pub async fn sweep(State(app): State<App>, Path(cluster): Path<String>) -> Done 
     done(app.sweep_now(&cluster).await)
 }
 
-pub async fn details(State(app): State<App>, by: By, Path(id): Path<i64>, Json(typed): Json<Details>) -> Done {
+pub async fn details(State(app): State<App>, by: By, Path(id): Path<IncidentId>, Json(typed): Json<Details>) -> Done {
     done(app.edit(id, &typed, &by).await)
 }
 
-pub async fn cause(State(app): State<App>, by: By, Path(id): Path<i64>, Json(typed): Json<Cause>) -> Done {
+pub async fn cause(State(app): State<App>, by: By, Path(id): Path<IncidentId>, Json(typed): Json<Cause>) -> Done {
     done(app.record_cause(id, &typed, &by).await)
 }
 
-pub async fn flag(State(app): State<App>, by: By, Path(id): Path<i64>, Json(typed): Json<Flag>) -> Done {
+pub async fn flag(State(app): State<App>, by: By, Path(id): Path<IncidentId>, Json(typed): Json<Flag>) -> Done {
     done(app.flag(id, typed.flagged, &by).await)
 }
 
-pub async fn attach(State(app): State<App>, by: By, Path(id): Path<i64>, Json(typed): Json<Pasted>) -> Done {
+pub async fn attach(State(app): State<App>, by: By, Path(id): Path<IncidentId>, Json(typed): Json<Pasted>) -> Done {
     done(app.attach_text(id, &typed.title, typed.text, &by).await)
 }
 
-pub async fn reopen(State(app): State<App>, by: By, Path(id): Path<i64>) -> Done {
+pub async fn reopen(State(app): State<App>, by: By, Path(id): Path<IncidentId>) -> Done {
     done(app.reopen(id, &by).await)
 }
 
-pub async fn hand_over(State(app): State<App>, by: By, Path((id, run)): Within, Json(typed): Json<Colleague>) -> Done {
+pub async fn hand_over(
+    State(app): State<App>,
+    by: By,
+    Path((id, run)): Within<RunId>,
+    Json(typed): Json<Colleague>,
+) -> Done {
     done(app.hand_over(id, run, &typed.to, &by).await)
 }
 
-pub async fn note(State(app): State<App>, by: By, Path(id): Path<i64>, Json(typed): Json<Note>) -> Done {
+pub async fn note(State(app): State<App>, by: By, Path(id): Path<IncidentId>, Json(typed): Json<Note>) -> Done {
     done(app.note(id, &typed.note, &by).await)
 }
 
-pub async fn resolve(State(app): State<App>, by: By, Path(id): Path<i64>, Json(typed): Json<Resolution>) -> Done {
+pub async fn resolve(
+    State(app): State<App>,
+    by: By,
+    Path(id): Path<IncidentId>,
+    Json(typed): Json<Resolution>,
+) -> Done {
     done(app.close(id, &typed.resolution, typed.fixed_outside, &by).await)
 }
 
-pub async fn abandon(State(app): State<App>, by: By, Path((id, run)): Within, Json(typed): Json<Reason>) -> Done {
+pub async fn abandon(
+    State(app): State<App>,
+    by: By,
+    Path((id, run)): Within<RunId>,
+    Json(typed): Json<Reason>,
+) -> Done {
     done(app.abandon(id, run, &typed.reason, &by).await)
 }
 
-pub async fn answer(State(app): State<App>, by: By, Path((id, step)): Within, Json(typed): Json<Answer>) -> Done {
+pub async fn answer(State(app): State<App>, by: By, Path((id, step)): Within, Json(typed): Json<Decision>) -> Done {
     done(app.act_on_step(id, step, StepAction::Answer(&typed), &by).await)
 }
 

@@ -4,9 +4,9 @@ use sqlx::PgConnection;
 
 use super::steps::StepView;
 use crate::{
-    cluster::{Effect, Outcome, Problem, Settings, Table, Time},
+    cluster::{Effect, Outcome, Problem, ReadingId, Settings, StepId, Table, Time},
     engine::{self, Run, StepStatus},
-    evidence::coverage::{Coverage, Standing},
+    evidence::coverage::{Coverage, Covered},
     gate::{ChangeRecord, Preview, State},
     incident::Incident,
     runbook::{Ask, Choice, Step},
@@ -14,7 +14,7 @@ use crate::{
 };
 
 pub struct Card {
-    pub id: i64,
+    pub id: StepId,
     pub step: Step,
     pub outcome: Outcome,
     /// The title of the runbook that the step is in.
@@ -120,8 +120,8 @@ impl Preview {
     pub fn problems(&self) -> Vec<&Problem> {
         let mut problems = Vec::new();
         for found in &self.evidence {
-            match &found.standing {
-                Standing::Failed(problem) if problems.len() < 5 && !problems.contains(&problem) => {
+            match &found.covered {
+                Covered::Failed(problem) if problems.len() < 5 && !problems.contains(&problem) => {
                     problems.push(problem)
                 }
                 _ => {}
@@ -135,7 +135,7 @@ impl Preview {
         let mut tallies = indexmap::IndexMap::<&str, Tally>::new();
         for found in &self.evidence {
             let tally = tallies.entry(&found.need.label).or_default();
-            tally.stored += usize::from(found.standing == Standing::Stored);
+            tally.stored += usize::from(found.covered == Covered::Stored);
             tally.needed += 1;
             tally.reading = tally.reading.or(found.reading);
         }
@@ -147,7 +147,7 @@ impl Preview {
 pub struct Tally {
     pub stored: usize,
     pub needed: usize,
-    pub reading: Option<(i64, Time)>,
+    pub reading: Option<(ReadingId, Time)>,
 }
 
 impl ChangeRecord {

@@ -11,6 +11,7 @@ use axum::{
 use super::IncidentPage;
 use crate::{
     auth::Actor,
+    cluster::IncidentId,
     web::{App, error::Result},
 };
 
@@ -33,7 +34,7 @@ impl IncidentPage {
 pub async fn save(
     State(app): State<App>,
     by: Extension<Actor>,
-    Path(id): Path<i64>,
+    Path(id): Path<IncidentId>,
     Form(form): Form<HashMap<String, String>>,
 ) -> Result<Redirect> {
     app.edit_as_shown(id, form, &by).await?;

@@ -9,7 +9,8 @@ use serde::Deserialize;
 
 use crate::{
     auth::Actor,
-    engine::{Answer, Run, StepAction},
+    cluster::{IncidentId, RunId, StepId},
+    engine::{Decision, Run, StepAction},
     gate::{
         approval::Approval,
         people::{Confirmation, Judgement},
@@ -24,19 +25,29 @@ use crate::{
 
 type By = Extension<Actor>;
 /// An incident's id, and that of one of its runs or steps.
-type Within = Path<(i64, i64)>;
+type Within<T = StepId> = Path<(IncidentId, T)>;
 
-pub async fn cause(State(app): State<App>, by: By, Path(id): Path<i64>, Form(typed): Form<Cause>) -> Result<Redirect> {
+pub async fn cause(
+    State(app): State<App>,
+    by: By,
+    Path(id): Path<IncidentId>,
+    Form(typed): Form<Cause>,
+) -> Result<Redirect> {
     app.record_cause(id, &typed, &by).await?;
     Ok(app.root.back_to(id))
 }
 
-pub async fn reopen(State(app): State<App>, by: By, Path(id): Path<i64>) -> Result<Redirect> {
+pub async fn reopen(State(app): State<App>, by: By, Path(id): Path<IncidentId>) -> Result<Redirect> {
     app.reopen(id, &by).await?;
     Ok(app.root.back_to(id))
 }
 
-pub async fn note(State(app): State<App>, by: By, Path(id): Path<i64>, Form(typed): Form<Note>) -> Result<Redirect> {
+pub async fn note(
+    State(app): State<App>,
+    by: By,
+    Path(id): Path<IncidentId>,
+    Form(typed): Form<Note>,
+) -> Result<Redirect> {
     app.note(id, &typed.note, &by).await?;
     Ok(app.root.redirect(&format!("/incidents/{id}#timeline")))
 }
@@ -44,7 +55,7 @@ pub async fn note(State(app): State<App>, by: By, Path(id): Path<i64>, Form(type
 pub async fn resolve(
     State(app): State<App>,
     by: By,
-    Path(id): Path<i64>,
+    Path(id): Path<IncidentId>,
     Form(typed): Form<Resolution>,
 ) -> Result<Redirect> {
     app.close(id, &typed.resolution, typed.fixed_outside, &by).await?;
@@ -54,7 +65,7 @@ pub async fn resolve(
 pub async fn hand_over(
     State(app): State<App>,
     by: By,
-    Path((id, run)): Within,
+    Path((id, run)): Within<RunId>,
     Form(typed): Form<Colleague>,
 ) -> Result<Redirect> {
     app.hand_over(id, run, &typed.to, &by).await?;
@@ -64,7 +75,7 @@ pub async fn hand_over(
 pub async fn abandon(
     State(app): State<App>,
     by: By,
-    Path((id, run)): Within,
+    Path((id, run)): Within<RunId>,
     Form(typed): Form<Reason>,
 ) -> Result<Redirect> {
     app.abandon(id, run, &typed.reason, &by).await?;
@@ -98,7 +109,7 @@ impl Fields {
 
 pub async fn answer(State(app): State<App>, by: By, step: Within, Form(fields): Form<Fields>) -> Result<Redirect> {
     let (choice, note) = (fields.text("choice"), fields.text("note"));
-    let answer = Answer { choice, selected: fields.all("selected"), note, cause: fields.cause() };
+    let answer = Decision { choice, selected: fields.all("selected"), note, cause: fields.cause() };
     act(&app, step, StepAction::Answer(&answer), &by).await
 }
 

@@ -4,7 +4,7 @@ use sqlx::PgConnection;
 
 use super::card::{Card, CardKind};
 use crate::{
-    cluster::Service,
+    cluster::{Service, StepId},
     incident::{
         Incident,
         repeats::{self, Earlier, Returning},
@@ -14,7 +14,7 @@ use crate::{
 pub struct History {
     pub earlier: Vec<Earlier>,
     /// With the step that would put the node back in service.
-    returning: Vec<(i64, Returning)>,
+    returning: Vec<(StepId, Returning)>,
 }
 
 impl History {

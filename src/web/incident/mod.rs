@@ -19,7 +19,7 @@ use steps::StepView;
 use super::{App, error::Result, format, page::Page};
 use crate::{
     auth::accounts,
-    cluster::{Block, Certainty, Effect, Settings, Severity},
+    cluster::{Block, Certainty, Effect, IncidentId, RunId, Settings, Severity},
     engine::{Run, RunStatus},
     incident::{
         Category, Fault, Incident, Status,
@@ -49,7 +49,7 @@ pub struct IncidentPage {
     /// Its cluster is in the configuration.
     configured: bool,
     mails: Vec<Mail>,
-    followers: Vec<i64>,
+    followers: Vec<IncidentId>,
     holders: Vec<Holder>,
     register: Vec<register::Entry>,
     colleagues: Vec<String>,
@@ -63,14 +63,14 @@ pub struct IncidentPage {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct View {
-    run: Option<i64>,
+    run: Option<RunId>,
     timeline: Option<String>,
 }
 
 pub async fn show(
     State(app): State<App>,
     page: Page,
-    Path(id): Path<i64>,
+    Path(id): Path<IncidentId>,
     Query(view): Query<View>,
 ) -> Result<IncidentPage> {
     // One snapshot, so that the parts of the page agree with each other and with its version.
@@ -134,7 +134,7 @@ impl IncidentPage {
         self.steps.iter().rfind(|view| view.has_result() && (view.step.act.is_some() || view.step.undo.is_some()))
     }
 
-    fn holder_lines(&self) -> Vec<(i64, String, String)> {
+    fn holder_lines(&self) -> Vec<(IncidentId, String, String)> {
         let mut lines = std::collections::BTreeMap::<_, Vec<_>>::new();
         self.holders
             .iter()
@@ -143,6 +143,6 @@ impl IncidentPage {
     }
 }
 
-pub async fn version(State(app): State<App>, Path(id): Path<i64>) -> Result<String> {
+pub async fn version(State(app): State<App>, Path(id): Path<IncidentId>) -> Result<String> {
     Ok(Incident::get(&mut *app.db().await?, id).await?.version.to_string())
 }

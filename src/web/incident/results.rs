@@ -6,7 +6,7 @@ use sqlx::PgConnection;
 
 use super::steps::StepView;
 use crate::{
-    cluster::{Block, words},
+    cluster::{Block, EntryId, IncidentId, words},
     evidence::{self, StoredReading},
     incident::timeline,
 };
@@ -17,13 +17,13 @@ const EXCERPT_LINES: usize = 25;
 pub struct Results {
     /// Readings that the gate took, or that belong to a run other than the one shown.
     pub gathered: Vec<StoredReading>,
-    excerpts: HashMap<i64, String>,
+    excerpts: HashMap<EntryId, String>,
 }
 
 impl Results {
     pub async fn of(
         db: &mut PgConnection,
-        incident: i64,
+        incident: IncidentId,
         steps: &[StepView],
         with_raw_output: bool,
     ) -> sqlx::Result<Self> {
@@ -38,7 +38,7 @@ impl Results {
         Ok(Self { gathered, excerpts: tails.into_iter().map(|(id, bytes)| (id, last_lines(&bytes))).collect() })
     }
 
-    pub fn excerpt(&self, evidence: &i64) -> Option<&String> {
+    pub fn excerpt(&self, evidence: &EntryId) -> Option<&String> {
         self.excerpts.get(evidence)
     }
 }

@@ -3,13 +3,13 @@
 use sqlx::PgConnection;
 
 use crate::{
-    cluster::Outcome,
+    cluster::{Outcome, RunId, StepId},
     engine::{Run, RunStatus, StepRecord, StepStatus},
     runbook::Step,
 };
 
 pub struct StepView {
-    pub run: i64,
+    pub run: RunId,
     pub depth: usize,
     /// What tells one child from its siblings.
     pub subject: Option<String>,
@@ -18,7 +18,7 @@ pub struct StepView {
     pub outcome: Outcome,
     pub current: bool,
     /// The id and subject of children that have succeeded, and are shown on a page of their own.
-    pub finished: Vec<(i64, String)>,
+    pub finished: Vec<(RunId, String)>,
 }
 
 impl StepView {
@@ -26,8 +26,8 @@ impl StepView {
         self.record.as_ref().map_or("ahead".into(), |record| record.status.to_string())
     }
 
-    pub fn id(&self) -> i64 {
-        self.record.as_ref().map_or(0, |record| record.id)
+    pub fn id(&self) -> StepId {
+        self.record.as_ref().map_or(StepId(0), |record| record.id)
     }
 
     pub fn has_result(&self) -> bool {

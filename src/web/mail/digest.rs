@@ -10,6 +10,7 @@ use serde::Deserialize;
 
 use crate::{
     auth::Actor,
+    cluster::{DeliveryId, IncidentId},
     config::Site,
     outbox::{self, Delivery},
     report::{Digest, Part, Period},
@@ -80,7 +81,7 @@ pub async fn send(
 
 #[derive(Deserialize)]
 pub struct Waiting {
-    delivery: i64,
+    delivery: DeliveryId,
 }
 
 pub async fn stop(
@@ -96,7 +97,7 @@ pub async fn stop(
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Shown {
-    incident: Vec<i64>,
+    incident: Vec<IncidentId>,
 }
 
 pub async fn presented(State(app): State<App>, by: Extension<Actor>, Form(shown): Form<Shown>) -> Result<Redirect> {
@@ -109,7 +110,7 @@ pub async fn presented(State(app): State<App>, by: Extension<Actor>, Form(shown)
 pub async fn flag(
     State(app): State<App>,
     by: Extension<Actor>,
-    Path(id): Path<i64>,
+    Path(id): Path<IncidentId>,
     Form(typed): Form<Flag>,
 ) -> Result<Redirect> {
     app.flag(id, typed.flagged, &by).await?;

@@ -10,6 +10,7 @@ use serde::Deserialize;
 
 use crate::{
     auth::Actor,
+    cluster::{DraftId, IncidentId},
     config::Site,
     outbox,
     report::{Edit, Mail},
@@ -23,7 +24,7 @@ use crate::{
 };
 
 /// An incident's id, and that of one of its drafts.
-type Within = Path<(i64, i64)>;
+type Within = Path<(IncidentId, DraftId)>;
 
 #[derive(Template, WebTemplate)]
 #[template(path = "mail/draft.html")]

@@ -9,6 +9,7 @@ use axum_extra::extract::{Form, Query};
 
 use crate::{
     auth::Actor,
+    cluster::IncidentId,
     incident::Incident,
     report::{Choices, Document, Part, Report, usual_request},
     web::{App, error::Result, page::Page},
@@ -35,7 +36,7 @@ type By = Extension<Actor>;
 pub async fn preview(
     State(app): State<App>,
     (page, by): (Page, By),
-    Path(id): Path<i64>,
+    Path(id): Path<IncidentId>,
     Query(choices): Query<Choices>,
 ) -> Result<ReportPage> {
     let (incident, report) = app.report(id, &choices, &by).await?;
@@ -45,7 +46,7 @@ pub async fn preview(
 pub async fn print(
     State(app): State<App>,
     (page, by): (Page, By),
-    Path(id): Path<i64>,
+    Path(id): Path<IncidentId>,
     Query(choices): Query<Choices>,
 ) -> Result<PrintPage> {
     Ok(PrintPage { page, document: app.report(id, &choices, &by).await?.1.document })
@@ -54,7 +55,7 @@ pub async fn print(
 pub async fn write_mail(
     State(app): State<App>,
     by: By,
-    Path(id): Path<i64>,
+    Path(id): Path<IncidentId>,
     Form(choices): Form<Choices>,
 ) -> Result<Redirect> {
     let draft = app.write_mail(id, &choices, &by).await?;

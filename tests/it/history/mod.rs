@@ -4,7 +4,7 @@ mod repeats;
 mod search;
 mod trends;
 
-use nodetriage::for_tests::{Role, timeline_entries};
+use nodetriage::for_tests::{IncidentId, Role, timeline_entries};
 
 use crate::support::*;
 
@@ -39,7 +39,7 @@ async fn the_demo_history_has_whole_chains_and_is_marked_as_sample_data() {
     for incident in items(&all["incidents"]) {
         assert_has(&incident["title"], "[Sample]");
         let db = &mut service.db().acquire().await.unwrap();
-        let entries = timeline_entries(db, incident["id"].as_i64().unwrap()).await.unwrap();
+        let entries = timeline_entries(db, IncidentId(incident["id"].as_i64().unwrap())).await.unwrap();
         let head = entries.iter().fold(String::new(), |previous, entry| {
             assert_eq!(entry.hash, entry.hash_after(&previous));
             entry.hash.clone()

@@ -1,4 +1,4 @@
-use nodetriage::for_tests::{Role, timeline_entries};
+use nodetriage::for_tests::{IncidentId, Role, timeline_entries};
 use reqwest::{Method, multipart};
 use sha2::{Digest, Sha256};
 
@@ -41,7 +41,7 @@ async fn entries_written_at_once_form_one_chain_that_a_purge_keeps() {
     assert_eq!(case.evidence().await.pop().unwrap(), file);
     assert_has(case.timeline().await, "admin Purged the bytes");
 
-    let entries = timeline_entries(&mut service.db().acquire().await.unwrap(), case.id).await.unwrap();
+    let entries = timeline_entries(&mut service.db().acquire().await.unwrap(), IncidentId(case.id)).await.unwrap();
     assert_eq!(entries.iter().filter(|entry| entry.summary.starts_with("note ")).count(), 20);
     let head = entries.iter().fold(String::new(), |previous, entry| {
         assert_eq!(entry.hash, entry.hash_after(&previous));

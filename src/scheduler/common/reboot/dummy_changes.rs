@@ -55,7 +55,7 @@ impl Change for Submit {
         let command = shell::line("submit_dummy", own.into_iter().chain(submission(cx, &node, dummy.name)?));
         let temporary = Temporary {
             kind: DUMMY_JOB.into(),
-            why: format!("{}: a job and its files in the home of {}", cx.signature(), dummy.account),
+            why: format!("{}: a job and its files in the home of {}", cx.byline(), dummy.account),
             earlier: "none".into(),
             undo: Clear.name().into(),
             undo_args: Args::default().with("nodes", [&node.name]).with("name", dummy.name),
@@ -133,7 +133,7 @@ impl Clear {
         let (job, files) = (dummy.job(cx).await?, dummy.files(cx, Place::Head).await?);
         let mut commands = Commands::on_head("true".into(), remove(&["sh", "out", "id"]));
         if let Some(job) = &job {
-            let cancel = cx.scheduler.change_job(job, JobAction::Cancel, &cx.signature())?;
+            let cancel = cx.scheduler.change_job(job, JobAction::Cancel, &cx.byline())?;
             let term = cancel.term.iter().map(|term| format!(" {}", shell::quote(term))).collect::<String>();
             commands = Commands::on_head(cancel.guard, all_of(&[cancel.command + &term, commands.command]));
         }

@@ -110,7 +110,7 @@ impl Change for Raise {
                 ),
                 temporary: Some(Temporary {
                     kind: FENCE.into(),
-                    why: format!("{}: only {} may run jobs here", cx.signature(), fence.account),
+                    why: format!("{}: only {} may run jobs here", cx.byline(), fence.account),
                     earlier: "open to all".into(),
                     undo: Lift.name().into(),
                     undo_args: Args::default().with("nodes", [&node]),

@@ -71,7 +71,7 @@ fn unfit(account: &str, why: &Problem) -> Problem {
 fn preview(cx: Context<'_>, node: &Node, args: &Args) -> Result<Block, Problem> {
     let (scheduler, fence) = (cx.scheduler.rebooting(), fence_for(cx, &node.name)?);
     let host = |place: &Place| if *place == Place::Head { cx.head } else { &node.name }.to_owned();
-    let reason = format!("{}: {}", cx.signature(), words::shorten(args.text("reason").unwrap_or_default(), 300));
+    let reason = format!("{}: {}", cx.byline(), words::shorten(args.text("reason").unwrap_or_default(), 300));
     let drain =
         cx.scheduler.drain(node, &reason).ok().map(|commands| ("Take it offline", commands.place, commands.command));
     let fenced_at = scheduler.fence_place(&node.name);

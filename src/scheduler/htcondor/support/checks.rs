@@ -27,7 +27,7 @@ pub struct Files {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 #[strum(serialize_all = "lowercase")]
-pub enum Standing {
+pub enum Grade {
     Problem,
     #[strum(to_string = "could not tell")]
     Unknown,
@@ -36,7 +36,7 @@ pub enum Standing {
 
 pub struct Check {
     pub name: &'static str,
-    pub standing: Standing,
+    pub grade: Grade,
     pub finding: String,
     pub fix: &'static str,
 }
@@ -64,15 +64,15 @@ pub fn run(facts: &Facts) -> Vec<Check> {
         ("Scratch files", scratch),
     ];
     let check = |(name, test): (&'static str, Test)| {
-        let (standing, finding, fix) = match test(facts).transpose()? {
-            Ok((true, finding, fix)) => (Standing::Problem, finding, fix),
-            Ok((false, finding, _)) => (Standing::Fine, finding, ""),
-            Err(problem) => (Standing::Unknown, problem.what, ""),
+        let (grade, finding, fix) = match test(facts).transpose()? {
+            Ok((true, finding, fix)) => (Grade::Problem, finding, fix),
+            Ok((false, finding, _)) => (Grade::Fine, finding, ""),
+            Err(problem) => (Grade::Unknown, problem.what, ""),
         };
-        Some(Check { name, standing, finding, fix })
+        Some(Check { name, grade, finding, fix })
     };
     let mut checks: Vec<_> = tests.into_iter().filter_map(check).collect();
-    checks.sort_by_key(|check| check.standing);
+    checks.sort_by_key(|check| check.grade);
     checks
 }
 
@@ -281,7 +281,7 @@ mod tests {
             silent_workers: Vec::new(),
             site: &site,
         };
-        run(&facts).iter().filter(|check| check.standing == Standing::Problem).map(|check| check.name).collect()
+        run(&facts).iter().filter(|check| check.grade == Grade::Problem).map(|check| check.name).collect()
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::checks::{Check, Standing};
+use super::checks::{Check, Grade};
 use crate::cluster::{Block, Diagnosis, Job, JobId, JobState, Outcome, Row, Table, hostlist, words};
 
 /// So many owners are named in the summary. The tables have all.
@@ -41,8 +41,8 @@ struct Advice {
 }
 
 impl Example {
-    fn those(&self, standing: Standing) -> impl Iterator<Item = &Check> {
-        self.checks.iter().filter(move |check| check.standing == standing)
+    fn those(&self, grade: Grade) -> impl Iterator<Item = &Check> {
+        self.checks.iter().filter(move |check| check.grade == grade)
     }
 
     /// Completes "could not check", if any check lacked its facts.
@@ -51,14 +51,13 @@ impl Example {
             let workers = hostlist::fold(&self.silent_workers);
             return Some(format!("whether it is still there, because its worker {workers} does not answer"));
         }
-        let names = Vec::from_iter(self.those(Standing::Unknown).map(|check| check.name.to_lowercase()));
+        let names = Vec::from_iter(self.those(Grade::Unknown).map(|check| check.name.to_lowercase()));
         (!names.is_empty()).then(|| format!("these points: {}", names.join(", ")))
     }
 
     /// What went unchecked is among them, so that an empty list does mean that all is well.
     fn problems(&self) -> Vec<Advice> {
-        let faults =
-            self.those(Standing::Problem).map(|check| Advice { finding: check.finding.clone(), fix: check.fix });
+        let faults = self.those(Grade::Problem).map(|check| Advice { finding: check.finding.clone(), fix: check.fix });
         let unchecked = self.unchecked().map(|what| Advice {
             finding: format!("We could not check {what}."),
             fix: match self.silent_workers.is_empty() {
@@ -74,7 +73,7 @@ impl Example {
         let subject = if of == 1 { format!("Job {id}") } else { format!("Job {id} (one of {of})") };
         let listed = if self.silent_workers.is_empty() { "" } else { "listed as " };
         let state = format!("{subject} of {owner} is {listed}{flags}");
-        let fault = self.those(Standing::Problem).next().map(|worst| format!(" {}", worst.finding));
+        let fault = self.those(Grade::Problem).next().map(|worst| format!(" {}", worst.finding));
         match (fault, self.unchecked().map(|what| format!(" Could not check {what}."))) {
             (None, None) => format!("{state}, and no check finds a fault."),
             (fault, unchecked) => format!("{state}.{}{}", fault.unwrap_or_default(), unchecked.unwrap_or_default()),
@@ -83,8 +82,8 @@ impl Example {
 
     fn blocks(&self) -> impl Iterator<Item = Block> {
         let rows = self.checks.iter().map(|check| {
-            Row::new([check.name.into(), check.standing.to_string(), check.finding.clone(), check.fix.into()])
-                .marked(check.standing == Standing::Problem)
+            Row::new([check.name.into(), check.grade.to_string(), check.finding.clone(), check.fix.into()])
+                .marked(check.grade == Grade::Problem)
         });
         let title = format!("Checks of job {}", self.job.id);
         let arguments = words::shorten(self.arguments.as_deref().unwrap_or("none"), 500);
@@ -128,7 +127,7 @@ impl Explanation {
         sentences.extend((more > 0).then(|| format!("The tables show {}.", words::count(more, "more owner"))));
         let summary = sentences.join(" ");
         let is_well = owners.iter().all(|owner| owner.problems.is_empty());
-        let worst = self.examples.iter().find_map(|example| example.those(Standing::Problem).next());
+        let worst = self.examples.iter().find_map(|example| example.those(Grade::Problem).next());
         let outcome = Outcome {
             diagnosis: worst.map(|worst| Diagnosis { sentence: summary.clone(), cause: worst.finding.clone() }),
             blocks: self.examples.iter().flat_map(Example::blocks).chain([self.table()]).collect(),
