@@ -11,10 +11,10 @@ steps:
     title: Say which jobs must wait for their nodes
     when: deferred.ok and deferred.waiting
     notify: >-
-      Still out of service: {{ deferred.out }}. Maui has deferred
+      Still out of service: {{ deferred.out }}. The scheduler has deferred
       {{ 'job' if deferred.waiting | length == 1 else 'jobs' }} {{ deferred.waiting[:10] | join(', ') }}
       {{- ' and ' ~ (deferred.waiting | length - 10) ~ ' more' if deferred.waiting | length > 10 else '' }}.
-      Once the nodes are back, “Find and release deferred jobs” spares the wait for Maui.
+      Once the nodes are back, “Find and release deferred jobs” spares them a longer wait.
   - id: choose
     title: Release them?
     when: deferred.ok and deferred.ready

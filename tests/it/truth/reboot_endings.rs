@@ -95,7 +95,7 @@ async fn jobs_that_maui_deferred_for_an_abandoned_reboot_are_told_and_released()
     case.abandon().await.expect(204);
     case.ended().await;
     let pages = service.signed_in(Role::Operator).await;
-    assert_has(pages.get("/notices").await.text(), "Still out of service: node02. Maui has deferred job ");
+    assert_has(pages.get("/notices").await.text(), "Still out of service: node02. The scheduler has deferred job ");
 
     let left = case.read().await["temporary_changes"].clone();
     assert_eq!(items(&left).len(), 2);
