@@ -25,5 +25,5 @@ steps:
     when: decide.ok and decide.choice == 'override'
     run: memory-override
     each: memory.proposals
-    with: {node: item.node, megabytes: item.megabytes}
+    with: {node: item.node, megabytes: item.megabytes, short_of: item.configured | default(none)}
   - {id: resume, title: Resume the node, when: decide.ok and decide.choice == 'resume', act: scheduler.resume}

@@ -6,6 +6,7 @@ guide: Splits the node out of its NodeName line and gives it another RealMemory.
 params:
   node: node
   megabytes: {type: number, label: RealMemory in MB}
+  short_of: {type: number, optional: true, label: Only while the node has fewer MB than}
 steps:
   - id: set_memory
     title: Edit slurm.conf and reconfigure

@@ -18,14 +18,20 @@ steps:
         - {id: resume, label: "It is repaired. Resume it, test it, and release the held jobs."}
         - {id: leave, label: Leave it drained.}
   - {id: leave, title: Leave it drained, when: decide.ok and decide.choice == 'leave', end: succeeded}
-  - {id: resume, title: Resume the node, act: scheduler.resume}
+  - id: resume
+    title: Resume the node
+    act: scheduler.resume
+    guide: If the prolog fails for the next job, Slurm drains the node again.
   - id: test
-    title: Prove it with a test job
+    title: Prove that a job can start
     act: slurm.test_job
-    guide: If the prolog fails again, Slurm drains the node again. On a busy cluster the test may wait behind other jobs.
+    with: {any_job: true}
+    retry_from: resume
+    guide: Any job that has passed the prolog since it failed is proof. Without one, a test job is submitted.
+  - {id: held, title: The jobs that the error has held, probe: slurm.prolog, on_fail: continue}
   - id: release
     title: Release the jobs that the error held
-    when: prolog.ok and prolog.held
+    when: (prolog.ok and prolog.held) or (held.ok and held.held)
     act: scheduler.adjust_jobs
-    with: {jobs: prolog.held, how: "'release'", nodes: none}
+    with: {jobs: "[prolog.held | default([]), held.held | default([])]", how: "'release'", nodes: none}
     guide: Slurm lets a released job start two minutes after its failure at the earliest.

@@ -45,6 +45,8 @@ pub struct Plan {
     pub targets: Vec<Target>,
     /// What was asked for but needs nothing or is gone, one sentence each.
     pub left_out: Vec<String>,
+    /// Nothing is planned because what the step was for has come about, and `left_out` says how.
+    pub is_needless: bool,
     /// The kind and subject of register entries that planning found to be no longer in force.
     pub undone: Vec<(String, String)>,
     /// The reason for planned work. It stands in for a cause.
@@ -372,6 +374,12 @@ pub enum Setback {
     HeldForTheSameCause,
     #[strum(to_string = "Released, and held again for another cause")]
     HeldForAnotherCause,
+    #[strum(to_string = "Resumed, and taken out of service again")]
+    OutAgain,
+    #[strum(to_string = "The prolog has failed again")]
+    PrologFailedAgain,
+    #[strum(to_string = "The test did not pass")]
+    TestJobFailed,
 }
 
 #[cfg(test)]

@@ -115,6 +115,8 @@ impl Passage<'_> {
             Some(&seen) if record.skipped.contains(&target.key) && self.change.has_vanished(seen) => {
                 ReadBack { reached: true, ..seen.clone() }
             }
+            // What was never sent has not taken effect.
+            Some(&seen) if record.skipped.contains(&target.key) => ReadBack { setback: None, ..seen.clone() },
             Some(&seen) => seen.clone(),
             None => ReadBack {
                 key: target.key.clone(),

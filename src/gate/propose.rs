@@ -107,6 +107,10 @@ impl Passage<'_> {
             None if !already_out.is_empty() => Verdict::Succeeded(said(format!(
                 "Already out of service: {already_out}. Nothing was sent, and the register has this reason too."
             ))),
+            None if plan.is_needless => {
+                let summary = format!("{} Nothing was sent.", words::shorten(&plan.left_out.join(" "), 600));
+                Verdict::Succeeded(Outcome { blocks: Vec::new(), ..said(summary) })
+            }
             None => Verdict::Succeeded(said("There was nothing to do, so nothing was sent.".into())),
         })
     }

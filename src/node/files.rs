@@ -9,11 +9,12 @@ use crate::cluster::{Block, Context, EntryId, Place, Problem, Read, shell, words
 pub const LIBRARY: &str = include_str!("files.sh");
 const TAIL_BYTES: usize = 64 << 10;
 
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub enum Tail {
     Read {
         evidence: EntryId,
         size: u64,
+        #[schemars(with = "(i64, i32)")]
         quiet_for: TimeDelta,
     },
     /// A FIFO or a device, say. Opening it could hang, or take data from the job.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use crate::cluster::{Answer, Context, Problem, Read, words};
 
+#[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct Hardware {
     pub total_mb: Result<u64, Problem>,
     /// Each filled slot's name and size in MB.

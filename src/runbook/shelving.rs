@@ -13,6 +13,9 @@ use crate::{cluster::Scheduler, scheduler};
 #[folder = "runbooks"]
 struct BuiltIn;
 
+/// Parameters that earlier releases did not have. A site's replacement for the runbook works without them.
+const MAY_BE_LACKING: [(&str, &str); 1] = [("memory-override", "short_of")];
+
 /// One scheduler's runbooks, by id.
 pub(super) type Shelf = BTreeMap<String, Runbook>;
 pub(super) type Shelves = BTreeMap<&'static str, Shelf>;
@@ -78,7 +81,14 @@ fn admit(mut file: File, earlier: &[File], screen: Screen) -> Result<File, LeftO
 
 fn shelf(scheduler: &str, built_in: &[File], site: &[File]) -> Shelf {
     let suited = built_in.iter().chain(site).map(|file| &file.runbook).filter(|runbook| runbook.suits(scheduler));
-    suited.map(|runbook| (runbook.id.clone(), runbook.clone())).collect()
+    let mut shelf: Shelf = suited.map(|runbook| (runbook.id.clone(), runbook.clone())).collect();
+    for (callee, name) in MAY_BE_LACKING {
+        if shelf.get(callee).is_some_and(|own| own.params.iter().all(|param| param.name != name)) {
+            let steps = shelf.values_mut().filter(|caller| caller.site_file.is_none()).flat_map(|own| &mut own.steps);
+            steps.filter(|step| step.run.as_deref() == Some(callee)).for_each(|step| drop(step.with.remove(name)));
+        }
+    }
+    shelf
 }
 
 fn faults_on(scheduler: &dyn Scheduler, shelf: &Shelf, site: &[File]) -> Result<Vec<(Blame, LeftOut)>, String> {

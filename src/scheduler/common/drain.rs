@@ -1,5 +1,7 @@
 //! Closing a node to new jobs, and opening it again. Neither touches a running job.
 
+use std::collections::HashMap;
+
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -8,7 +10,7 @@ use super::nodes::Listed;
 use crate::{
     cluster::{
         Args, Author, BYLINE_START, Context, DrainedBy, Effect, Node, NodeState, Plan, Problem, ReadBack, Service,
-        Target, Temporary, TypedChange,
+        Setback, Target, Temporary, TypedChange,
         arguments::{Nodes, OnNodes, Text},
         hostlist, in_parallel, words,
     },
@@ -82,7 +84,7 @@ impl TypedChange for Drain {
     }
 
     async fn read_back(&self, cx: Context<'_>, _: Input, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
-        read_back(cx, plan, |node| node.closed).await
+        Ok(Listed::of(cx, &plan.nodes()).await?.nodes.iter().map(|node| seen(node, node.closed)).collect())
     }
 
     fn may_be_confirmed_in_advance(&self) -> bool {
@@ -120,7 +122,17 @@ impl TypedChange for Resume {
     }
 
     async fn read_back(&self, cx: Context<'_>, _: OnNodes, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
-        read_back(cx, plan, is_open).await
+        let nodes = Listed::of(cx, &plan.nodes()).await?.nodes;
+        let guards: HashMap<_, _> = plan.targets.iter().map(|target| (&target.key, &target.commands.guard)).collect();
+        // A reason's time is part of the guard, so only a new drain gives a closed node another guard.
+        let is_out_again = |node: &Node| {
+            node.closed
+                && node.reason.as_ref().is_some_and(|reason| reason.at.is_some())
+                && cx.scheduler.resume(node).is_ok_and(|now| guards.get(&node.name) != Some(&&now.guard))
+        };
+        let judge =
+            |node| ReadBack { setback: is_out_again(node).then_some(Setback::OutAgain), ..seen(node, is_open(node)) };
+        Ok(nodes.iter().map(judge).collect())
     }
 
     fn must_hold(&self) -> bool {
@@ -187,15 +199,12 @@ fn whose(node: &Node) -> String {
     format!(": {by} “{}”", words::shorten(&reason.text, 200))
 }
 
-async fn read_back(cx: Context<'_>, plan: &Plan, reached: fn(&Node) -> bool) -> Result<Vec<ReadBack>, Problem> {
-    let judge = |node: Node| {
-        let reason = if is_open(&node) { String::new() } else { whose(&node) };
-        ReadBack {
-            reached: reached(&node),
-            seen: format!("{} is {}{reason}", node.name, node.flags),
-            key: node.name,
-            setback: None,
-        }
-    };
-    Ok(Listed::of(cx, &plan.nodes()).await?.nodes.into_iter().map(judge).collect())
+fn seen(node: &Node, reached: bool) -> ReadBack {
+    let reason = if is_open(node) { String::new() } else { whose(node) };
+    ReadBack {
+        key: node.name.clone(),
+        reached,
+        seen: format!("{} is {}{reason}", node.name, node.flags),
+        setback: None,
+    }
 }

@@ -1,6 +1,8 @@
 //! Grid Engine, read as XML through `qstat` and `qhost` on the head.
 
 mod claims;
+mod clean_up;
+mod clear_error;
 mod dialect;
 mod pasted;
 mod qstat;
@@ -37,8 +39,8 @@ impl Scheduler for GridEngine {
     fn operations(&self) -> &'static [Operation] {
         &[
             Operation::Probe(&queues::Explain),
-            Operation::Probe(&queues::CleanUp),
-            Operation::Change(&queues::ClearError),
+            Operation::Probe(&clean_up::CleanUp),
+            Operation::Change(&clear_error::ClearError),
         ]
     }
 

@@ -24,7 +24,7 @@ pub fn resume(node: &Node) -> Result<Commands, Problem> {
     let (name, has) = (&node.name, |flag| has_flag(node, flag));
     if has("INVALID_REG") {
         let what = format!("{name} has less hardware than slurm.conf says, so Slurm refuses to resume it.");
-        return Err(Problem::new(what, "Repair the node or correct slurm.conf first."));
+        return Err(Problem::new(what, "Repair the node and restart slurmd, or correct slurm.conf."));
     }
     if has("REBOOT_ISSUED") || has("REBOOT") {
         let what =

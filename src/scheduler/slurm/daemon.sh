@@ -1,14 +1,14 @@
 # shellcheck shell=sh
 
-# The end of this node's slurmd log. Slurm logs to the journal where no file is set.
+# slurmd_log LINES: the end of this node's slurmd log. Slurm logs to the journal where no file is set.
 slurmd_log() {
     file=$(scontrol show slurmd 2>/dev/null | sed -n 's/^Slurmd Logfile *= //p')
     [ -f "$file" ] || file=$(scontrol show config 2>/dev/null |
         sed -n "s/%[nh]/$(hostname -s)/g; s/^SlurmdLogFile *= //p")
     if [ -f "$file" ]; then
-        tail -n 200 -- "$file"
+        tail -n "$1" -- "$file"
     else
-        journalctl --no-pager -n 200 -u slurmd
+        journalctl --no-pager -o short-iso -n "$1" -u slurmd
     fi
 }
 
@@ -16,11 +16,4 @@ slurmd_log() {
 same_daemon() {
     [ "$(cat /proc/sys/kernel/random/boot_id)" = "$3" ] || return
     if [ -n "$2" ]; then pgrep -x "$1" | grep -qx "$2"; else ! pgrep -x "$1" >/dev/null; fi
-}
-
-# show_prolog PATH...: Slurm takes patterns here, and so does this.
-show_prolog() {
-    for pattern; do
-        for path in $pattern; do ls -lL -- "$path" && head -c 8000 -- "$path"; done
-    done
 }

@@ -3,10 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::{ask, nodes, setting};
 use crate::cluster::{
-    Args, Block, Context, Diagnosis, Outcome, Probe, Problem, Read, Row, Table, hostlist, in_parallel, shell,
+    Block, Context, Diagnosis, Notes, Problem, Read, Row, Shown, Table, TypedProbe, View, arguments::OnNodes, hostlist,
+    in_parallel, shell,
 };
 
 const LIBRARY: &str = include_str!("ladder.sh");
@@ -14,7 +17,8 @@ const MAX_NODES: usize = 200;
 /// munge refuses a credential that is more than five minutes off.
 const MAX_SKEW_SECONDS: i64 = 120;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
 enum Rung {
     #[strum(to_string = "its name does not resolve on the head")]
     Name,
@@ -36,22 +40,23 @@ enum Rung {
     Others,
 }
 
-type Facts = HashMap<String, String>;
+/// What `ladder.sh` prints, by rung.
+type Answers = HashMap<String, String>;
 
 /// A host's clock is noted as its lead over ours, so that the two reads need not be at one moment.
-async fn facts(cx: Context<'_>, read: Read) -> Result<Facts, Problem> {
+async fn answers(cx: Context<'_>, read: Read) -> Result<Answers, Problem> {
     let text = cx.read(read.using(LIBRARY)).await.text()?;
-    let mut facts: Facts =
+    let mut answers: Answers =
         text.lines().filter_map(|line| line.split_once(' ')).map(|(rung, value)| (rung.into(), value.into())).collect();
     let lead =
-        facts.get("time").and_then(|time| time.parse::<i64>().ok()).map(|time| time - chrono::Utc::now().timestamp());
-    facts.extend(lead.map(|lead| ("lead".into(), lead.to_string())));
-    Ok(facts)
+        answers.get("time").and_then(|time| time.parse::<i64>().ok()).map(|time| time - chrono::Utc::now().timestamp());
+    answers.extend(lead.map(|lead| ("lead".into(), lead.to_string())));
+    Ok(answers)
 }
 
-fn broken(head: &Facts, outside: &Facts, inside: Option<&Facts>) -> Vec<Rung> {
-    let no = |facts: &Facts, rung: &str| facts.get(rung).is_some_and(|value| value == "no");
-    let lead = |facts: &Facts| facts.get("lead").and_then(|lead| lead.parse::<i64>().ok()).unwrap_or_default();
+fn broken(head: &Answers, outside: &Answers, inside: Option<&Answers>) -> Vec<Rung> {
+    let no = |answers: &Answers, rung: &str| answers.get(rung).is_some_and(|value| value == "no");
+    let lead = |answers: &Answers| answers.get("lead").and_then(|lead| lead.parse::<i64>().ok()).unwrap_or_default();
     let mut rungs = vec![(Rung::Name, no(outside, "name"))];
     match inside {
         None => rungs.extend([(Rung::Ping, no(outside, "ping")), (Rung::Ssh, true)]),
@@ -70,81 +75,149 @@ fn broken(head: &Facts, outside: &Facts, inside: Option<&Facts>) -> Vec<Rung> {
 
 pub struct Ladder;
 
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Facts {
+    climbs: Vec<Climb>,
+    untried: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct Climb {
+    node: String,
+    /// Lowest first.
+    broken: Vec<Rung>,
+    /// Their tool is missing.
+    untested: Vec<Rung>,
+    ssh_failure: Option<Problem>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Results {
+    /// The nodes with no broken rung.
+    passing: Vec<String>,
+    /// One for each of the others.
+    broken: Vec<Broken>,
+    /// The nodes that SSH does not reach.
+    unreachable: Vec<String>,
+    /// The nodes whose first broken rung is slurmd.
+    without_slurmd: Vec<String>,
+    /// The nodes on which munge does not work.
+    without_munge: Vec<String>,
+    /// The nodes beyond the first 200.
+    untried: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Broken {
+    node: String,
+    /// The first that is broken.
+    rung: Rung,
+}
+
+impl Climb {
+    fn first(&self) -> Option<Rung> {
+        self.broken.first().copied()
+    }
+}
+
 #[async_trait]
-impl Probe for Ladder {
+impl TypedProbe for Ladder {
+    type Input = OnNodes;
+    type Output = Facts;
+    type Results = Results;
+
     fn name(&self) -> &'static str {
         "slurm.ladder"
     }
 
-    fn params(&self) -> &'static [&'static str] {
-        &["nodes"]
-    }
-
-    async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
-        let (names, config, mut outcome) =
-            (args.nodes()?, ask(cx, Read::on_head("scontrol show config")).await?, Outcome::none(""));
-        let (tried, untried) = names.split_at(names.len().min(MAX_NODES));
+    async fn read(&self, cx: Context<'_>, input: OnNodes, _: &mut Notes) -> Result<Facts, Problem> {
+        let config = ask(cx, Read::on_head("scontrol show config")).await?;
+        let (tried, untried) = input.nodes.split_at(input.nodes.len().min(MAX_NODES));
         let on_host = &shell::line("from_host", [setting(&config, "SLURM_CONF").unwrap_or_default()]);
-        let (records, head) = (nodes::records(cx, tried).await?, facts(cx, Read::on_head(on_host)).await?);
-        let climbs = records.iter().map(|record| {
+        let (records, head) = (nodes::records(cx, tried).await?, answers(cx, Read::on_head(on_host)).await?);
+        let reads = records.iter().map(|record| {
             let address = record.fields.get("NodeAddr").unwrap_or(&record.node.name);
             let port = record.fields.get("Port").or(setting(&config, "SlurmdPort")).unwrap_or("6818");
-            let outside = facts(cx, Read::on_head(shell::line("from_head", [address, port])));
-            async move { tokio::join!(outside, facts(cx, Read::on_node(&record.node.name, on_host))) }
+            let outside = answers(cx, Read::on_head(shell::line("from_head", [address, port])));
+            async move { tokio::join!(outside, answers(cx, Read::on_node(&record.node.name, on_host))) }
         });
-        let (mut by_rung, mut munge) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
-        let mut untested = std::collections::BTreeSet::new();
-        for (record, (outside, inside)) in records.iter().zip(in_parallel(climbs).await) {
+        let mut climbs = Vec::new();
+        for (record, (outside, inside)) in records.iter().zip(in_parallel(reads).await) {
             let outside = outside?;
-            let rungs = broken(&head, &outside, inside.as_ref().ok());
-            if let Ok(inside) = &inside {
-                let needs_a_tool = [("port", "slurmd's port", &outside), ("munge", "munge", inside)];
-                untested.extend(
-                    needs_a_tool.iter().filter(|(rung, _, facts)| !facts.contains_key(*rung)).map(|rung| rung.1),
-                );
-            }
-            munge.extend(rungs.contains(&Rung::Munge).then_some(&record.node.name));
-            by_rung.entry(rungs.first().copied()).or_default().push(&record.node.name);
-            outcome
-                .blocks
-                .extend(inside.err().filter(|_| rungs[0] == Rung::Ssh && outcome.blocks.len() < 3).map(Block::Problem));
+            climbs.push(Climb {
+                node: record.node.name.clone(),
+                broken: broken(&head, &outside, inside.as_ref().ok()),
+                untested: inside.as_ref().map(|inside| untested(&outside, inside)).unwrap_or_default(),
+                ssh_failure: inside.err(),
+            });
         }
-        let faults =
-            by_rung.iter().filter_map(|(rung, names)| Some(format!("{}: {}", hostlist::fold(names), (*rung)?)));
-        let sentence = |parts: &[String]| (!parts.is_empty()).then(|| parts.join("; ") + ".");
-        let mut open: Vec<_> = faults.collect();
-        outcome.diagnosis = sentence(&open).map(Diagnosis::plain);
-        let not_tried = format!("not tried, because at most {MAX_NODES} nodes are tried at a time");
-        open.extend((!untried.is_empty()).then(|| format!("{}: {not_tried}", hostlist::fold(untried))));
-        let all_hold = match Vec::from_iter(untested).join(" and ") {
-            none if none.is_empty() => {
-                "Every rung holds: name, network, SSH, slurmd, its port, munge, clock and slurm.conf.".into()
-            }
-            rungs => format!("No rung is broken, but {rungs} could not be tried everywhere: a tool is missing."),
+        Ok(Facts { climbs, untried: untried.to_vec() })
+    }
+
+    fn found(&self, facts: &Facts) -> bool {
+        !facts.untried.is_empty() || facts.climbs.iter().any(|climb| climb.first().is_some())
+    }
+
+    fn results(&self, Facts { climbs, untried }: &Facts, _: View<'_>) -> Results {
+        let nodes = |is_meant: fn(&Climb) -> bool| {
+            climbs.iter().filter(|climb| is_meant(climb)).map(|climb| climb.node.clone()).collect()
         };
-        outcome.summarise(sentence(&open), &all_hold, "");
-        let mut rows: Vec<_> = by_rung
-            .iter()
-            .map(|(rung, names)| {
-                Row::new([hostlist::fold(names), rung.map_or("none".into(), |rung| rung.to_string())])
-                    .marked(rung.is_some())
-            })
-            .collect();
-        rows.extend((!untried.is_empty()).then(|| Row::new([hostlist::fold(untried), not_tried]).marked(true)));
-        let at = |rung| by_rung.get(&rung).cloned().unwrap_or_default();
-        let outcome = outcome
-            .with("passing", at(None))
-            .with("without_slurmd", at(Some(Rung::Slurmd)))
-            .with("without_munge", munge)
-            .with("untried", untried);
-        Ok(outcome.show(Block::Table(Table::new("", &["Nodes", "First broken rung"], rows))))
+        let broken = climbs.iter().filter_map(|climb| Some(Broken { node: climb.node.clone(), rung: climb.first()? }));
+        Results {
+            passing: nodes(|climb| climb.broken.is_empty()),
+            broken: broken.collect(),
+            unreachable: nodes(|climb| climb.broken.contains(&Rung::Ssh)),
+            without_slurmd: nodes(|climb| climb.first() == Some(Rung::Slurmd)),
+            without_munge: nodes(|climb| climb.broken.contains(&Rung::Munge)),
+            untried: untried.clone(),
+        }
+    }
+
+    fn render(&self, Facts { climbs, untried }: &Facts, _: View<'_>) -> Shown {
+        let mut by_rung = BTreeMap::<_, Vec<_>>::new();
+        climbs.iter().for_each(|climb| by_rung.entry(climb.first()).or_default().push(&climb.node));
+        let mut lines: Vec<_> =
+            by_rung.iter().map(|(rung, names)| (hostlist::fold(names), rung.map(|rung| rung.to_string()))).collect();
+        let diagnosis = sentence(&lines).map(Diagnosis::plain);
+        let not_tried = format!("not tried, because at most {MAX_NODES} nodes are tried at a time");
+        lines.extend((!untried.is_empty()).then(|| (hostlist::fold(untried), Some(not_tried))));
+        let refusals = climbs.iter().filter(|climb| climb.first() == Some(Rung::Ssh));
+        let refusals = refusals.filter_map(|climb| climb.ssh_failure.clone()).take(3).map(Block::Problem);
+        let rows = lines.iter().map(|(names, fault)| {
+            Row::new([names.clone(), fault.clone().unwrap_or("none".into())]).marked(fault.is_some())
+        });
+        Shown::new(sentence(&lines).unwrap_or_else(|| all_hold(climbs)))
+            .diagnose(diagnosis)
+            .show_all(refusals)
+            .show(Block::Table(Table::new("", &["Nodes", "First broken rung"], rows)))
+    }
+}
+
+fn untested(outside: &Answers, inside: &Answers) -> Vec<Rung> {
+    let tested = [(Rung::Port, outside.contains_key("port")), (Rung::Munge, inside.contains_key("munge"))];
+    tested.into_iter().filter(|(_, is_tested)| !is_tested).map(|(rung, _)| rung).collect()
+}
+
+fn sentence(lines: &[(String, Option<String>)]) -> Option<String> {
+    let faults = lines.iter().filter_map(|(names, fault)| Some(format!("{names}: {}", fault.as_ref()?)));
+    Some(Vec::from_iter(faults).join("; ")).filter(|text| !text.is_empty()).map(|text| text + ".")
+}
+
+fn all_hold(climbs: &[Climb]) -> String {
+    let names = [(Rung::Munge, "munge"), (Rung::Port, "slurmd's port")].into_iter();
+    let untested = names.filter(|(rung, _)| climbs.iter().any(|climb| climb.untested.contains(rung)));
+    match Vec::from_iter(untested.map(|(_, name)| name)).join(" and ") {
+        none if none.is_empty() => {
+            "Every rung holds: name, network, SSH, slurmd, its port, munge, clock and slurm.conf.".into()
+        }
+        rungs => format!("No rung is broken, but {rungs} could not be tried everywhere: a tool is missing."),
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cluster::{Answer, Certainty, Reader, Reply, Settings};
+    use crate::cluster::{Answer, Args, Certainty, Probe, Reader, Reply, Settings};
 
     /// Each of its 201 nodes gives these answers.
     struct Healthy(&'static str);
@@ -175,15 +248,19 @@ mod tests {
         let cx = Context { reader: &Healthy("name yes\nport yes\nslurmd yes\n"), ..cx };
         let outcome = Ladder.run(cx, &Args::default().with("nodes", "n1")).await.unwrap();
         assert!(outcome.summary.contains("munge could not be tried"), "{outcome:?}");
+
+        let cx = Context { reader: &Healthy("name yes\nport no\nslurmd no\n"), ..cx };
+        let outcome = Ladder.run(cx, &Args::default().with("nodes", "n1")).await.unwrap();
+        assert_eq!(outcome.data["broken"], serde_json::json!([{"node": "n1", "rung": "slurmd"}]));
     }
 
     #[test]
     fn the_first_broken_rung_is_named() {
-        let facts = |text: &str| {
+        let answers = |text: &str| {
             text.split(',')
                 .filter_map(|fact| fact.split_once('='))
                 .map(|(a, b)| (a.into(), b.into()))
-                .collect::<Facts>()
+                .collect::<Answers>()
         };
         for (outside, inside, first) in [
             ("name=no,ping=no", None, Some(Rung::Name)),
@@ -197,7 +274,7 @@ mod tests {
             ("ping=no", Some("conf=a,others="), None),
         ] {
             assert_eq!(
-                broken(&facts("lead=3,conf=a"), &facts(outside), inside.map(facts).as_ref()).first().copied(),
+                broken(&answers("lead=3,conf=a"), &answers(outside), inside.map(answers).as_ref()).first().copied(),
                 first
             );
         }

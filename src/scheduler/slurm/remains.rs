@@ -3,14 +3,19 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::queue;
 use crate::{
     cluster::{
-        Args, Block, Context, JobFilter, JobState, Node, Outcome, Place, Probe, Problem, Process, Read, Snapshot,
-        in_parallel, kind, words,
+        Context, JobFilter, JobState, Node, Notes, Place, Problem, Process, Read, Shown, Snapshot, TypedProbe, View,
+        arguments::OnNodes, in_parallel, kind, words,
     },
-    node::{files, processes},
+    node::{
+        files::{self, Tail},
+        processes::{self, Tree},
+    },
 };
 
 pub struct Left {
@@ -32,9 +37,8 @@ impl Left {
         let (mut jobs, mut stuck) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
         for process in snapshot.processes.iter().filter(|process| !theirs.iter().any(|(_, own)| own.pid == process.pid))
         {
-            let step = process.command.strip_prefix("slurmstepd: [").filter(|_| process.uid == 0);
-            match step.and_then(|step| step.split_once('.')) {
-                Some((job, _)) => jobs.entry(job.to_owned()).or_default().push(process.pid),
+            match step_of(process) {
+                Some(job) => jobs.entry(job.to_owned()).or_default().push(process.pid),
                 None if process.uid >= cx.settings.checks.first_user_uid && "DtT".contains(process.state) => {
                     stuck.push(process.pid)
                 }
@@ -63,6 +67,11 @@ impl Left {
     }
 }
 
+/// The number of the job whose slurmstepd this is.
+pub fn step_of(process: &Process) -> Option<&str> {
+    Some(process.command.strip_prefix("slurmstepd: [").filter(|_| process.uid == 0)?.split_once('.')?.0)
+}
+
 /// Slurm resumes a node after `Kill task failed` whether or not the processes are gone.
 pub async fn still_there(cx: Context<'_>, node: &Node) -> Option<String> {
     let name = &node.name;
@@ -76,49 +85,89 @@ pub async fn still_there(cx: Context<'_>, node: &Node) -> Option<String> {
 
 pub struct Remains;
 
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct OnNode {
+    node: String,
+    processes: Tree,
+    outputs: Vec<Output>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct Output {
+    job: String,
+    path: String,
+    tail: Tail,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Results {
+    /// Nothing is left of jobs that have ended.
+    clean: bool,
+    /// The nodes on which something is left.
+    left_on: Vec<String>,
+}
+
 #[async_trait]
-impl Probe for Remains {
+impl TypedProbe for Remains {
+    type Input = OnNodes;
+    type Output = Vec<OnNode>;
+    type Results = Results;
+
     fn name(&self) -> &'static str {
         "slurm.remains"
     }
 
-    fn params(&self) -> &'static [&'static str] {
-        &["nodes"]
-    }
-
-    async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
-        let (nodes, mut outcome, mut count) = (args.nodes()?, Outcome::none(""), 0);
-        for left in in_parallel(nodes.iter().map(|node| Left::on(cx, node))).await {
-            let Ok(left) = left.map_err(|problem| outcome.doubt(problem)) else { continue };
-            let (node, tree) =
-                (&left.snapshot.node, left.snapshot.trees(left.jobs.values().flatten().chain(&left.stuck).copied()));
-            count += tree.len();
-            outcome.blocks.push(Block::Table(processes::tree_table(format!("Left on {node}"), &tree)));
-            outcome.covers.push(left.subject());
+    async fn read(&self, cx: Context<'_>, input: OnNodes, notes: &mut Notes) -> Result<Vec<OnNode>, Problem> {
+        let mut all = Vec::new();
+        for left in in_parallel(input.nodes.iter().map(|node| Left::on(cx, node))).await {
+            let Ok(left) = left.map_err(|problem| notes.doubt(problem)) else { continue };
+            let processes = Tree::of(&left.snapshot.trees(left.jobs.values().flatten().chain(&left.stuck).copied()));
+            let mut own = OnNode { node: left.snapshot.node.clone(), processes, outputs: Vec::new() };
+            notes.cover(left.subject());
             for (job, leader) in left.jobs.keys().filter_map(|job| Some((job, left.leader(job)?))) {
-                match outputs(cx, node, job, leader).await {
-                    Ok(blocks) => outcome.blocks.extend(blocks),
-                    Err(problem) => outcome.miss(left.subject(), problem),
+                match outputs(cx, &own.node, job, leader).await {
+                    Ok(outputs) => own.outputs.extend(outputs),
+                    Err(problem) => notes.miss(left.subject(), problem),
                 }
             }
+            all.push(own);
         }
-        let found = (count > 0).then(|| format!("{} left of jobs that have ended.", words::count(count, "process")));
-        outcome.summarise(found, "Nothing is left of jobs that have ended.", "Not every node could be read.");
-        Ok(outcome.with("clean", count == 0))
+        Ok(all)
+    }
+
+    fn found(&self, all: &Vec<OnNode>) -> bool {
+        count(all) > 0
+    }
+
+    fn results(&self, all: &Vec<OnNode>, view: View<'_>) -> Results {
+        let left_on = all.iter().filter(|own| own.processes.total > 0).map(|own| own.node.clone()).collect();
+        Results { clean: view.whole && count(all) == 0, left_on }
+    }
+
+    fn render(&self, all: &Vec<OnNode>, view: View<'_>) -> Shown {
+        let found = (count(all) > 0).then(|| words::count(count(all), "process") + " left of jobs that have ended.");
+        let blocks = all.iter().flat_map(|own| {
+            let outputs =
+                own.outputs.iter().map(|out| out.tail.block(&format!("Output of job {}", out.job), &out.path));
+            [own.processes.block(format!("Left on {}", own.node))].into_iter().chain(outputs)
+        });
+        view.summarise(found, "Nothing is left of jobs that have ended.", "Not every node could be read.")
+            .show_all(blocks)
     }
 }
 
+fn count(all: &[OnNode]) -> usize {
+    all.iter().map(|own| own.processes.total).sum()
+}
+
 /// Slurm may have forgotten the job, so its files are found through its process.
-async fn outputs(cx: Context<'_>, node: &str, job: &str, leader: &Process) -> Result<Vec<Block>, Problem> {
+async fn outputs(cx: Context<'_>, node: &str, job: &str, leader: &Process) -> Result<Vec<Output>, Problem> {
     let paths =
         cx.read(Read::on_node(node, format!("readlink /proc/{0}/fd/1 /proc/{0}/fd/2", leader.pid))).await.text()?;
-    let mut blocks = Vec::new();
+    let mut outputs = Vec::new();
     for path in std::collections::BTreeSet::from_iter(paths.lines().filter(|path| path.starts_with('/'))) {
-        blocks.push(
-            files::tail(cx, &Place::Node(node.into()), &leader.user, path)
-                .await?
-                .block(&format!("Output of job {job}"), path),
-        );
+        let tail = files::tail(cx, &Place::Node(node.into()), &leader.user, path).await?;
+        outputs.push(Output { job: job.into(), path: path.into(), tail });
     }
-    Ok(blocks)
+    Ok(outputs)
 }

@@ -3,11 +3,11 @@
 
 use async_trait::async_trait;
 
-use super::remains::{Left, Remains};
+use super::remains::{Left, Remains, step_of};
 use crate::{
     cluster::{
-        Args, Change, Commands, Context, Effect, Loss, Need, Plan, Probe, Problem, ReadBack, Scheduler, Snapshot,
-        Target, hostlist, in_parallel, shell,
+        Commands, Context, Effect, Loss, Need, Plan, Problem, ReadBack, Scheduler, Snapshot, Target, TypedChange,
+        TypedProbe, arguments::OnNodes, hostlist, in_parallel, shell,
     },
     node::processes,
 };
@@ -38,13 +38,11 @@ impl Restart {
 }
 
 #[async_trait]
-impl Change for Restart {
+impl TypedChange for Restart {
+    type Input = OnNodes;
+
     fn name(&self) -> &'static str {
         self.name
-    }
-
-    fn params(&self) -> &'static [&'static str] {
-        &["nodes"]
     }
 
     fn effect(&self) -> Effect {
@@ -55,8 +53,8 @@ impl Change for Restart {
         include_str!("daemon.sh")
     }
 
-    async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
-        let (nodes, mut plan) = (args.nodes()?, Plan::default());
+    async fn plan(&self, cx: Context<'_>, input: OnNodes) -> Result<Plan, Problem> {
+        let (nodes, mut plan) = (input.nodes.0, Plan::default());
         for (node, left) in nodes.iter().zip(in_parallel(nodes.iter().map(|node| Left::on(cx, node))).await) {
             let left = left?;
             let commands =
@@ -83,12 +81,13 @@ impl Change for Restart {
         Ok(plan)
     }
 
-    async fn read_back(&self, cx: Context<'_>, _: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
+    async fn read_back(&self, cx: Context<'_>, _: OnNodes, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
         let snapshots = in_parallel(plan.targets.iter().map(|target| processes::snapshot(cx, &target.key))).await;
         let judge = |(target, node): (&Target, Result<Snapshot, Problem>)| {
             let node = node?;
             let reached = self.pid(cx, &node).is_some() && self.guard(cx, &node) != target.commands.guard;
             let seen = format!("{} new {} runs on {}", if reached { "a" } else { "no" }, self.process, target.key);
+            let seen = seen + &what_is_left(target, &node);
             Ok(ReadBack { key: target.key.clone(), reached, seen, setback: None })
         };
         plan.targets.iter().zip(snapshots).map(judge).collect()
@@ -97,4 +96,18 @@ impl Change for Restart {
     fn must_hold(&self) -> bool {
         true
     }
+}
+
+/// Clauses about the jobs whose leftover processes the plan listed.
+fn what_is_left(target: &Target, node: &Snapshot) -> String {
+    if node.no_commands.is_some() {
+        return String::new();
+    }
+    let is_there = |job: &&str| node.processes.iter().any(|process| step_of(process) == Some(job));
+    let (there, gone): (Vec<_>, Vec<_>) = target.loss.iter().map(|loss| loss.job.as_str()).partition(is_there);
+    let clause = |(jobs, how): (Vec<&str>, &str)| {
+        let noun = if jobs.len() == 1 { "job" } else { "jobs" };
+        (!jobs.is_empty()).then(|| format!("; the processes that Slurm had left of {noun} {} {how}", jobs.join(", ")))
+    };
+    [(gone, "are gone"), (there, "are still there")].into_iter().filter_map(clause).collect()
 }

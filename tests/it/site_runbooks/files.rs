@@ -46,6 +46,14 @@ fn the_manual_shows_the_example_and_what_check_prints_however_it_is_saved() {
 }
 
 #[test]
+fn a_site_s_memory_override_needs_only_the_node_and_the_megabytes() {
+    let text = "format: 1\nid: memory-override\ntitle: T\nscheduler: slurm\nparams: {node: node, megabytes: number}\n\
+                steps:\n  - {id: set, act: slurm.override_memory}\n";
+    let (status, said) = capped(&[("memory-override.yaml", text)], &["check", "runbooks"]);
+    assert_eq!(status, Some(0), "{said}");
+}
+
+#[test]
 fn a_mistake_has_its_file_line_and_hint_and_only_the_guilty_file_is_left_out() {
     let changed = |id: &str, from, to| EXAMPLE.replace("full-scratch", id).replace(from, to);
     assert_verdicts(&[

@@ -1,4 +1,6 @@
 //! What the pages, notices and mails say is so.
 
 mod htcondor_jobs;
+mod mended_memory;
+mod prolog_proof;
 mod reboot_endings;

@@ -8,6 +8,11 @@ has_hash() {
     done
 }
 
+# still_short NODE: Slurm drops the flag when the node registers with all its memory.
+still_short() {
+    scontrol -a show node "$1" | sed -n '/^   State=/{ p; q; }' | grep -q INVALID_REG
+}
+
 # validate TEXT HOST...: has Slurm read a candidate, and print the nodes that it has on each host.
 validate() {
     candidate=$(mktemp) || return

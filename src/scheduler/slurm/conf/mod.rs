@@ -3,6 +3,7 @@
 pub mod changes;
 mod edit;
 pub mod pasted;
+pub mod rescue;
 mod reverts;
 
 use std::{collections::BTreeMap, ops::Range, path::Path};
@@ -12,6 +13,8 @@ pub use edit::Edit;
 use super::{ask, setting};
 use crate::cluster::{Context, Problem, Read, hostlist, shell};
 
+const LIBRARY: &str = include_str!("conf.sh");
+const LOCK: &str = "slurm.conf";
 const MAX_FILES: usize = 100;
 const MAX_BYTES: usize = 16 << 20;
 

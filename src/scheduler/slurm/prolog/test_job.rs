@@ -1,0 +1,136 @@
+//! A one-minute job on each node, as the SSH account.
+
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{
+    super::{ask, nodes},
+    log::{self, Failures},
+    proof,
+};
+use crate::cluster::{
+    Commands, Context, Effect, Node, Plan, Problem, Read, ReadBack, Setback, Target, TypedChange,
+    arguments::{Flag, Nodes},
+    hostlist, in_parallel, shell, words,
+};
+
+/// States from which a job that may not be requeued never completes.
+const FAILED: [&str; 7] = ["FAILED", "CANCELLED", "NODE_FAIL", "BOOT_FAIL", "TIMEOUT", "DEADLINE", "OUT_OF_MEMORY"];
+
+pub struct TestJob;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Input {
+    nodes: Nodes,
+    /// Any job that has passed a node's prolog since it last failed counts as its test.
+    any_job: Flag,
+}
+
+#[async_trait]
+impl TypedChange for TestJob {
+    type Input = Input;
+
+    fn name(&self) -> &'static str {
+        "slurm.test_job"
+    }
+
+    fn effect(&self) -> Effect {
+        Effect::Change
+    }
+
+    async fn plan(&self, cx: Context<'_>, input: Input) -> Result<Plan, Problem> {
+        let (nodes, earlier) = (nodes::named(cx, &input.nodes).await?, earlier_tests(cx).await?);
+        let (out, open): (Vec<_>, Vec<_>) = nodes.iter().partition(|node| cx.scheduler.stays_out(node));
+        let mut plan = Plan::default();
+        for (node, passed) in open.iter().zip(passed_jobs(cx, &input, &open).await) {
+            match passed {
+                Some(job) => plan.left_out.push(format!("Job {job} has passed the prolog on {}.", node.name)),
+                None => plan.targets.push(target(cx, node, &earlier)),
+            }
+        }
+        plan.is_needless = plan.targets.is_empty();
+        if let Some(first) = out.first() {
+            let names = hostlist::fold(out.iter().map(|node| &node.name));
+            let what = format!("No job can be tested on {names}: {}.", why_out(cx, first).await);
+            plan.left_out.push(plan.refusal.insert(Problem::new(what, "Repair it, then resume it.")).what.clone());
+        }
+        plan.title = format!("Run a test job on {}", hostlist::fold(plan.nodes()));
+        Ok(plan)
+    }
+
+    async fn read_back(&self, cx: Context<'_>, input: Input, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
+        let (tests, nodes) = (earlier_tests(cx).await?, nodes::named(cx, &plan.nodes()).await?);
+        let state = |node: &Node| {
+            let name = name_of(plan.targets.iter().find(|target| target.key == node.name)?);
+            tests.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '))
+        };
+        let has_ended = |node: &Node| state(node).is_some_and(|state| state == "COMPLETED" || FAILED.contains(&state));
+        let waiting: Vec<_> = nodes.iter().filter(|node| !cx.scheduler.stays_out(node) && !has_ended(node)).collect();
+        let passed = passed_jobs(cx, &input, &waiting).await;
+        let mut all = Vec::new();
+        for node in &nodes {
+            let (name, state) = (&node.name, state(node).unwrap_or("not in the queue"));
+            let other = waiting.iter().zip(&passed).find_map(|(own, job)| job.as_ref().filter(|_| own.name == *name));
+            let test = format!("test job on {name} is {state}");
+            let (reached, seen, setback) = match other {
+                _ if has_prolog_error(node) => (false, why_out(cx, node).await, Some(Setback::PrologFailedAgain)),
+                _ if FAILED.contains(&state) => (false, format!("The {test}"), Some(Setback::TestJobFailed)),
+                Some(job) => (true, format!("job {job} has passed the prolog on {name}, and the {test}"), None),
+                None => (state == "COMPLETED", format!("the {test}"), None),
+            };
+            all.push(ReadBack { key: name.clone(), reached, seen, setback });
+        }
+        Ok(all)
+    }
+}
+
+fn has_prolog_error(node: &Node) -> bool {
+    node.closed && proof::prolog_error(node).is_some()
+}
+
+async fn why_out(cx: Context<'_>, node: &Node) -> String {
+    let state =
+        format!("{} is {} with the reason “{}”", node.name, node.flags, words::shorten(node.reason_text(), 200));
+    if !has_prolog_error(node) {
+        return state;
+    }
+    let said = log::read(cx, &node.name).await.text().ok().and_then(|text| Failures::parse(&text).last_words);
+    said.map_or(state.clone(), |said| format!("{state}, and slurmd's log says “{said}”"))
+}
+
+/// One answer for each node. A node that cannot be read has no such job, and so needs its test job.
+async fn passed_jobs(cx: Context<'_>, input: &Input, nodes: &[&Node]) -> Vec<Option<String>> {
+    if !*input.any_job {
+        return vec![None; nodes.len()];
+    }
+    let answers = in_parallel(nodes.iter().map(|node| proof::passed_job(cx, node))).await;
+    answers.into_iter().map(|answer| answer.ok().flatten()).collect()
+}
+
+/// The name and state of each test job that the controller still remembers.
+async fn earlier_tests(cx: Context<'_>) -> Result<String, Problem> {
+    ask(cx, Read::on_head("squeue -a -h -t all -u \"$(id -un)\" -o '%j %T'").large()).await
+}
+
+fn name_of(target: &Target) -> &str {
+    target.commands.command.split(' ').find_map(|word| word.strip_prefix("--job-name=")).unwrap_or_default()
+}
+
+fn target(cx: Context<'_>, node: &Node, earlier: &str) -> Target {
+    let incident = cx.incident.map_or("0".into(), |id| id.to_string());
+    // A new name, so that an earlier test cannot pass for this one.
+    let mut names = (1..).map(|count| format!("nodetriage-{incident}-{}-{count}", node.name));
+    let name = names.find(|name| !earlier.contains(&format!("{name} "))).unwrap_or_default();
+    let own = [
+        format!("--job-name={name}"),
+        format!("--nodelist={}", node.name),
+        format!("--partition={}", node.groups.join(",")),
+    ];
+    let command = shell::line(
+        "sbatch --no-requeue --time=1 --deadline=now+15minutes --mem=10M -D / -o /dev/null --wrap=true",
+        own,
+    );
+    let commands = Commands::on_head(shell::line("still_in_service", [&node.name]), command);
+    Target { nodes: vec![node.name.clone()], ..Target::new(&node.name, &node.name, commands) }
+}
