@@ -162,21 +162,27 @@ fn missing(name: &str) -> Problem {
 }
 
 impl Args {
+    /// One argument, where no operation's `Input` says what there is.
+    pub fn get<T: DeserializeOwned>(&self, name: &str) -> Result<T, Problem> {
+        T::deserialize(self.given(name)).map_err(|why| self.refuse(name, &why))
+    }
+
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Problem> {
-        let given = |name: &str| {
-            let value = self.0.get(name).filter(|value| !items(value).iter().all(|item| item.is_null()));
-            value.unwrap_or(&Value::Null)
-        };
         let reading = Cell::new("");
-        let fields = names::<T>().iter().inspect(|name| reading.set(name)).map(|&name| (name, given(name)));
-        T::deserialize(MapDeserializer::new(fields)).map_err(|why: serde_json::Error| {
-            let name = reading.get();
-            if items(given(name)).iter().all(|item| item.is_null() || (item.is_string() && text(item).is_none())) {
-                return missing(name);
-            }
-            let why = super::words::shorten(&why.to_string(), 400);
-            Problem::new(format!("This step cannot use its {name}: {why}."), "Abandon the run, and start it again.")
-        })
+        let fields = names::<T>().iter().inspect(|name| reading.set(name)).map(|&name| (name, self.given(name)));
+        T::deserialize(MapDeserializer::new(fields)).map_err(|why| self.refuse(reading.get(), &why))
+    }
+
+    fn given(&self, name: &str) -> &Value {
+        self.0.get(name).filter(|value| !items(value).iter().all(|item| item.is_null())).unwrap_or(&Value::Null)
+    }
+
+    fn refuse(&self, name: &str, why: &serde_json::Error) -> Problem {
+        if items(self.given(name)).iter().all(|item| item.is_null() || (item.is_string() && text(item).is_none())) {
+            return missing(name);
+        }
+        let why = super::words::shorten(&why.to_string(), 400);
+        Problem::new(format!("This step cannot use its {name}: {why}."), "Abandon the run, and start it again.")
     }
 }
 

@@ -142,7 +142,7 @@ pub struct JobSeen {
 }
 
 /// What the scheduler's full record adds to a job's row in the queue.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct JobRecord {
     pub id: JobId,
     pub facts: Vec<(String, String)>,

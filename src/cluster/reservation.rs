@@ -1,7 +1,7 @@
 use super::Time;
 
 /// Nodes that are set aside for some users or groups.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct Reservation {
     /// As the scheduler has named it, which may not be what was asked for.
     pub name: String,
@@ -24,9 +24,9 @@ impl Reservation {
         self.nodes.iter().map(|node| super::hostlist::short(node)).collect()
     }
 
-    /// Whether it holds the nodes that `undo` says it `held`. Maui gives a free name to the next reservation.
-    pub fn is_the_one(&self, undo: &super::Args) -> bool {
-        let ours = Self { nodes: undo.names("held"), ..Self::default() };
+    /// Whether it holds the nodes that ours `held`, if those are known. Maui gives a free name to the next reservation.
+    pub fn is_the_one(&self, held: &[String]) -> bool {
+        let ours = Self { nodes: held.to_vec(), ..Self::default() };
         ours.nodes.is_empty() || ours.hosts() == self.hosts()
     }
 }

@@ -3,14 +3,10 @@
 use async_trait::async_trait;
 use chrono::TimeDelta;
 
-use super::{Commands, Context, Job, JobId, Outcome, Problem, Reservation};
+use super::{Commands, Context, Job, Problem, Reservation};
 
 #[async_trait]
 pub trait Tasks: Sync {
-    /// `job` is waiting or held.
-    async fn why_waiting(&self, cx: Context<'_>, job: &Job) -> Result<Outcome, Problem>;
-    async fn why_ended(&self, cx: Context<'_>, id: &JobId) -> Result<Outcome, Problem>;
-
     /// `None` if it has no limit.
     async fn time_limit(&self, cx: Context<'_>, job: &Job) -> Result<Option<TimeDelta>, Problem>;
     fn set_time_limit(&self, job: &Job, limit: TimeDelta) -> Commands;

@@ -47,12 +47,18 @@ pub struct Notes {
     misses: Vec<(String, Problem)>,
     jobs: Vec<JobSeen>,
     unvisited: Vec<String>,
+    is_partial: bool,
 }
 
 impl Notes {
     /// One unread part makes the whole uncertain; what was read is still shown.
     pub fn doubt(&mut self, problem: Problem) {
         self.doubts.push(problem);
+    }
+
+    /// A doubt that the facts tell themselves.
+    pub fn partial(&mut self) {
+        self.is_partial = true;
     }
 
     /// The answer about this subject (see `Need`) is whole.
@@ -84,8 +90,12 @@ impl Notes {
 
     /// An outcome that has all but its words and results.
     pub fn into_outcome(self, found: bool) -> Outcome {
-        let Self { mut doubts, covers, misses, jobs, unvisited } = self;
-        let certainty = if found { Certainty::Found } else { Certainty::None };
+        let Self { mut doubts, covers, misses, jobs, unvisited, is_partial } = self;
+        let certainty = match (is_partial, found) {
+            (true, _) => Certainty::Unknown,
+            (false, true) => Certainty::Found,
+            (false, false) => Certainty::None,
+        };
         let mut outcome = Outcome { certainty, covers, misses, jobs, ..Outcome::default() };
         if !unvisited.is_empty() {
             let warning = format!("Read on {SAMPLE} nodes only. Not read: {}.", hostlist::fold(&unvisited));

@@ -3,19 +3,20 @@
 use std::collections::BTreeMap;
 
 use chrono::TimeDelta;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use crate::cluster::{Block, Context, EntryId, Place, Problem, Read, shell, words};
 
 pub const LIBRARY: &str = include_str!("files.sh");
 const TAIL_BYTES: usize = 64 << 10;
 
-#[derive(Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub enum Tail {
     Read {
         evidence: EntryId,
         size: u64,
-        #[schemars(with = "(i64, i32)")]
-        quiet_for: TimeDelta,
+        quiet_seconds: u32,
     },
     /// A FIFO or a device, say. Opening it could hang, or take data from the job.
     NotAFile(String),
@@ -31,9 +32,9 @@ pub async fn tail(cx: Context<'_>, place: &Place, user: &str, path: &str) -> Res
     if let (Some(0), [now, size, changed, kind]) = (answer.reply.exit_status, &facts[..])
         && let (Ok(now), Ok(size), Ok(changed)) = (now.parse::<i64>(), size.parse(), changed.parse())
     {
-        let quiet_for = TimeDelta::try_seconds(now.saturating_sub(changed)).unwrap_or_default();
+        let quiet_seconds = now.saturating_sub(changed).max(0).try_into().unwrap_or(u32::MAX);
         return Ok(match kind.starts_with("regular") {
-            true => Tail::Read { evidence: answer.evidence, size, quiet_for },
+            true => Tail::Read { evidence: answer.evidence, size, quiet_seconds },
             false => Tail::NotAFile((*kind).into()),
         });
     }
@@ -57,8 +58,8 @@ impl Tail {
     pub fn block(&self, label: &str, path: &str) -> Block {
         let path = words::shorten(path, 200);
         match self {
-            Self::Read { evidence, size, quiet_for } => Block::Excerpt {
-                title: format!("{label}: {path} ({size} bytes, last written {} before)", words::span(*quiet_for)),
+            Self::Read { evidence, size, quiet_seconds } => Block::Excerpt {
+                title: format!("{label}: {path} ({size} bytes, last written {} before)", words::span(TimeDelta::seconds((*quiet_seconds).into()))),
                 evidence: *evidence,
             },
             Self::NotAFile(kind) => Block::Warning(format!("{label}: {path} is a {kind}, so it was not read.")),

@@ -7,57 +7,95 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use futures_util::{StreamExt, stream};
 use questions::Question;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use crate::cluster::{
-    AT_ONCE, Answer, Args, Block, Certainty, Context, Outcome, Probe, Problem, Reply, Row, Table, hostlist, words,
+    AT_ONCE, Answer, Block, Context, Notes, Problem, Reply, Row, Shown, Table, TypedProbe, View,
+    arguments::{Nodes, Text},
+    hostlist, words,
 };
 
 pub struct FanOut;
 
+#[derive(Deserialize, JsonSchema)]
+pub struct Input {
+    nodes: Nodes,
+    /// [The question](operating.md#asking-many-nodes).
+    probe: Text,
+}
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+pub struct Groups {
+    question: String,
+    /// The nodes that gave each gist.
+    answers: BTreeMap<String, Vec<String>>,
+    failures: Vec<(Problem, Vec<String>)>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Results {
+    /// All have answered, and in the same way.
+    alike: bool,
+    /// The nodes of which nothing is known.
+    unanswered: Vec<String>,
+}
+
 #[async_trait]
-impl Probe for FanOut {
+impl TypedProbe for FanOut {
+    type Input = Input;
+    type Output = Groups;
+    type Results = Results;
+
     fn name(&self) -> &'static str {
         "node.fan_out"
     }
 
-    fn params(&self) -> &'static [&'static str] {
-        &["nodes", "probe"]
-    }
-
-    async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
-        let (nodes, question) = (args.nodes()?, Question::named(args.text("probe")?)?);
+    async fn read(&self, cx: Context<'_>, Input { nodes, probe }: Input, notes: &mut Notes) -> Result<Groups, Problem> {
+        let question = Question::named(&probe)?;
         let reads: Vec<_> = nodes.iter().map(|node| crate::ssh::in_bulk(cx.read(question.on(node)))).collect();
         // In any order, so that a dead node holds up only its own turn.
         let mut answers = stream::iter(reads).buffer_unordered(AT_ONCE);
-        let mut groups = Groups::default();
+        let mut groups = Groups { question: probe.0, ..Groups::default() };
         cx.reader.progress(0, nodes.len());
         for done in 1..=nodes.len() {
             let Some(answer) = answers.next().await else { break };
             groups.add(question, answer);
             cx.reader.progress(done, nodes.len());
         }
-        Ok(groups.outcome(question))
+        groups.failures.sort_by(|(a, _), (b, _)| a.what.cmp(&b.what));
+        if !groups.failures.is_empty() {
+            notes.partial();
+        }
+        Ok(groups)
     }
-}
 
-#[derive(Default)]
-struct Groups {
-    answers: BTreeMap<String, Vec<String>>,
-    /// By what went wrong, and what to do about it.
-    failures: BTreeMap<(String, String), Vec<String>>,
+    fn results(&self, groups: &Groups, _: View<'_>) -> Results {
+        Results { alike: groups.failures.is_empty() && groups.answers.len() == 1, unanswered: groups.unanswered() }
+    }
+
+    fn render(&self, groups: &Groups, _: View<'_>) -> Shown {
+        groups.shown()
+    }
 }
 
 impl Groups {
     fn add(&mut self, question: &Question, answer: Answer) {
         match gist(question, &answer) {
             Ok(gist) => self.answers.entry(gist).or_default().push(answer.host),
-            Err(problem) => self.failures.entry((problem.what, problem.next)).or_default().push(answer.host),
+            Err(problem) => match self.failures.iter_mut().find(|(known, _)| *known == problem) {
+                Some((_, nodes)) => nodes.push(answer.host),
+                None => self.failures.push((problem, vec![answer.host])),
+            },
         }
     }
 
-    fn outcome(self, question: &Question) -> Outcome {
-        let answered: usize = self.answers.values().map(Vec::len).sum();
-        let unanswered = Vec::from_iter(self.failures.values().flatten().cloned());
+    fn unanswered(&self) -> Vec<String> {
+        self.failures.iter().flat_map(|(_, nodes)| nodes).cloned().collect()
+    }
+
+    fn shown(&self) -> Shown {
+        let (answered, unanswered) = (self.answers.values().map(Vec::len).sum::<usize>(), self.unanswered());
         let asked = words::count(answered + unanswered.len(), "node");
         let mut summary = match self.answers.len() {
             0 => format!("0 of {asked} answered."),
@@ -67,17 +105,13 @@ impl Groups {
         if !unanswered.is_empty() {
             summary += &format!(" Nothing is known of {}.", words::shorten(&hostlist::fold(&unanswered), 200));
         }
-        let alike = unanswered.is_empty() && self.answers.len() == 1;
-        let certainty = if unanswered.is_empty() { Certainty::Found } else { Certainty::Unknown };
-
-        let answers = rows(self.answers.into_iter().map(|(gist, nodes)| (nodes, vec![words::shorten(&gist, 1000)])));
-        let answers = Table::new(question.title, &["Nodes", "Count", "Answer"], answers);
-        let failures = rows(self.failures.into_iter().map(|((what, next), nodes)| (nodes, vec![what, next])));
+        let (title, private) = Question::named(&self.question).map_or(("", true), |own| (own.title, own.private));
+        let answers = rows(self.answers.iter().map(|(gist, nodes)| (nodes, vec![words::shorten(gist, 1000)])));
+        let answers = Table { private, ..Table::new(title, &["Nodes", "Count", "Answer"], answers) };
+        let failures = rows(self.failures.iter().map(|(why, nodes)| (nodes, vec![why.what.clone(), why.next.clone()])));
         let failures = failures.map(|row| row.marked(true));
-        Outcome { certainty, summary, ..Outcome::default() }
-            .with("alike", alike)
-            .with("unanswered", unanswered)
-            .show(Block::Table(Table { private: question.private, ..answers }))
+        Shown::new(summary)
+            .show(Block::Table(answers))
             .show(Block::Table(Table::new("Could not tell", &["Nodes", "Count", "Why", "What to do"], failures)))
     }
 }
@@ -99,10 +133,10 @@ fn gist(question: &Question, answer: &Answer) -> Result<String, Problem> {
 }
 
 /// The largest group comes first.
-fn rows(groups: impl Iterator<Item = (Vec<String>, Vec<String>)>) -> impl Iterator<Item = Row> {
+fn rows<'a>(groups: impl Iterator<Item = (&'a Vec<String>, Vec<String>)>) -> impl Iterator<Item = Row> {
     let mut groups: Vec<_> = groups.collect();
     groups.sort_by_key(|(nodes, _)| std::cmp::Reverse(nodes.len()));
-    let row = |(nodes, cells): (Vec<_>, _)| [hostlist::fold(&nodes), nodes.len().to_string()].into_iter().chain(cells);
+    let row = |(nodes, cells): (&Vec<_>, _)| [hostlist::fold(nodes), nodes.len().to_string()].into_iter().chain(cells);
     groups.into_iter().map(row).map(Row::new)
 }
 
@@ -136,8 +170,7 @@ mod tests {
                 },
             );
         }
-        let outcome = groups.outcome(load);
-        assert_eq!(outcome.certainty, Certainty::Unknown);
+        let outcome = groups.shown();
         assert_eq!(outcome.summary, "3 of 8 nodes answered, in 2 different ways. Nothing is known of n[4-8].");
         let [Block::Table(answers), Block::Table(failures)] = &outcome.blocks[..] else { panic!("{outcome:?}") };
         let lines = |table: &Table| Vec::from_iter(table.rows.iter().map(|row| row.cells[..3].join(" ")));

@@ -92,7 +92,7 @@ fn memory_modules(text: &str) -> Option<String> {
 
 fn sick_mounts(text: &str) -> Option<String> {
     let mounts = file_systems::parse("", text);
-    let sick = mounts.iter().filter(|row| row.marked).map(|row| format!("{} {}", row.cells[1], row.cells[3]));
+    let sick = mounts.iter().filter(|mount| mount.is_sick()).map(|mount| format!("{} {}", mount.path, mount.state));
     (!mounts.is_empty()).then(|| list(sick, "none is full or hangs"))
 }
 

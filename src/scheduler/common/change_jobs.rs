@@ -4,12 +4,14 @@
 use std::collections::HashMap;
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use super::job_evidence;
 use crate::{
     cluster::{
-        Args, Change, Context, Effect, Job, JobAction, JobFilter, JobHold, JobId, JobState, Loss, Plan, Problem,
-        ReadBack, Setback, Target, Temporary, hostlist, words,
+        Args, Context, Effect, Job, JobAction, JobFilter, JobHold, JobId, JobState, Loss, Plan, Problem,
+        ReadBack, Setback, Target, Temporary, TypedChange, arguments::{Jobs, Nodes, Text}, hostlist, words,
     },
     register::SUSPENSION,
 };
@@ -17,31 +19,34 @@ use crate::{
 pub const END: ChangeJobs = ChangeJobs { name: "scheduler.end_jobs", effect: Effect::Destroy };
 pub const ADJUST: ChangeJobs = ChangeJobs { name: "scheduler.adjust_jobs", effect: Effect::Change };
 
-const HAS_LEFT: &str = "has left the queue";
-
-/// With `nodes`, a job that now runs elsewhere is left alone.
 pub struct ChangeJobs {
     name: &'static str,
     effect: Effect,
 }
 
+#[derive(Deserialize, JsonSchema)]
+pub struct Input {
+    jobs: Jobs,
+    /// To end them: `cancel`, `requeue`, `hold` or `force`. To adjust them: `suspend`, `continue` or `release`.
+    how: Text,
+    /// A job that does not run on one of these is left alone.
+    nodes: Option<Nodes>,
+}
+
 #[async_trait]
-impl Change for ChangeJobs {
+impl TypedChange for ChangeJobs {
+    type Input = Input;
+
     fn name(&self) -> &'static str {
         self.name
-    }
-
-    fn params(&self) -> &'static [&'static str] {
-        &["jobs", "how", "nodes"]
     }
 
     fn effect(&self) -> Effect {
         self.effect
     }
 
-    async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
-        let (ids, action) = (args.jobs()?, self.action(args)?);
-        let only_on = args.list("nodes").is_ok().then(|| args.nodes()).transpose()?;
+    async fn plan(&self, cx: Context<'_>, input: Input) -> Result<Plan, Problem> {
+        let (ids, action, only_on) = (input.jobs.0, self.action(&input.how)?, input.nodes.map(|nodes| nodes.0));
         let jobs = by_id(cx, &ids).await?;
         let mut plan = Plan::default();
         for id in &ids {
@@ -72,8 +77,8 @@ impl Change for ChangeJobs {
         Ok(plan)
     }
 
-    async fn read_back(&self, cx: Context<'_>, args: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
-        let action = self.action(args)?;
+    async fn read_back(&self, cx: Context<'_>, input: Input, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
+        let action = self.action(&input.how)?;
         let ids: Vec<JobId> = plan.targets.iter().filter_map(|target| target.key.parse().ok()).collect();
         let jobs = by_id(cx, &ids).await?;
         let judge = |(id, target): (&JobId, &Target)| {
@@ -84,7 +89,7 @@ impl Change for ChangeJobs {
                 // A job that was requeued, held or suspended is still in the queue.
                 None => {
                     let stays = matches!(action, JobAction::Requeue | JobAction::Hold | JobAction::Suspend);
-                    (!stays, HAS_LEFT.into())
+                    (!stays, "has left the queue".into())
                 }
                 Some(job) => (has_reached(action, job, target), format!("is {}", job.flags)),
             };
@@ -92,15 +97,11 @@ impl Change for ChangeJobs {
         };
         Ok(ids.iter().zip(&plan.targets).map(judge).collect())
     }
-
-    fn has_vanished(&self, seen: &ReadBack) -> bool {
-        seen.seen.ends_with(HAS_LEFT)
-    }
 }
 
 impl ChangeJobs {
-    fn action(&self, args: &Args) -> Result<JobAction, Problem> {
-        let action = args.text("how")?.parse::<JobAction>().ok();
+    fn action(&self, how: &str) -> Result<JobAction, Problem> {
+        let action = how.parse::<JobAction>().ok();
         let own = action.filter(|action| action.destroys() == (self.effect == Effect::Destroy));
         own.ok_or_else(|| {
             Problem::new(format!("{} cannot do that to a job.", self.name), "Correct `how` in the runbook.")
@@ -179,8 +180,7 @@ mod tests {
     #[test]
     fn nothing_that_destroys_passes_as_an_adjustment() {
         for how in ["cancel", "requeue", "hold", "force"] {
-            let args = Args::default().with("how", how);
-            assert!(ADJUST.action(&args).is_err() && END.action(&args).is_ok(), "{how}");
+            assert!(ADJUST.action(how).is_err() && END.action(how).is_ok(), "{how}");
         }
     }
 }

@@ -4,14 +4,17 @@ use std::collections::{BTreeSet, HashMap};
 
 use async_trait::async_trait;
 use chrono::TimeDelta;
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     cluster::{
-        Args, Block, Change, Claim, Context, Diagnosis, Effect, JobFilter, Loss, Outcome, Plan, Probe, Problem,
-        Process, ProcessKey, Read, ReadBack, Row, Scheduler, Snapshot, Table, Target, in_parallel, shell, words,
+        Block, Claim, Context, Diagnosis, Effect, JobFilter, Loss, Notes, Plan, Problem, Process, ProcessKey, Read,
+        ReadBack, Row, Scheduler, Shown, Snapshot, Table, Target, TypedChange, TypedProbe, View,
+        arguments::{OnNodes, OnProcesses},
+        in_parallel, shell, words,
     },
-    node::{self, kill, processes},
+    node::{kill, processes},
 };
 
 const NOBODY: u32 = 65534;
@@ -40,70 +43,110 @@ async fn classify(cx: Context<'_>, snapshot: &Snapshot) -> Result<Vec<Claim>, Pr
 
 pub struct Classify;
 
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Classed {
+    key: ProcessKey,
+    process: Process,
+    claim: Claim,
+}
+
+impl Classed {
+    fn is_stray(&self) -> bool {
+        matches!(self.claim, Claim::Leftover(_) | Claim::Unknown(_))
+    }
+
+    /// A zombie ignores every signal, and goes with its parent.
+    fn can_be_killed(&self) -> bool {
+        self.is_stray() && self.process.state != 'Z'
+    }
+
+    fn is_leftover(&self) -> bool {
+        self.can_be_killed() && matches!(self.claim, Claim::Leftover(_))
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Results {
+    /// The processes that no live job owns.
+    strays: Vec<Stray>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Stray {
+    /// What `processes` arguments take.
+    key: ProcessKey,
+    node: String,
+    pid: u32,
+    owner: String,
+    name: String,
+    age: String,
+}
+
 #[async_trait]
-impl Probe for Classify {
+impl TypedProbe for Classify {
+    type Input = OnNodes;
+    type Output = Vec<Classed>;
+    type Results = Results;
+
     fn name(&self) -> &'static str {
         "scheduler.processes"
     }
 
-    fn params(&self) -> &'static [&'static str] {
-        &["nodes"]
-    }
-
-    async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
-        let (nodes, mut outcome) = (args.nodes()?, Outcome::none(""));
-        let reads = node::sample(&nodes, &mut outcome).iter().map(|node| async move {
+    async fn read(&self, cx: Context<'_>, input: OnNodes, notes: &mut Notes) -> Result<Vec<Classed>, Problem> {
+        let reads = notes.sample(&input.nodes).iter().map(|node| async move {
             let mut snapshot = processes::snapshot(cx, node).await?;
             let claims = classify(cx, &snapshot).await?;
             name_bare_uids(cx, &mut snapshot).await;
             Ok::<_, Problem>((claims, snapshot))
         });
-        let (mut strays, mut accounted, mut listed) = (Vec::new(), Vec::new(), Vec::new());
+        let mut all = Vec::new();
         for read in in_parallel(reads).await {
-            let Ok((claims, snapshot)) = read.map_err(|problem| outcome.doubt(problem)) else { continue };
+            let Ok((claims, snapshot)) = read.map_err(|problem| notes.doubt(problem)) else { continue };
             // Kernel threads would bury the rest.
-            for (process, claim) in snapshot.processes.iter().zip(&claims).filter(|(p, _)| p.pid != 2 && p.parent != 2)
-            {
-                let row = row(&snapshot, process, claim);
-                if row.key.is_some() {
-                    let age = words::span(TimeDelta::seconds(process.age_seconds as i64));
-                    listed.push(json!({"key": row.key, "node": snapshot.node, "pid": process.pid, "owner": process.user, "name": process.name, "age": age}));
-                }
-                if matches!(claim, Claim::Leftover(_) | Claim::Unknown(_)) {
-                    strays.push(row)
-                } else {
-                    accounted.push(row)
-                }
+            for (process, claim) in snapshot.processes.iter().zip(claims).filter(|(p, _)| p.pid != 2 && p.parent != 2) {
+                all.push(Classed { key: snapshot.key(process), process: processes::brief(process), claim });
             }
         }
-        strays.sort_by_key(|row| !row.marked);
-        accounted.sort_by_key(|row| row.cells[3] == "system");
-        let leftovers: Vec<_> = strays.iter().filter(|row| row.marked).collect();
-        let owners = Vec::from_iter(BTreeSet::from_iter(leftovers.iter().map(|row| row.cells[2].as_str()))).join(", ");
-        let unknown = format!("{} that nothing accounts for", words::count(listed.len() - leftovers.len(), "process"));
-        let found = match (leftovers.len(), listed.len()) {
-            (_, 0) => None,
-            (0, _) => Some(format!("There is no proven leftover, but {unknown}.")),
-            (some, all) => {
-                let rest = if all > some { format!(", and {unknown}") } else { String::new() };
+        Ok(all)
+    }
+
+    fn found(&self, all: &Vec<Classed>) -> bool {
+        all.iter().any(Classed::can_be_killed)
+    }
+
+    fn results(&self, all: &Vec<Classed>, _: View<'_>) -> Results {
+        let stray = |Classed { key, process, .. }: &Classed| Stray {
+            key: key.clone(),
+            node: key.node.clone(),
+            pid: key.pid,
+            owner: process.user.clone(),
+            name: process.name.clone(),
+            age: words::span(TimeDelta::seconds(process.age_seconds as i64)),
+        };
+        Results { strays: all.iter().filter(|one| one.can_be_killed()).map(stray).collect() }
+    }
+
+    fn render(&self, all: &Vec<Classed>, view: View<'_>) -> Shown {
+        let (leftovers, unknown): (Vec<_>, Vec<_>) =
+            all.iter().filter(|one| one.can_be_killed()).partition(|one| one.is_leftover());
+        let owners = Vec::from_iter(BTreeSet::from_iter(leftovers.iter().map(|one| &*one.process.user))).join(", ");
+        let others = format!("{} that nothing accounts for", words::count(unknown.len(), "process"));
+        let found = match (leftovers.len(), unknown.len()) {
+            (0, 0) => None,
+            (0, _) => Some(format!("There is no proven leftover, but {others}.")),
+            (some, more) => {
+                let rest = if more > 0 { format!(", and {others}") } else { String::new() };
                 Some(format!("{} of {owners} left over from finished jobs{rest}.", words::count(some, "process")))
             }
         };
-        if !leftovers.is_empty() {
-            outcome.diagnosis = found.clone().map(Diagnosis::plain);
-        }
-        node::summarise(
-            &nodes,
-            &mut outcome,
-            found,
-            "Every process belongs to a live job or to the system.",
-            "Not all processes could be classed.",
-        );
-        let columns = ["Node", "PID", "User", "Class", "Grounds", "State", "CPU time", "Command"];
-        for (title, rows) in [("Owned by no live job", strays), ("Live jobs and the system", accounted)] {
-            outcome.blocks.push(Block::Table(Table { private: true, ..Table::new(title, &columns, rows) }));
-        }
-        Ok(outcome.with("strays", listed))
+        let diagnosis = found.clone().filter(|_| !leftovers.is_empty()).map(Diagnosis::plain);
+        let (mut strays, mut accounted): (Vec<_>, Vec<_>) = all.iter().partition(|one| one.is_stray());
+        strays.sort_by_key(|one| !one.is_leftover());
+        accounted.sort_by_key(|one| matches!(one.claim, Claim::System(_)));
+        view.summarise(found, "Every process belongs to a live job or to the system.", "Not all processes could be classed.")
+            .show(table("Owned by no live job", strays))
+            .show(table("Live jobs and the system", accounted))
+            .diagnose(diagnosis)
     }
 }
 
@@ -126,17 +169,20 @@ async fn name_bare_uids(cx: Context<'_>, snapshot: &mut Snapshot) {
     }
 }
 
-fn row(snapshot: &Snapshot, process: &Process, claim: &Claim) -> Row {
+fn table(title: &str, processes: Vec<&Classed>) -> Block {
+    let columns = ["Node", "PID", "User", "Class", "Grounds", "State", "CPU time", "Command"];
+    Block::Table(Table { private: true, ..Table::new(title, &columns, processes.into_iter().map(row)) })
+}
+
+fn row(one @ Classed { key, process, claim }: &Classed) -> Row {
     let (class, grounds) = match claim {
         Claim::Live(job, grounds) => (format!("job {job}"), grounds),
         Claim::Leftover(grounds) => ("leftover".into(), grounds),
         Claim::Unknown(grounds) => ("unknown".into(), grounds),
         Claim::System(grounds) => ("system".into(), grounds),
     };
-    // A zombie ignores every signal, and goes with its parent.
-    let killable = matches!(claim, Claim::Leftover(_) | Claim::Unknown(_)) && process.state != 'Z';
     let cells = vec![
-        snapshot.node.clone(),
+        key.node.clone(),
         process.pid.to_string(),
         process.user.clone(),
         class,
@@ -145,24 +191,18 @@ fn row(snapshot: &Snapshot, process: &Process, claim: &Claim) -> Row {
         words::span(TimeDelta::seconds(process.cpu_seconds as i64)),
         processes::command(process),
     ];
-    Row {
-        key: killable.then(|| snapshot.key(process).to_string()),
-        cells,
-        marked: killable && matches!(claim, Claim::Leftover(_)),
-    }
+    Row { key: one.can_be_killed().then(|| key.to_string()), cells, marked: one.is_leftover() }
 }
 
 /// Classes the processes afresh, and spares any that a live job or the system owns.
 pub struct Kill;
 
 #[async_trait]
-impl Change for Kill {
+impl TypedChange for Kill {
+    type Input = OnProcesses;
+
     fn name(&self) -> &'static str {
         "scheduler.kill_processes"
-    }
-
-    fn params(&self) -> &'static [&'static str] {
-        &["processes"]
     }
 
     fn effect(&self) -> Effect {
@@ -173,8 +213,8 @@ impl Change for Kill {
         kill::LIBRARY
     }
 
-    async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
-        let (keys, mut plan) = (args.processes()?, Plan::default());
+    async fn plan(&self, cx: Context<'_>, input: OnProcesses) -> Result<Plan, Problem> {
+        let (keys, mut plan) = (input.processes, Plan::default());
         for (node, snapshot) in kill::snapshots(cx, &keys).await? {
             let claims: HashMap<_, _> =
                 snapshot.processes.iter().map(|p| p.pid).zip(classify(cx, &snapshot).await?).collect();
@@ -194,7 +234,7 @@ impl Change for Kill {
         Ok(plan)
     }
 
-    async fn read_back(&self, cx: Context<'_>, _: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
+    async fn read_back(&self, cx: Context<'_>, _: OnProcesses, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
         let keys: Vec<_> = plan.targets.iter().filter_map(|target| ProcessKey::parse(&target.key)).collect();
         let snapshots = kill::snapshots(cx, &keys).await?;
         let judge = |(key, target): (&ProcessKey, &Target)| {
@@ -209,8 +249,36 @@ impl Change for Kill {
                 setback: None,
             }
         };
-        Ok(keys.iter().zip(&plan.targets).map(judge).collect())
+        let mut all: Vec<_> = keys.iter().zip(&plan.targets).map(judge).collect();
+        let newer = in_parallel(snapshots.values().map(|snapshot| newer_strays(cx, snapshot, &keys))).await.concat();
+        // Only the start of a long read-back is shown, and of a failed one only the failures.
+        if let Some(first) = all.iter_mut().min_by_key(|seen| seen.reached).filter(|_| !newer.is_empty()) {
+            let count = words::count(newer.len(), "newer process");
+            let names = words::shorten(&newer.join(", "), 300);
+            first.seen += &format!("; not confirmed, and so still running: {count} of the same owner ({names})");
+        }
+        Ok(all)
     }
+}
+
+/// What the killed processes may have started. Their children have another parent by now, and may have left the
+/// session too, so the owner and the time of the start are all that can tell.
+async fn newer_strays(cx: Context<'_>, snapshot: &Snapshot, killed: &[ProcessKey]) -> Vec<String> {
+    let is_newer = |process: &Process| {
+        let may_be_parent = |key: &ProcessKey| {
+            (&key.node, &key.boot_id, key.uid) == (&snapshot.node, &snapshot.boot_id, process.uid)
+                && key.start_ticks <= process.start_ticks
+        };
+        process.state != 'Z' && killed.iter().any(may_be_parent) && !killed.contains(&snapshot.key(process))
+    };
+    if !snapshot.processes.iter().any(is_newer) {
+        return Vec::new();
+    }
+    // If the scheduler cannot say which belong to jobs, naming too many is the smaller fault.
+    let claims = classify(cx, snapshot).await.unwrap_or_default();
+    let is_claimed = |at: usize| matches!(claims.get(at), Some(Claim::Live(..) | Claim::System(_)));
+    let strays = snapshot.processes.iter().enumerate().filter(|(at, process)| is_newer(process) && !is_claimed(*at));
+    strays.map(|(_, process)| format!("{} with pid {} on {}", process.name, process.pid, snapshot.node)).collect()
 }
 
 fn target(key: &ProcessKey, label: String, process: &Process, claim: &Claim) -> Target {

@@ -1,93 +1,149 @@
 //! Where jobs run, and how full the cluster is.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use crate::cluster::{
-    Args, Block, Context, Job, JobFilter, Node, Outcome, Probe, Problem, Row, Survey, Table, hostlist, words,
+    Block, Context, Job, JobFilter, JobId, Node, Notes, Problem, Row, Shown, Survey, Table, TypedProbe, View,
+    arguments::{Jobs, NoInput},
+    hostlist, words,
 };
 
-/// Without `jobs`, all that run.
+/// More than a cell of the table has room for.
+const MAX_JOBS_PER_NODE: usize = 32;
+
 pub struct Where;
 
+#[derive(Deserialize, JsonSchema)]
+pub struct Which {
+    /// Without it, all that run.
+    jobs: Option<Jobs>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Placed {
+    asked: Option<Vec<JobId>>,
+    jobs: Vec<Job>,
+}
+
 #[async_trait]
-impl Probe for Where {
+impl TypedProbe for Where {
+    type Input = Which;
+    type Output = Placed;
+    type Results = ();
+
     fn name(&self) -> &'static str {
         "job.where"
     }
 
-    fn params(&self) -> &'static [&'static str] {
-        &["jobs"]
+    async fn read(&self, cx: Context<'_>, input: Which, notes: &mut Notes) -> Result<Placed, Problem> {
+        let jobs = match &input.jobs {
+            Some(ids) => cx.scheduler.jobs(cx, JobFilter::Ids(ids)).await?,
+            None => survey(cx, notes).await?.jobs.into_iter().filter(Job::is_on_a_node).collect(),
+        };
+        Ok(Placed { asked: input.jobs.map(|ids| ids.0), jobs })
     }
 
-    async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
-        if args.list("jobs").is_err() {
-            let (Survey { mut jobs, .. }, mut outcome) = survey(cx).await?;
-            jobs.retain(Job::is_on_a_node);
+    fn found(&self, facts: &Placed) -> bool {
+        !facts.jobs.is_empty()
+    }
+
+    fn results(&self, _: &Placed, _: View<'_>) {}
+
+    fn render(&self, Placed { asked, jobs }: &Placed, view: View<'_>) -> Shown {
+        let table = (!jobs.is_empty()).then(|| super::jobs::table(view, jobs));
+        let Some(ids) = asked else {
             let found = (!jobs.is_empty()).then(|| format!("{} running.", words::count(jobs.len(), "job")));
-            outcome.summarise(found, "No job is running.", "No running job was seen.");
-            return Ok(outcome.show(super::jobs::table(cx.view(), &jobs)));
-        }
-        let ids = args.jobs()?;
-        let jobs = cx.scheduler.jobs(cx, JobFilter::Ids(&ids)).await?;
+            return view.summarise(found, "No job is running.", "No running job was seen.").show_all(table);
+        };
         let sentences = ids.iter().take(20).map(|id| match jobs.iter().find(|job| job.id == *id) {
             Some(job) if job.is_on_a_node() => format!("Job {id} runs on {}.", hostlist::fold(&job.nodes)),
             Some(job) => format!("Job {id} is on no node: it is {}.", job.flags),
             None => format!("Job {id} is not in the queue."),
         });
-        let summary = sentences.collect::<Vec<_>>().join(" ");
-        Ok(if jobs.is_empty() {
-            Outcome::none(summary)
-        } else {
-            Outcome::found(summary).show(super::jobs::table(cx.view(), &jobs))
-        })
+        Shown::new(sentences.collect::<Vec<_>>().join(" ")).show_all(table)
     }
 }
 
-async fn survey(cx: Context<'_>) -> Result<(Survey, Outcome), Problem> {
-    let (survey, mut outcome) = (cx.scheduler.survey(cx).await?, Outcome::found(""));
+async fn survey(cx: Context<'_>, notes: &mut Notes) -> Result<Survey, Problem> {
+    let survey = cx.scheduler.survey(cx).await?;
     if survey.partial {
-        outcome.doubt(Problem::new("Part of the cluster could not be read.", "The overview names it."));
+        notes.doubt(Problem::new("Part of the cluster could not be read.", "The overview names it."));
     }
-    Ok((survey, outcome))
+    Ok(survey)
 }
 
 pub struct Occupancy;
 
+/// Not each job's whole row: a queue can hold a hundred thousand.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct InUse {
+    nodes: Vec<Node>,
+    /// The first of each node's jobs, with their owners.
+    jobs_on: BTreeMap<String, Vec<(JobId, String)>>,
+    owners: BTreeMap<String, Share>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+struct Share {
+    cores: u64,
+    running: usize,
+    waiting: usize,
+}
+
 #[async_trait]
-impl Probe for Occupancy {
+impl TypedProbe for Occupancy {
+    type Input = NoInput;
+    type Output = InUse;
+    type Results = ();
+
     fn name(&self) -> &'static str {
         "scheduler.occupancy"
     }
 
-    fn params(&self) -> &'static [&'static str] {
-        &[]
+    async fn read(&self, cx: Context<'_>, _: NoInput, notes: &mut Notes) -> Result<InUse, Problem> {
+        let Survey { nodes, jobs, .. } = survey(cx, notes).await?;
+        let mut facts = InUse { nodes, jobs_on: BTreeMap::new(), owners: BTreeMap::new() };
+        for job in jobs {
+            let share = facts.owners.entry(job.owner.clone()).or_default();
+            if !job.state.has_processes() {
+                share.waiting += 1;
+                continue;
+            }
+            (share.cores, share.running) = (share.cores + u64::from(job.cores), share.running + 1);
+            for node in job.nodes {
+                let listed = facts.jobs_on.entry(node).or_default();
+                if listed.len() < MAX_JOBS_PER_NODE {
+                    listed.push((job.id.clone(), job.owner.clone()));
+                }
+            }
+        }
+        Ok(facts)
     }
 
-    async fn run(&self, cx: Context<'_>, _: &Args) -> Result<Outcome, Problem> {
-        let (Survey { nodes, jobs, .. }, mut outcome) = survey(cx).await?;
-        let (running, waiting): (Vec<_>, Vec<_>) = jobs.iter().partition(|job| job.state.has_processes());
-        let cores = |count: fn(&Node) -> u32| nodes.iter().map(|node| u64::from(count(node))).sum::<u64>();
-        outcome.summary = format!(
+    fn results(&self, _: &InUse, _: View<'_>) {}
+
+    fn render(&self, facts: &InUse, _: View<'_>) -> Shown {
+        let cores = |count: fn(&Node) -> u32| facts.nodes.iter().map(|node| u64::from(count(node))).sum::<u64>();
+        let summary = format!(
             "{} of {} cores are in use, and {} are free on nodes in service. {} running, {} waiting.",
             cores(|node| node.cores_used),
             cores(|node| node.cores),
             cores(|node| if node.state.in_service() { node.cores.saturating_sub(node.cores_used) } else { 0 }),
-            words::count(running.len(), "job"),
-            waiting.len(),
+            words::count(facts.owners.values().map(|share| share.running).sum(), "job"),
+            facts.owners.values().map(|share| share.waiting).sum::<usize>(),
         );
-        Ok(outcome.show(by_node(&nodes, &running)).show(by_owner(&running, &waiting)))
+        Shown::new(summary).show(by_node(facts)).show(by_owner(facts))
     }
 }
 
-fn by_node(nodes: &[Node], running: &[&Job]) -> Block {
-    let mut jobs_on = HashMap::<_, Vec<_>>::new();
-    for job in running {
-        job.nodes.iter().for_each(|node| jobs_on.entry(node).or_default().push(format!("{} ({})", job.id, job.owner)));
-    }
-    let rows = nodes.iter().map(|node| {
-        let jobs = jobs_on.get(&node.name).map(|jobs| words::shorten(&jobs.join(", "), 200)).unwrap_or_default();
+fn by_node(facts: &InUse) -> Block {
+    let rows = facts.nodes.iter().map(|node| {
+        let jobs = facts.jobs_on.get(&node.name).into_iter().flatten().map(|(id, owner)| format!("{id} ({owner})"));
+        let jobs = words::shorten(&jobs.collect::<Vec<_>>().join(", "), 200);
         let load = node.load.map_or("–".into(), |load| format!("{load:.2}"));
         let used = format!("{} of {}", node.cores_used, node.cores);
         Row::new([node.name.clone(), node.state.label(), bar(node), used, load, jobs]).marked(!node.state.in_service())
@@ -102,17 +158,11 @@ fn bar(node: &Node) -> String {
     "■".repeat(full) + &"□".repeat(width - full)
 }
 
-fn by_owner(running: &[&Job], waiting: &[&Job]) -> Block {
-    let mut owners = BTreeMap::<_, [u64; 3]>::new();
-    for job in running {
-        let [cores, jobs, _] = owners.entry(&job.owner).or_default();
-        (*cores, *jobs) = (*cores + u64::from(job.cores), *jobs + 1);
-    }
-    waiting.iter().for_each(|job| owners.entry(&job.owner).or_default()[2] += 1);
-    let mut owners = Vec::from_iter(owners);
-    owners.sort_by_key(|(_, counts)| std::cmp::Reverse(*counts));
-    let rows = owners
-        .into_iter()
-        .map(|(owner, counts)| Row::new([owner.clone()].into_iter().chain(counts.map(|n| n.to_string()))));
+fn by_owner(facts: &InUse) -> Block {
+    let mut owners = Vec::from_iter(&facts.owners);
+    owners.sort_by_key(|(_, share)| std::cmp::Reverse(**share));
+    let rows = owners.into_iter().map(|(owner, share)| {
+        Row::new([owner.clone(), share.cores.to_string(), share.running.to_string(), share.waiting.to_string()])
+    });
     Block::Table(Table::new("Users", &["User", "Cores in use", "Jobs running", "Jobs waiting"], rows))
 }

@@ -42,6 +42,8 @@ impl Scheduler for Slurm {
 
     fn operations(&self) -> &'static [Operation] {
         &[
+            Operation::Probe(&super::common::tasks::why::WhyWaiting(Self)),
+            Operation::Probe(&super::common::tasks::why::WhyEnded(Self)),
             Operation::Probe(&daemon::Daemon),
             Operation::Probe(&settings::Settings),
             Operation::Probe(&memory::Memory),

@@ -2,10 +2,13 @@
 
 use async_trait::async_trait;
 use chrono::TimeDelta;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::{LIBRARY, Slurm, commands::same_job, queue, reservations};
-use crate::cluster::{
-    Block, Commands, Context, Job, JobId, Outcome, Problem, Read, Reservation, Tasks, Time, hostlist, shell, words,
+use crate::{
+    cluster::{Commands, Context, Job, JobId, Problem, Read, Reservation, Tasks, Time, View, hostlist, shell, words},
+    scheduler::common::tasks::why::{Explains, Log},
 };
 
 /// Each is matched against the start of Slurm's reason.
@@ -64,41 +67,62 @@ fn length(text: &str) -> Option<TimeDelta> {
     words::parse_clock(&text.replace('-', ":"))
 }
 
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Wait {
+    reason: Option<String>,
+    expected_start: Option<Time>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct End {
+    state: String,
+    status: String,
+    signal: Option<String>,
+}
+
 #[async_trait]
-impl Tasks for Slurm {
-    async fn why_waiting(&self, cx: Context<'_>, job: &Job) -> Result<Outcome, Problem> {
-        let reason = words::shorten(job.reason.as_deref().unwrap_or("none yet"), 300);
-        let mut summary = match meaning(&REASONS, &reason) {
+impl Explains for Slurm {
+    type Wait = Wait;
+    type End = End;
+
+    async fn why_waiting(cx: Context<'_>, job: &Job) -> Result<(Wait, Vec<Log>), Problem> {
+        let expected_start = row(cx, &job.id, ["StartTime"]).await?.and_then(|[start]| super::time(&start));
+        let record = cx.read(Read::on_head(shell::line("scontrol show job", [job.id.as_str()]))).await;
+        Ok((Wait { reason: job.reason.clone(), expected_start }, vec![Log::of("Its record", &record)]))
+    }
+
+    async fn why_ended(cx: Context<'_>, id: &JobId) -> Result<(Option<End>, Vec<Log>), Problem> {
+        let end = ending(cx, id).await?.map(|(state, status)| {
+            let (status, signal) = status.split_once(':').unwrap_or((&status, "0"));
+            End { state, status: status.into(), signal: (signal != "0").then(|| signal.into()) }
+        });
+        let log = cx.read(Read::on_head(shell::line("controller_log", [id.as_str()])).using(LIBRARY)).await;
+        Ok((end, vec![Log::of("slurmctld's log", &log)]))
+    }
+
+    fn describe_wait(wait: &Wait, view: View<'_>) -> String {
+        let reason = words::shorten(wait.reason.as_deref().unwrap_or("none yet"), 300);
+        let why = match meaning(&REASONS, &reason) {
             Some(meaning) => format!("{meaning} ({reason})."),
             None => format!("Slurm's reason: {reason}."),
         };
-        if let Some(start) = row(cx, &job.id, ["StartTime"]).await?.and_then(|[start]| super::time(&start)) {
-            summary += &format!(" Slurm expects it to start at {}.", cx.settings.time(Some(start)));
+        match wait.expected_start {
+            Some(start) => format!("{why} Slurm expects it to start at {}.", view.settings.time(Some(start))),
+            None => why,
         }
-        let record = cx.read(Read::on_head(shell::line("scontrol show job", [job.id.as_str()]))).await;
-        Ok(Outcome::found(summary).show(Block::Excerpt { title: "Its record".into(), evidence: record.evidence }))
     }
 
-    async fn why_ended(&self, cx: Context<'_>, id: &JobId) -> Result<Outcome, Problem> {
-        let mut outcome = match ending(cx, id).await? {
-            Some((state, status)) => {
-                let (code, signal) = status.split_once(':').unwrap_or((&status, "0"));
-                let how = if signal == "0" { format!("exit status {code}") } else { format!("signal {signal}") };
-                let meaning = meaning(&ENDINGS, &state).unwrap_or("has ended");
-                Outcome::found(format!("Job {id} {meaning} ({}, {how}).", words::shorten(&state, 60)))
-            }
-            None => {
-                Outcome::none(format!("Slurm has no record of job {id}. Without accounting, it soon forgets a job."))
-            }
+    fn describe_end(id: &JobId, end: Option<&End>) -> String {
+        let Some(End { state, status, signal }) = end else {
+            return format!("Slurm has no record of job {id}. Without accounting, it soon forgets a job.");
         };
-        let log = cx.read(Read::on_head(shell::line("controller_log", [id.as_str()])).using(LIBRARY)).await;
-        outcome.blocks.push(match log.text() {
-            Ok(_) => Block::Excerpt { title: "slurmctld's log".into(), evidence: log.evidence },
-            Err(problem) => Block::Problem(problem),
-        });
-        Ok(outcome)
+        let how = signal.as_ref().map_or(format!("exit status {status}"), |signal| format!("signal {signal}"));
+        format!("Job {id} {} ({}, {how}).", meaning(&ENDINGS, state).unwrap_or("has ended"), words::shorten(state, 60))
     }
+}
 
+#[async_trait]
+impl Tasks for Slurm {
     async fn time_limit(&self, cx: Context<'_>, job: &Job) -> Result<Option<TimeDelta>, Problem> {
         let row = row(cx, &job.id, ["TimeLimit"]).await?;
         let [limit] = row.ok_or(Problem::unreadable("squeue", format!("it lacks job {}", job.id)))?;

@@ -1,7 +1,14 @@
 //! Why a job waits, from `checkjob`, and why it ended, from `tracejob` and the logs.
 
-use super::{LIBRARY, queue};
-use crate::cluster::{Block, Context, Job, JobId, JobState, Outcome, Problem, Read, shell, words};
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{LIBRARY, Torque, queue};
+use crate::{
+    cluster::{Context, Job, JobId, JobState, Problem, Read, View, shell, words},
+    scheduler::common::tasks::why::{Explains, Log},
+};
 
 const TRACE_DAYS: u32 = 30;
 
@@ -17,53 +24,113 @@ const REJECTIONS: [(&str, &str); 8] = [
     ("ReserveTime", "reserved for others"),
 ];
 
-pub async fn why_waiting(cx: Context<'_>, job: &Job) -> Result<Outcome, Problem> {
-    if job.state == JobState::Held {
-        return Ok(Outcome::found("It is held in Torque, by its owner, by an admin, or until another job ends."));
-    }
-    let answer = cx.read(Read::on_head(shell::line("checkjob", [queue::number(&job.id)]))).await;
-    if answer.reply.last_words().contains("cannot locate job") {
-        return Ok(Outcome::found("Maui has not seen it yet. It learns of new jobs when it next polls Torque."));
-    }
-    let (evidence, summary) = (answer.evidence, waiting(&super::text(answer)?));
-    Ok(Outcome::found(summary).show(Block::Excerpt { title: "checkjob".into(), evidence }))
+/// The texts are Maui's own.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Wait {
+    HeldInTorque,
+    UnknownToMaui,
+    Deferred(String),
+    HeldByMaui(String),
+    /// How many nodes were rejected for each reason.
+    Rejected { nodes: Vec<(String, usize)>, starts_in: Option<String> },
+    Other(Option<String>),
 }
 
-fn waiting(text: &str) -> String {
-    let after = |start: &str| text.lines().find_map(|line| Some(words::shorten(line.strip_prefix(start)?, 300)));
-    if let Some(reason) = after("job is deferred.  Reason:") {
-        let why = match reason.split(' ').next() {
-            Some("NoResources") => {
-                "no node could ever run it, perhaps because the one that it names was offline".into()
-            }
-            _ => reason,
-        };
-        return format!("Maui has deferred it: {why}. It stays so for a while, or until `releasehold -a`.");
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum End {
+    Deleted { by: String, at_walltime: bool },
+    Purged,
+    /// With status 0, but pbs_mom later found its processes gone.
+    Lost,
+    /// With status 0, and pbs_mom's log is missing.
+    Unwitnessed,
+    Exited(i32),
+}
+
+#[async_trait]
+impl Explains for Torque {
+    type Wait = Wait;
+    type End = End;
+
+    async fn why_waiting(cx: Context<'_>, job: &Job) -> Result<(Wait, Vec<Log>), Problem> {
+        if job.state == JobState::Held {
+            return Ok((Wait::HeldInTorque, Vec::new()));
+        }
+        let answer = cx.read(Read::on_head(shell::line("checkjob", [queue::number(&job.id)]))).await;
+        if answer.reply.last_words().contains("cannot locate job") {
+            return Ok((Wait::UnknownToMaui, Vec::new()));
+        }
+        let log = Log::of("checkjob", &answer);
+        Ok((waiting(&super::text(answer)?), vec![log]))
     }
-    if let Some(holds) = after("Holds:") {
-        return format!("Maui holds it: {holds}.");
+
+    async fn why_ended(cx: Context<'_>, id: &JobId) -> Result<(Option<End>, Vec<Log>), Problem> {
+        trace(cx, id).await
+    }
+
+    fn describe_wait(wait: &Wait, _: View<'_>) -> String {
+        wait.describe()
+    }
+
+    fn describe_end(id: &JobId, end: Option<&End>) -> String {
+        match end {
+            Some(end) => format!("Job {id} {}.", end.describe()),
+            None => format!("The server's logs of the last {TRACE_DAYS} days show no end of job {id}."),
+        }
+    }
+}
+
+fn waiting(text: &str) -> Wait {
+    let after = |start: &str| text.lines().find_map(|line| Some(words::shorten(line.strip_prefix(start)?, 300)));
+    if let Some(wait) = after("job is deferred.  Reason:").map(Wait::Deferred).or(after("Holds:").map(Wait::HeldByMaui)) {
+        return wait;
     }
     let Some(rejections) = after("Rejection Reasons:") else {
-        let verdict = ["cannot select job", "job cannot run", "job can run"]
-            .iter()
-            .find_map(|start| Some(format!("{start} {}", after(start)?)));
-        return verdict.map_or("Maui gives no reason.".into(), |verdict| format!("Maui says: {verdict}."));
+        let starts = ["cannot select job", "job cannot run", "job can run"];
+        return Wait::Other(starts.iter().find_map(|start| Some(format!("{start} {}", after(start)?))));
     };
-    let counted = rejections.split(['[', ']']).filter_map(|part| part.split_once(':')).map(|(name, count)| {
-        let meaning =
-            REJECTIONS.iter().find(|(own, _)| *own == name.trim()).map_or(name.trim(), |(_, meaning)| meaning);
-        format!("{} {meaning}", words::count(count.trim().parse().unwrap_or_default(), "node"))
-    });
+    let counted = rejections.split(['[', ']']).filter_map(|part| part.split_once(':'));
     let start =
         after("Reservation '").and_then(|rest| Some(rest.split_once('(')?.1.split_once("->")?.0.trim().to_owned()));
-    let outlook = match start.filter(|start| start != "INFINITY") {
-        Some(start) => format!("Maui plans to start it in {start}."),
-        None => "Maui plans no start for it.".into(),
-    };
-    format!("No node can take it now: {}. {outlook}", counted.collect::<Vec<_>>().join("; "))
+    Wait::Rejected {
+        nodes: counted.map(|(name, count)| (name.trim().into(), count.trim().parse().unwrap_or_default())).collect(),
+        starts_in: start.filter(|start| start != "INFINITY"),
+    }
 }
 
-pub async fn why_ended(cx: Context<'_>, id: &JobId) -> Result<Outcome, Problem> {
+impl Wait {
+    fn describe(&self) -> String {
+        match self {
+            Self::HeldInTorque => "It is held in Torque, by its owner, by an admin, or until another job ends.".into(),
+            Self::UnknownToMaui => "Maui has not seen it yet. It learns of new jobs when it next polls Torque.".into(),
+            Self::Deferred(reason) => {
+                let why = match reason.split(' ').next() {
+                    Some("NoResources") => "no node could ever run it, perhaps because the one that it names was offline",
+                    _ => reason,
+                };
+                format!("Maui has deferred it: {why}. It stays so for a while, or until `releasehold -a`.")
+            }
+            Self::HeldByMaui(holds) => format!("Maui holds it: {holds}."),
+            Self::Rejected { nodes, starts_in } => {
+                let counted = nodes.iter().map(|(name, count)| {
+                    let meaning = REJECTIONS.iter().find(|(own, _)| own == name).map_or(&**name, |(_, meaning)| meaning);
+                    format!("{} {meaning}", words::count(*count, "node"))
+                });
+                let outlook = match starts_in {
+                    Some(start) => format!("Maui plans to start it in {start}."),
+                    None => "Maui plans no start for it.".into(),
+                };
+                format!("No node can take it now: {}. {outlook}", counted.collect::<Vec<_>>().join("; "))
+            }
+            Self::Other(Some(verdict)) => format!("Maui says: {verdict}."),
+            Self::Other(None) => "Maui gives no reason.".into(),
+        }
+    }
+}
+
+async fn trace(cx: Context<'_>, id: &JobId) -> Result<(Option<End>, Vec<Log>), Problem> {
     let number = queue::number(id);
     let read = |read: Read| cx.read(read.using(LIBRARY));
     let (trace, maui) = tokio::join!(
@@ -78,22 +145,14 @@ pub async fn why_ended(cx: Context<'_>, id: &JobId) -> Result<Outcome, Problem> 
             format!("Name one of its tasks, such as {number}-1."),
         ));
     }
-    let mut logs = vec![("tracejob".to_owned(), trace), ("Maui's log".into(), maui)];
+    let mut logs = vec![Log::of("tracejob", &trace), Log::of("Maui's log", &maui)];
     let mut mom_log = None;
     if let Some(node) = last_value(&text, "exec_host=").and_then(|hosts| hosts.split('/').next()) {
         let answer = read(Read::on_node(node, shell::line("mom_log", [&number]))).await;
         mom_log = answer.text().ok();
-        logs.push((format!("pbs_mom's log on {node}"), answer));
+        logs.push(Log::of(format!("pbs_mom's log on {node}"), &answer));
     }
-    let mut outcome = match ending(&text, mom_log.as_deref()) {
-        Some(how) => Outcome::found(format!("Job {id} {how}.")),
-        None => Outcome::none(format!("The server's logs of the last {TRACE_DAYS} days show no end of job {id}.")),
-    };
-    outcome.blocks.extend(logs.into_iter().map(|(title, answer)| match answer.text() {
-        Ok(_) => Block::Excerpt { title, evidence: answer.evidence },
-        Err(problem) => Block::Problem(problem),
-    }));
-    Ok(outcome)
+    Ok((ending(&text, mom_log.as_deref()), logs))
 }
 
 fn last_value<'a>(trace: &'a str, name: &str) -> Option<&'a str> {
@@ -101,37 +160,45 @@ fn last_value<'a>(trace: &'a str, name: &str) -> Option<&'a str> {
 }
 
 /// Maui's log says "completed" whatever the status, so the verdict comes from Torque's.
-fn ending(trace: &str, mom_log: Option<&str>) -> Option<String> {
+fn ending(trace: &str, mom_log: Option<&str>) -> Option<End> {
     let deleted = trace.lines().find_map(|line| Some(line.split_once("Job deleted at request of ")?.1));
     if let Some(by) = deleted {
         // Maui enforces a walltime by deleting the job.
         let time = |name| last_value(trace, name).and_then(words::parse_clock);
-        let overran = time("resources_used.walltime=")
+        let at_walltime = time("resources_used.walltime=")
             .zip(time("Resource_List.walltime="))
             .is_some_and(|(used, limit)| used >= limit);
-        let why = if overran { ", having reached its walltime" } else { "" };
-        return Some(format!("was deleted by {}{why}", words::shorten(by, 80)));
+        return Some(End::Deleted { by: words::shorten(by, 80), at_walltime });
     }
     if trace.contains("without checking MOM") {
-        return Some("was purged from the server, and its processes may live on".into());
+        return Some(End::Purged);
     }
-    let status: i32 = last_value(trace, "Exit_status=")?.parse().ok()?;
-    let how = match status {
-        0 if mom_log.is_some_and(|log| log.contains("found exited session")) => {
-            "was probably lost when its node or pbs_mom went down: pbs_mom later found its processes gone".into()
-        }
-        0 if mom_log.is_none_or(|log| log.trim().is_empty()) => {
-            "ended, but without its node's log a power cut looks the same as success".into()
-        }
-        0 => "ended normally".into(),
-        -10 => "was killed for using more memory than it asked for".into(),
-        -11 => "was killed at its walltime".into(),
-        -12 => "was killed at its limit of CPU time".into(),
-        ..0 => "could not be started or was aborted by pbs_mom".into(),
-        257.. => format!("was killed by signal {}", status - 256),
-        _ => "failed by itself".into(),
-    };
-    Some(format!("{how} (exit status {status})"))
+    Some(match last_value(trace, "Exit_status=")?.parse().ok()? {
+        0 if mom_log.is_some_and(|log| log.contains("found exited session")) => End::Lost,
+        0 if mom_log.is_none_or(|log| log.trim().is_empty()) => End::Unwitnessed,
+        status => End::Exited(status),
+    })
+}
+
+impl End {
+    fn describe(&self) -> String {
+        let (how, status) = match *self {
+            Self::Deleted { ref by, at_walltime } => {
+                return format!("was deleted by {by}{}", if at_walltime { ", having reached its walltime" } else { "" });
+            }
+            Self::Purged => return "was purged from the server, and its processes may live on".into(),
+            Self::Exited(status @ 257..) => return format!("was killed by signal {} (exit status {status})", status - 256),
+            Self::Lost => ("was probably lost when its node or pbs_mom went down: pbs_mom later found its processes gone", 0),
+            Self::Unwitnessed => ("ended, but without its node's log a power cut looks the same as success", 0),
+            Self::Exited(0) => ("ended normally", 0),
+            Self::Exited(status @ -10) => ("was killed for using more memory than it asked for", status),
+            Self::Exited(status @ -11) => ("was killed at its walltime", status),
+            Self::Exited(status @ -12) => ("was killed at its limit of CPU time", status),
+            Self::Exited(status @ ..0) => ("could not be started or was aborted by pbs_mom", status),
+            Self::Exited(status) => ("failed by itself", status),
+        };
+        format!("{how} (exit status {status})")
+    }
 }
 
 #[cfg(test)]
@@ -154,13 +221,14 @@ mod tests {
                 "1 node reserved for others; 3 nodes not among those that it names. Maui plans no",
             ),
         ] {
-            assert!(waiting(&recorded(name)).contains(wanted), "{}", waiting(&recorded(name)));
+            let said = waiting(&recorded(name)).describe();
+            assert!(said.contains(wanted), "{said}");
         }
     }
 
     #[test]
     fn status_0_after_a_power_cut_is_not_success() {
-        let said = |name, log: Option<&str>| ending(&recorded(name), log).unwrap_or_default();
+        let said = |name, log: Option<&str>| ending(&recorded(name), log).unwrap().describe();
         assert_eq!(said("inspect/23-tracejob-exit-3", None), "failed by itself (exit status 3)");
         assert_eq!(said("inspect/24-tracejob-walltime", None), "was killed at its walltime (exit status -11)");
         assert!(
@@ -171,14 +239,14 @@ mod tests {
         assert_eq!(said("power-cut/08-tracejob", Some("job was terminated")), "ended normally (exit status 0)");
         assert!(said("nodes/15-job-after-delete", None).starts_with("was purged"));
         let by_maui = recorded("inspect/24-tracejob-walltime") + "Job deleted at request of root@master";
-        assert_eq!(ending(&by_maui, None).unwrap(), "was deleted by root@master, having reached its walltime");
+        assert_eq!(ending(&by_maui, None).unwrap().describe(), "was deleted by root@master, having reached its walltime");
     }
 
     #[test]
     fn damaged_output_never_panics() {
-        damage::never_panics(&["inspect/17-checkjob-idle", "offline/09-checkjob-deferred"].map(recorded), waiting);
+        damage::never_panics(&["inspect/17-checkjob-idle", "offline/09-checkjob-deferred"].map(recorded), |text| waiting(text).describe());
         damage::never_panics(&["inspect/24-tracejob-walltime", "power-cut/08-tracejob"].map(recorded), |text| {
-            ending(text, Some(text))
+            ending(text, Some(text)).map(|end| end.describe())
         });
     }
 }

@@ -40,6 +40,8 @@ impl Scheduler for Torque {
 
     fn operations(&self) -> &'static [Operation] {
         &[
+            Operation::Probe(&super::common::tasks::why::WhyWaiting(Self)),
+            Operation::Probe(&super::common::tasks::why::WhyEnded(Self)),
             Operation::Probe(&server::Configuration),
             Operation::Probe(&membership::ByProperty),
             Operation::Probe(&membership::Definition),

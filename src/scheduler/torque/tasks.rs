@@ -3,19 +3,11 @@
 use async_trait::async_trait;
 use chrono::TimeDelta;
 
-use super::{Torque, explain, full_id, queue, reservations, same_job};
-use crate::cluster::{Commands, Context, Job, JobId, Outcome, Problem, Reservation, Tasks, Time, shell, words};
+use super::{Torque, full_id, queue, reservations, same_job};
+use crate::cluster::{Commands, Context, Job, Problem, Reservation, Tasks, Time, shell, words};
 
 #[async_trait]
 impl Tasks for Torque {
-    async fn why_waiting(&self, cx: Context<'_>, job: &Job) -> Result<Outcome, Problem> {
-        explain::why_waiting(cx, job).await
-    }
-
-    async fn why_ended(&self, cx: Context<'_>, id: &JobId) -> Result<Outcome, Problem> {
-        explain::why_ended(cx, id).await
-    }
-
     async fn time_limit(&self, cx: Context<'_>, job: &Job) -> Result<Option<TimeDelta>, Problem> {
         let entry = queue::named(cx, std::slice::from_ref(&job.id)).await?.pop();
         let entry = entry.ok_or(Problem::unreadable("qstat", format!("it lacks job {}", job.id)))?;

@@ -1,22 +1,27 @@
 //! Admin tasks, for the schedulers that supply `cluster::Tasks`.
 
-mod jobs;
 mod reservations;
+mod time_limit;
+pub mod why;
 
 use crate::cluster::{
-    Context,
+    Context, Job, JobFilter, JobId,
     Operation::{self, Change, Probe},
     Problem, Read, Tasks, shell, words,
 };
 
 pub const OPERATIONS: &[Operation] = &[
-    Probe(&jobs::WhyWaiting),
-    Probe(&jobs::WhyEnded),
-    Change(&jobs::SetTimeLimit),
+    Change(&time_limit::SetTimeLimit),
     Probe(&reservations::List),
     Change(&reservations::Reserve),
     Change(&reservations::Release),
 ];
+
+/// The one job that is named, and its row if it has not ended.
+async fn the_job(cx: Context<'_>, ids: &[JobId]) -> Result<(JobId, Option<Job>), Problem> {
+    let [id] = ids else { return Err(Problem::new("This task takes one job.", "Start it again for each.")) };
+    Ok((id.clone(), cx.scheduler.jobs(cx, JobFilter::Ids(ids)).await?.pop()))
+}
 
 fn tasks(cx: Context<'_>) -> Result<&'static dyn Tasks, Problem> {
     let lacking = || Problem::new(format!("{} has no such task.", cx.scheduler.title()), "Abandon the run.");

@@ -2,12 +2,16 @@
 
 use async_trait::async_trait;
 use chrono::Utc;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use super::{plain_name, require_known, tasks};
 use crate::{
     cluster::{
-        Args, Block, Change, Context, Effect, Outcome, Plan, Probe, Problem, ReadBack, Reservation, Row, Table, Target,
-        Temporary, Time, hostlist, words,
+        Args, Block, Context, Effect, Notes, Plan, Problem, ReadBack, Reservation, Row, Shown, Table, Target, Temporary,
+        Time, TypedChange, TypedProbe, View,
+        arguments::{NoInput, Nodes, OptionalText, OptionalTime, Text, Words},
+        hostlist, words,
     },
     register::RESERVATION,
     scheduler::common::reboot::FENCE_PREFIX,
@@ -44,41 +48,63 @@ fn is_called(reservation: &Reservation, name: &str) -> bool {
 pub struct List;
 
 #[async_trait]
-impl Probe for List {
+impl TypedProbe for List {
+    type Input = NoInput;
+    type Output = Vec<Reservation>;
+    type Results = ();
+
     fn name(&self) -> &'static str {
         "scheduler.reservations"
     }
 
-    fn params(&self) -> &'static [&'static str] {
-        &[]
+    async fn read(&self, cx: Context<'_>, _: NoInput, _: &mut Notes) -> Result<Vec<Reservation>, Problem> {
+        tasks(cx)?.reservations(cx).await
     }
 
-    async fn run(&self, cx: Context<'_>, _: &Args) -> Result<Outcome, Problem> {
-        let all = tasks(cx)?.reservations(cx).await?;
+    fn found(&self, all: &Vec<Reservation>) -> bool {
+        !all.is_empty()
+    }
+
+    fn results(&self, _: &Vec<Reservation>, _: View<'_>) {}
+
+    fn render(&self, all: &Vec<Reservation>, view: View<'_>) -> Shown {
         if all.is_empty() {
-            return Ok(Outcome::none("No node is reserved."));
+            return Shown::new("No node is reserved.");
         }
         let rows = all.iter().map(|one| {
             let state = if one.active { "in force" } else { "to come" };
-            let (start, end) = (cx.settings.time(one.start), cx.settings.time(one.end));
+            let (start, end) = (view.settings.time(one.start), view.settings.time(one.end));
             Row::new([one.name.clone(), hostlist::fold(&one.nodes), admitted(one), state.into(), start, end])
                 .keyed(&one.name)
         });
         let table = Table::new("", &["Name", "Nodes", "For", "State", "Start", "End"], rows);
-        Ok(Outcome::found(format!("{}.", words::count(all.len(), "reservation"))).show(Block::Table(table)))
+        Shown::new(format!("{}.", words::count(all.len(), "reservation"))).show(Block::Table(table))
     }
 }
 
 pub struct Reserve;
 
-fn wanted(args: &Args) -> Result<Reservation, Problem> {
-    let group = plain_name("group", args.text("group")?)?;
+#[derive(Deserialize, JsonSchema)]
+pub struct Asked {
+    nodes: Nodes,
+    /// The Unix group that may use them.
+    group: Text,
+    /// Without it, at once.
+    start: OptionalTime,
+    end: OptionalTime,
+    /// Without it, the group's.
+    name: OptionalText,
+    reason: Text,
+}
+
+fn wanted(input: &Asked) -> Result<Reservation, Problem> {
+    let group = plain_name("group", &input.group)?;
     Ok(Reservation {
-        name: plain_name("reservation", args.text("name").unwrap_or(group))?.into(),
-        nodes: args.nodes()?,
+        name: plain_name("reservation", input.name.as_deref().unwrap_or(group))?.into(),
+        nodes: input.nodes.to_vec(),
         groups: vec![group.into()],
-        start: args.time("start")?.filter(|start| *start > Utc::now()),
-        end: args.time("end")?,
+        start: input.start.filter(|start| *start > Utc::now()),
+        end: *input.end,
         ..Reservation::default()
     })
 }
@@ -96,21 +122,19 @@ fn is_as_wanted(found: &Reservation, wanted: &Reservation) -> bool {
 }
 
 #[async_trait]
-impl Change for Reserve {
+impl TypedChange for Reserve {
+    type Input = Asked;
+
     fn name(&self) -> &'static str {
         "scheduler.reserve"
-    }
-
-    fn params(&self) -> &'static [&'static str] {
-        &["nodes", "group", "start", "end", "name", "reason"]
     }
 
     fn effect(&self) -> Effect {
         Effect::Change
     }
 
-    async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
-        let (tasks, wanted, most) = (tasks(cx)?, wanted(args)?, cx.settings.max_nodes_per_step);
+    async fn plan(&self, cx: Context<'_>, input: Asked) -> Result<Plan, Problem> {
+        let (tasks, wanted, most) = (tasks(cx)?, wanted(&input)?, cx.settings.max_nodes_per_step);
         refuse_fence(&wanted.name)?;
         if wanted.end.is_some_and(|end| end <= wanted.start.unwrap_or(Utc::now())) {
             return Err(Problem::new("This reservation would end before it starts.", "Start again, with a later end."));
@@ -132,12 +156,12 @@ impl Change for Reserve {
             !one.hosts().is_disjoint(&wanted.hosts()) && !ends_first(one, &wanted) && !ends_first(&wanted, one)
         });
         let mut warnings = vec![format!("This reserves {}. {}", describe(cx, &wanted), tasks.group_rule())];
-        if let (Some(typed), None) = (args.time("start")?, wanted.start) {
+        if let (Some(typed), None) = (*input.start, wanted.start) {
             warnings.push(format!("Its start, {}, has passed, so it begins at once.", cx.settings.time(Some(typed))));
         }
         warnings.extend(overlapping.map(|one| format!("It overlaps with {}: {}.", one.name, describe(cx, one))));
         let (name, commands) = tasks.reserve(&wanted)?;
-        let reason = words::shorten(args.text("reason")?, 300);
+        let reason = words::shorten(&input.reason, 300);
         let temporary = Temporary {
             kind: RESERVATION.into(),
             why: format!("{reason} ({})", describe(cx, &wanted)),
@@ -151,30 +175,35 @@ impl Change for Reserve {
         Ok(Plan { title, targets: vec![target], reason: Some(reason), ..Plan::default() })
     }
 
-    async fn read_back(&self, cx: Context<'_>, args: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
-        let wanted = wanted(args)?;
+    async fn read_back(&self, cx: Context<'_>, input: Asked, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
+        let wanted = wanted(&input)?;
         read_back(cx, plan, |found| found.is_some_and(|found| is_as_wanted(found, &wanted))).await
     }
 }
 
 pub struct Release;
 
+#[derive(Deserialize, JsonSchema)]
+pub struct Named {
+    name: Text,
+    /// It is refused if it holds other nodes than these.
+    held: Words,
+}
+
 #[async_trait]
-impl Change for Release {
+impl TypedChange for Release {
+    type Input = Named;
+
     fn name(&self) -> &'static str {
         "scheduler.release_reservation"
-    }
-
-    fn params(&self) -> &'static [&'static str] {
-        &["name", "held"]
     }
 
     fn effect(&self) -> Effect {
         Effect::Change
     }
 
-    async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
-        let (name, all) = (args.text("name")?, tasks(cx)?.reservations(cx).await?);
+    async fn plan(&self, cx: Context<'_>, input: Named) -> Result<Plan, Problem> {
+        let (name, all) = (input.name.as_str(), tasks(cx)?.reservations(cx).await?);
         let alike: Vec<_> = all.iter().filter(|one| is_called(one, name)).collect();
         let found = match (all.iter().find(|one| one.name == name), &alike[..]) {
             (Some(found), _) | (None, &[found]) => found,
@@ -186,7 +215,7 @@ impl Change for Release {
             }
         };
         refuse_fence(&found.name)?;
-        if !found.is_the_one(args) {
+        if !found.is_the_one(&input.held) {
             let what = format!("{} is no longer ours: it now holds {}.", found.name, describe(cx, found));
             return Err(Problem::new(what, "Abandon this run. The next sweep closes the entry."));
         }
@@ -199,7 +228,7 @@ impl Change for Release {
         Ok(Plan { title: format!("Release {}", found.name), targets: vec![target], ..Plan::default() })
     }
 
-    async fn read_back(&self, cx: Context<'_>, _: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
+    async fn read_back(&self, cx: Context<'_>, _: Named, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
         read_back(cx, plan, |found| found.is_none()).await
     }
 }
