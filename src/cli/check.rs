@@ -23,7 +23,7 @@ pub(super) async fn run(places: &Places) -> anyhow::Result<ExitCode> {
     crate::web::check(&config.site)?;
     println!("ok    the configuration names {}", words::count(config.clusters.len(), "cluster"));
     let runbooks = &config.site.runbooks;
-    sound &= runbooks.folder.as_ref().map_or(Ok(true), |folder| super::runbook::check(folder, runbooks))?;
+    sound &= runbooks.folder.as_ref().map_or(Ok(true), |folder| super::runbook::check(folder, runbooks, false))?;
     for cluster in &fleet.clusters {
         let mode = if cluster.settings.allow_changes { "changes allowed" } else { "read-only" };
         println!("\n{} ({}, {mode})", cluster.name, cluster.scheduler.title());

@@ -46,12 +46,12 @@ impl Command {
         let path = path.context("name a file or a folder, or set `runbooks.folder` in the configuration")?;
         ensure!(path.exists(), "there is no file or folder {}", path.display());
         ensure!(!path.is_dir() || !Source::folder(&path).is_empty(), "{} holds no .yaml file", path.display());
-        Ok(if check(&path, &configured)? { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(if check(&path, &configured, true)? { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }
 
-/// Prints a verdict on each file, and returns whether all are sound.
-pub(super) fn check(path: &Path, configured: &Runbooks) -> anyhow::Result<bool> {
+/// Prints a verdict on each file, and returns whether all are sound. Only if `strict` does a warning count.
+pub(super) fn check(path: &Path, configured: &Runbooks, strict: bool) -> anyhow::Result<bool> {
     let is_file = path.exists() && !path.is_dir();
     let mut sources = if is_file { vec![Source::file(path)] } else { Source::folder(path) };
     let asked: Vec<_> = sources.iter().map(|source| source.name.clone()).collect();
@@ -61,15 +61,22 @@ pub(super) fn check(path: &Path, configured: &Runbooks) -> anyhow::Result<bool> 
     let catalogue = Catalogue::from_sources(sources).map_err(|why| anyhow!(why))?;
     let sound: BTreeMap<_, _> =
         catalogue.books().filter_map(|(_, book)| Some((book.runbook().site_file.clone()?, book))).collect();
+    let warnings = |name: &str| Vec::from_iter(catalogue.warnings().iter().filter(|warning| warning.file == name));
     for name in &asked {
         if let Some(book) = sound.get(name) {
-            println!("ok    {name}: {}", book.runbook().id);
+            for warning in warnings(name) {
+                println!("{}  {warning}", if strict { "FAIL" } else { "warn" });
+            }
+            match warnings(name).is_empty() {
+                true => println!("ok    {name}: {}", book.runbook().id),
+                false => println!("      The service uses the file all the same, and such a step can fail."),
+            }
             print_scripts(book.runbook(), &configured.vouched);
         } else if let Some(why) = catalogue.left_out().iter().find(|why| why.file == *name) {
             println!("FAIL  {why}\n      {}", why.consequence());
         }
     }
-    Ok(asked.iter().all(|name| sound.contains_key(name)))
+    Ok(asked.iter().all(|name| sound.contains_key(name) && (!strict || warnings(name).is_empty())))
 }
 
 fn print_scripts(runbook: &Runbook, vouched: &Vouched) {

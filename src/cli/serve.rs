@@ -46,6 +46,9 @@ impl Serve {
         for why in catalogue.left_out() {
             tracing::warn!(file = why.file, line = why.line, "{} {}", why.message, why.consequence());
         }
+        for warning in catalogue.warnings() {
+            tracing::warn!(file = warning.file, line = warning.line, "{}", warning.message);
+        }
         let listener =
             TcpListener::bind(self.listen).await.with_context(|| format!("cannot listen on {}", self.listen))?;
         let stop = stop_on_signal()?;

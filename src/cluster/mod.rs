@@ -35,7 +35,9 @@ pub use id::{
 };
 pub use job::{Job, JobFiles, JobHold, JobId, JobRecord, JobSeen, JobState, JobVerdict};
 pub use node::{Node, NodeState, Reason};
-pub use operation::{AT_ONCE, Args, BYLINE_START, Change, Context, Operation, Probe, byline, in_parallel};
+pub use operation::{
+    AT_ONCE, Args, BYLINE_START, Change, Context, Operation, Probe, Schemas, byline, in_parallel, schema_of,
+};
 pub use outcome::{Block, Certainty, Diagnosis, Outcome, Problem, Row, Table};
 pub use plan::{Author, Commands, DrainedBy, Effect, Loss, Need, Plan, ReadBack, Service, Setback, Target, Temporary};
 pub use process::{Claim, Process, ProcessKey, Snapshot};
@@ -46,6 +48,6 @@ pub use scheduler::{JobAction, JobFilter, Scheduler, Survey};
 pub use script::{SiteScript, Vouched};
 pub use settings::{Checks, ConfDelivery, Settings};
 pub use tasks::Tasks;
-pub use typed::{Notes, Shown, TypedChange, TypedProbe, View};
+pub use typed::{Notes, Sent, Shown, TypedChange, TypedProbe, View};
 
 pub type Time = chrono::DateTime<chrono::Utc>;

@@ -64,6 +64,13 @@ impl Operation {
         }
     }
 
+    pub fn schemas(self) -> Option<Schemas> {
+        match self {
+            Self::Probe(probe) => probe.schemas(),
+            Self::Change(change) => change.schemas(),
+        }
+    }
+
     pub fn effect(self) -> Effect {
         match self {
             Self::Probe(_) => Effect::Read,
@@ -72,11 +79,28 @@ impl Operation {
     }
 }
 
+/// What an operation takes, and what later steps can use of it.
+pub struct Schemas {
+    pub input: schemars::Schema,
+    pub results: schemars::Schema,
+}
+
+/// With all that it refers to written out in place.
+pub fn schema_of<T: schemars::JsonSchema>() -> schemars::Schema {
+    let settings = schemars::generate::SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
+    settings.for_serialize().into_generator().into_root_schema_for::<T>()
+}
+
 #[async_trait]
 pub trait Probe: Sync {
     fn name(&self) -> &'static str;
     fn params(&self) -> &'static [&'static str];
     async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem>;
+
+    /// A site's script has none: its arguments are only known when it runs.
+    fn schemas(&self) -> Option<Schemas> {
+        None
+    }
 }
 
 /// A change only reads and plans. The gate sends.
@@ -87,6 +111,11 @@ pub trait Change: Sync {
     fn effect(&self) -> Effect;
     async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem>;
     async fn read_back(&self, cx: Context<'_>, args: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem>;
+
+    /// A site's script has none: its arguments are only known when it runs.
+    fn schemas(&self) -> Option<Schemas> {
+        None
+    }
 
     /// The shell functions that the plan's guards and commands call.
     fn library(&self, scheduler: &dyn Scheduler) -> &'static str {

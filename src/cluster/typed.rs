@@ -7,7 +7,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
     Args, Block, Certainty, Change, Context, Diagnosis, Effect, Job, JobSeen, Outcome, Plan, Probe, Problem, ReadBack,
-    Scheduler, Settings, Time, arguments, hostlist, words,
+    Scheduler, Schemas, Settings, Time, arguments, hostlist, schema_of, words,
 };
 
 /// One cause on many nodes looks the same on each, and a storm must not become a storm of SSH.
@@ -175,6 +175,10 @@ impl<P: TypedProbe> Probe for P {
         arguments::names::<P::Input>()
     }
 
+    fn schemas(&self) -> Option<Schemas> {
+        Some(Schemas { input: schema_of::<P::Input>(), results: schema_of::<P::Results>() })
+    }
+
     async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
         let (input, mut notes) = (args.parse()?, Notes::default());
         let facts = self.read(cx, input, &mut notes).await?;
@@ -185,6 +189,13 @@ impl<P: TypedProbe> Probe for P {
         let stored = serde_json::to_value(&facts).map_err(|why| Problem::unreadable(TypedProbe::name(self), why))?;
         Ok(Outcome { summary, diagnosis, facts: Some(stored), ..outcome }.giving(self.results(&facts, view)))
     }
+}
+
+/// What later steps can use of any change. The gate knows it, and not the change itself.
+#[derive(Serialize, JsonSchema)]
+pub struct Sent {
+    /// A command was sent. False if there was nothing to do.
+    pub sent: bool,
 }
 
 /// As `Change`, which explains the methods.
@@ -200,6 +211,10 @@ pub trait TypedChange: Sync {
 
     fn library(&self, scheduler: &dyn Scheduler) -> &'static str {
         scheduler.library()
+    }
+
+    fn has_vanished(&self, _: &ReadBack) -> bool {
+        false
     }
 
     fn must_hold(&self) -> bool {
@@ -229,6 +244,10 @@ impl<C: TypedChange> Change for C {
         arguments::names::<C::Input>()
     }
 
+    fn schemas(&self) -> Option<Schemas> {
+        Some(Schemas { input: schema_of::<C::Input>(), results: schema_of::<Sent>() })
+    }
+
     fn effect(&self) -> Effect {
         TypedChange::effect(self)
     }
@@ -245,6 +264,10 @@ impl<C: TypedChange> Change for C {
 
     fn library(&self, scheduler: &dyn Scheduler) -> &'static str {
         TypedChange::library(self, scheduler)
+    }
+
+    fn has_vanished(&self, seen: &ReadBack) -> bool {
+        TypedChange::has_vanished(self, seen)
     }
 
     fn must_hold(&self) -> bool {

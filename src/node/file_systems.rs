@@ -5,7 +5,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::files::LIBRARY;
-use crate::cluster::{Block, Context, Notes, Problem, Read, Row, Shown, Table, TypedProbe, View, arguments::OnNodes, in_parallel};
+use crate::cluster::{
+    Block, Context, Notes, Problem, Read, Row, Shown, Table, TypedProbe, View, arguments::OnNodes, in_parallel,
+};
 
 const FULL_PERCENT: u64 = 98;
 

@@ -59,7 +59,10 @@ impl Tail {
         let path = words::shorten(path, 200);
         match self {
             Self::Read { evidence, size, quiet_seconds } => Block::Excerpt {
-                title: format!("{label}: {path} ({size} bytes, last written {} before)", words::span(TimeDelta::seconds((*quiet_seconds).into()))),
+                title: format!(
+                    "{label}: {path} ({size} bytes, last written {} before)",
+                    words::span(TimeDelta::seconds((*quiet_seconds).into()))
+                ),
                 evidence: *evidence,
             },
             Self::NotAFile(kind) => Block::Warning(format!("{label}: {path} is a {kind}, so it was not read.")),

@@ -2,7 +2,9 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::{Block, Context, Notes, Problem, Read, Shown, TypedProbe, View, arguments::OnNodes, in_parallel, words};
+use crate::cluster::{
+    Block, Context, EntryId, Notes, Problem, Read, Shown, TypedProbe, View, arguments::OnNodes, in_parallel, words,
+};
 
 /// Without a kept journal, the syslog file holds both boots.
 const COMMAND: &str = "journalctl --no-pager -b -1 -n 300 2>/dev/null | grep -v '^-- ' || tail -n 3000 /var/log/messages || tail -n 3000 /var/log/syslog";
@@ -13,7 +15,7 @@ pub struct PreviousBoot;
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Log {
     node: String,
-    evidence: i64,
+    evidence: EntryId,
 }
 
 #[async_trait]

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Action, LeftOut, Runbook, Source, Step,
+    Action, LeftOut, Runbook, Source, Step, Warning,
     format::After,
     shelving::{Shelves, shelve},
 };
@@ -15,8 +15,9 @@ use crate::{
 
 /// Each scheduler's runbooks, and the site's files that could not be used.
 pub struct Catalogue {
-    shelves: Shelves,
-    left_out: Vec<LeftOut>,
+    pub(super) shelves: Shelves,
+    pub(super) left_out: Vec<LeftOut>,
+    pub(super) warnings: Vec<Warning>,
 }
 
 /// A runbook with all that it can start: what a run keeps, so that no upgrade changes it midway.
@@ -30,17 +31,21 @@ impl Catalogue {
     /// The built-in runbooks, and `files` (name and text), which replace any with the same id.
     pub fn with(files: impl IntoIterator<Item = (String, String)>) -> Result<Self, String> {
         let sources = files.into_iter().map(|(name, text)| Source { name, text: Ok(text) });
-        let (shelves, left_out) = shelve(sources.collect(), |_| Ok(()))?;
-        left_out.first().map(LeftOut::to_string).map_or(Ok(Self { shelves, left_out }), Err)
+        let catalogue = shelve(sources.collect(), |_| Ok(()))?;
+        catalogue.left_out.first().map(LeftOut::to_string).map_or(Ok(catalogue), Err)
     }
 
     /// As `with`, but each file is tried in another process first, and a bad one is only left out.
     pub fn from_sources(sources: Vec<Source>) -> Result<Self, String> {
-        shelve(sources, super::trial::apart).map(|(shelves, left_out)| Self { shelves, left_out })
+        shelve(sources, super::trial::apart)
     }
 
     pub fn left_out(&self) -> &[LeftOut] {
         &self.left_out
+    }
+
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
     }
 
     /// Those that a person would start.

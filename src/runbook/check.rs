@@ -104,21 +104,27 @@ pub(super) fn alone(book: &Runbook) -> Result<(), Fault> {
 
 /// Finds the expressions and templates that are too much work whatever the data.
 pub(super) fn work(step: &Step) -> Result<(), Fault> {
+    expressions(step).try_for_each(|(key, text)| expression::try_expression(text).map_err(at(key)))?;
+    templates(step).try_for_each(|(key, text)| expression::try_template(text).map_err(at(key)))
+}
+
+/// Each with the key under which it stands.
+pub(super) fn expressions(step: &Step) -> impl Iterator<Item = (&'static str, &String)> {
     let choices = step.ask.iter().flat_map(|ask| &ask.choose).flat_map(|choice| &choice.when);
-    let expressions = [("when", &step.when), ("each", &step.each), ("at_once", &step.at_once)]
+    [("when", &step.when), ("each", &step.each), ("at_once", &step.at_once)]
         .into_iter()
         .filter_map(|(key, text)| Some((key, text.as_ref()?)))
         .chain(step.with.values().map(|text| ("with", text)))
         .chain(step.wait.iter().flat_map(|wait| wait.fail_if.iter().chain([&wait.until])).map(|text| ("wait", text)))
         .chain(choices.map(|text| ("ask", text)))
-        .chain(step.draft.iter().flat_map(|draft| &draft.to).map(|text| ("draft", text)));
-    for (key, text) in expressions {
-        expression::try_expression(text).map_err(at(key))?;
-    }
+        .chain(step.draft.iter().flat_map(|draft| &draft.to).map(|text| ("draft", text)))
+}
+
+pub(super) fn templates(step: &Step) -> impl Iterator<Item = (&'static str, &String)> {
     let drafts = step.draft.iter().flat_map(|draft| [("draft", &draft.subject), ("draft", &draft.body)]);
     let others =
         step.follow_up.iter().map(|text| ("follow_up", text)).chain(step.notify.iter().map(|text| ("notify", text)));
-    drafts.chain(others).try_for_each(|(key, text)| expression::try_template(text).map_err(at(key)))
+    drafts.chain(others)
 }
 
 /// `others` are the runbooks that this scheduler has.

@@ -58,6 +58,20 @@ impl fmt::Display for LeftOut {
     }
 }
 
+/// A mistake in a file that is in use all the same: the step that has it may never be reached.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Warning {
+    pub file: String,
+    pub line: u64,
+    pub message: String,
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}: {}", self.file, self.line, self.message)
+    }
+}
+
 impl Source {
     pub fn file(path: &Path) -> Self {
         let text = match std::fs::metadata(path) {
@@ -145,6 +159,11 @@ impl File {
             &fault.describe(&self.runbook),
             Some(&self.runbook.id),
         )
+    }
+
+    pub fn warning(&self, fault: &Fault) -> Warning {
+        let LeftOut { file, line, message, .. } = self.left_out(fault);
+        Warning { file, line, message }
     }
 
     fn line_of(&self, fault: &Fault) -> Option<u64> {

@@ -6,12 +6,13 @@ pub mod expression;
 mod file;
 mod format;
 mod params;
+pub mod results;
 mod script;
 mod shelving;
 mod trial;
 
 pub use catalogue::{Book, Catalogue, change, probe};
-pub use file::{LeftOut, Source};
+pub use file::{LeftOut, Source, Warning};
 pub use format::{Action, Ask, Choice, Draft, Ending, OnFail, Runbook, Step, Wait};
 pub use params::{Param, ParamKind, job_ids};
 pub use script::{ChangingScript, ReadingScript, Script};

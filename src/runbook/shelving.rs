@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    Runbook,
+    Catalogue, Runbook,
     check::{self, Fault},
     file::{File, LeftOut, Source},
+    results,
 };
 use crate::{cluster::Scheduler, scheduler};
 
@@ -15,6 +16,8 @@ struct BuiltIn;
 
 /// Parameters that earlier releases did not have. A site's replacement for the runbook works without them.
 const MAY_BE_LACKING: [(&str, &str); 1] = [("memory-override", "short_of")];
+/// For each file. Finding the line of one means parsing the file again.
+const MAX_WARNINGS: usize = 10;
 
 /// One scheduler's runbooks, by id.
 pub(super) type Shelf = BTreeMap<String, Runbook>;
@@ -31,7 +34,7 @@ enum Blame {
 }
 
 /// `screen` sees each of the site's files first. Fails only if a built-in runbook is wrong by itself.
-pub(super) fn shelve(sources: Vec<Source>, screen: Screen) -> Result<(Shelves, Vec<LeftOut>), String> {
+pub(super) fn shelve(sources: Vec<Source>, screen: Screen) -> Result<Catalogue, String> {
     let text = |name: &str| BuiltIn::get(name).map(|file| String::from_utf8_lossy(&file.data).into_owned());
     let built_in = BuiltIn::iter().filter_map(|name| Some(Source { text: Ok(text(&name)?), name: name.into() }));
     let built_in: Vec<_> = built_in.map(File::parse).collect::<Result<_, _>>().map_err(|why| why.to_string())?;
@@ -63,7 +66,13 @@ pub(super) fn shelve(sources: Vec<Source>, screen: Screen) -> Result<(Shelves, V
         why.built_in_stays = shelves.values().any(stays);
     }
     left_out.sort_by(|a, b| a.file.cmp(&b.file));
-    Ok((shelves, left_out))
+    let mut warnings = BTreeSet::new();
+    for file in &site {
+        let suited = scheduler::ALL.iter().filter(|own| file.runbook.suits(own.name()));
+        let faults = suited.flat_map(|&own| results::misspelt(&file.runbook, own).into_iter().take(MAX_WARNINGS));
+        warnings.extend(faults.map(|fault| file.warning(&fault)));
+    }
+    Ok(Catalogue { shelves, left_out, warnings: Vec::from_iter(warnings) })
 }
 
 fn admit(mut file: File, earlier: &[File], screen: Screen) -> Result<File, LeftOut> {

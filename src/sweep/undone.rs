@@ -19,7 +19,10 @@ impl Sweep<'_> {
         let Some(tasks) = self.cluster.scheduler.tasks().filter(|_| !ours.is_empty()) else { return Ok(Vec::new()) };
         let recorder = Recorder::new(&self.engine.pool, self.cluster, None);
         let Ok(listed) = tasks.reservations(recorder.context()).await else { return Ok(Vec::new()) };
-        ours.retain(|entry| !listed.iter().any(|one| one.name == entry.subject && one.is_the_one(&entry.undo_args)));
+        ours.retain(|entry| {
+            let held = entry.undo_args.get::<crate::cluster::arguments::Words>("held").map(|held| held.0);
+            !listed.iter().any(|one| one.name == entry.subject && one.is_the_one(held.as_deref().unwrap_or_default()))
+        });
         Ok(ours.into_iter().map(|entry| entry.subject).collect())
     }
 

@@ -14,7 +14,7 @@ use crate::{
     cluster::{Effect, IncidentId, RegisterId},
     engine::TypedParams,
     incident::Incident,
-    runbook::{LeftOut, Param, ParamKind, Runbook},
+    runbook::{LeftOut, Param, ParamKind, Runbook, Warning},
 };
 
 #[derive(Template, WebTemplate)]
@@ -23,6 +23,7 @@ pub struct CataloguePage {
     page: Page,
     books: Vec<Listed>,
     left_out: Vec<LeftOut>,
+    warnings: Vec<Warning>,
 }
 
 struct Listed {
@@ -52,7 +53,8 @@ pub async fn catalogue(State(app): State<App>, page: Page) -> CataloguePage {
         let suited = app.fleet.clusters.iter().filter(|cluster| cluster.scheduler.name() == scheduler.name());
         listed.clusters.extend(suited.map(|cluster| cluster.name.clone()));
     }
-    CataloguePage { page, books: books.into_values().collect(), left_out: app.catalogue.left_out().to_vec() }
+    let (left_out, warnings) = (app.catalogue.left_out().to_vec(), app.catalogue.warnings().to_vec());
+    CataloguePage { page, books: books.into_values().collect(), left_out, warnings }
 }
 
 #[derive(Template, WebTemplate)]

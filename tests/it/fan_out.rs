@@ -32,6 +32,14 @@ async fn a_fan_out_folds_equal_answers_and_commits_them_as_they_come() {
     case.ended().await;
     assert_eq!(case.evidence().await.len(), 3);
     assert_eq!(service.count("SELECT cardinality(evidence)::bigint FROM readings").await, 3);
+    let with_facts = "SELECT count(facts) FROM readings";
+    assert_eq!(service.count(with_facts).await, 0);
+
+    ask(&case, "kernel").await;
+    assert_eq!(service.count(with_facts).await, 1);
+    let purge = format!("{}/evidence/{}/purge", case.page(), case.evidence().await.pop().unwrap()["id"]);
+    admin.form(&purge, &[("reason", "a test")]).await.expect(303);
+    assert_eq!(service.count(with_facts).await, 0);
 
     for probe in ["memory", "memory-modules", "file-systems", "mounts", "kernel", "uptime", "processes"] {
         assert_eq!(ask(&case, probe).await.0["summary"], "3 of 3 nodes answered, all alike.", "{probe}");

@@ -110,9 +110,11 @@ impl Groups {
         let answers = Table { private, ..Table::new(title, &["Nodes", "Count", "Answer"], answers) };
         let failures = rows(self.failures.iter().map(|(why, nodes)| (nodes, vec![why.what.clone(), why.next.clone()])));
         let failures = failures.map(|row| row.marked(true));
-        Shown::new(summary)
-            .show(Block::Table(answers))
-            .show(Block::Table(Table::new("Could not tell", &["Nodes", "Count", "Why", "What to do"], failures)))
+        Shown::new(summary).show(Block::Table(answers)).show(Block::Table(Table::new(
+            "Could not tell",
+            &["Nodes", "Count", "Why", "What to do"],
+            failures,
+        )))
     }
 }
 

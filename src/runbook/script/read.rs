@@ -5,9 +5,10 @@ use async_trait::async_trait;
 use super::{Call, OPERATION, Script};
 use crate::{
     cluster::{
-        Answer, Args, Block, Context, Effect, Outcome, Probe, Problem, Read, SiteScript, Vouched, hostlist, in_parallel,
+        Answer, Args, Block, Context, Effect, Notes, Outcome, Probe, Problem, Read, SiteScript, Vouched, hostlist,
+        in_parallel,
     },
-    node,
+    runbook::results::Exited,
 };
 
 pub struct ReadingScript<'a> {
@@ -55,22 +56,23 @@ impl Probe for ReadingScript<'_> {
     }
 
     async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
-        let (calls, mut outcome) = (self.script.calls(cx.head, args)?, Outcome::found(""));
+        let (calls, mut notes) = (self.script.calls(cx.head, args)?, Notes::default());
         let hosts: Vec<_> = calls.iter().map(|call| call.host.clone()).collect();
-        let visited = &calls[..node::sample(&hosts, &mut outcome).len()];
-        let (mut good, mut failed) = (Vec::new(), Vec::new());
+        let visited = &calls[..notes.sample(&hosts).len()];
+        let (mut good, mut failed, mut excerpts) = (Vec::new(), Vec::new(), Vec::new());
         for answer in in_parallel(visited.iter().map(|call| run(cx, &self.shown, call))).await {
             match passed(&answer) {
                 Ok(true) => good.push(answer.host.clone()),
                 Ok(false) => failed.push(answer.host.clone()),
-                Err(problem) => outcome.doubt(problem),
+                Err(problem) => notes.doubt(problem),
             }
-            outcome.blocks.push(Block::Excerpt { title: format!("On {}", answer.host), evidence: answer.evidence });
+            excerpts.push(Block::Excerpt { title: format!("On {}", answer.host), evidence: answer.evidence });
         }
         let told = [("exited 0", &good), ("reported a failure", &failed)].into_iter().filter(|(_, on)| !on.is_empty());
         let told: Vec<_> = told.map(|(what, on)| format!("{what} on {}", hostlist::fold(on))).collect();
         let told = if told.is_empty() { "gave no answer".into() } else { told.join(", and ") };
-        outcome.summary = format!("The site's script {told}.");
-        Ok(outcome.with("passed", good.len() == calls.len()).with("failed", failed))
+        let mut outcome = Outcome { summary: format!("The site's script {told}."), ..notes.into_outcome(true) };
+        outcome.blocks.extend(excerpts);
+        Ok(outcome.giving(Exited { passed: good.len() == calls.len(), failed }))
     }
 }

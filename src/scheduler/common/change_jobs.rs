@@ -10,14 +10,18 @@ use serde::Deserialize;
 use super::job_evidence;
 use crate::{
     cluster::{
-        Args, Context, Effect, Job, JobAction, JobFilter, JobHold, JobId, JobState, Loss, Plan, Problem,
-        ReadBack, Setback, Target, Temporary, TypedChange, arguments::{Jobs, Nodes, Text}, hostlist, words,
+        Args, Context, Effect, Job, JobAction, JobFilter, JobHold, JobId, JobState, Loss, Plan, Problem, ReadBack,
+        Setback, Target, Temporary, TypedChange,
+        arguments::{Jobs, Nodes, Text},
+        hostlist, words,
     },
     register::SUSPENSION,
 };
 
 pub const END: ChangeJobs = ChangeJobs { name: "scheduler.end_jobs", effect: Effect::Destroy };
 pub const ADJUST: ChangeJobs = ChangeJobs { name: "scheduler.adjust_jobs", effect: Effect::Change };
+
+const HAS_LEFT: &str = "has left the queue";
 
 pub struct ChangeJobs {
     name: &'static str,
@@ -89,13 +93,17 @@ impl TypedChange for ChangeJobs {
                 // A job that was requeued, held or suspended is still in the queue.
                 None => {
                     let stays = matches!(action, JobAction::Requeue | JobAction::Hold | JobAction::Suspend);
-                    (!stays, "has left the queue".into())
+                    (!stays, HAS_LEFT.into())
                 }
                 Some(job) => (has_reached(action, job, target), format!("is {}", job.flags)),
             };
             ReadBack { key: target.key.clone(), reached, seen: format!("Job {id} {seen}"), setback: None }
         };
         Ok(ids.iter().zip(&plan.targets).map(judge).collect())
+    }
+
+    fn has_vanished(&self, seen: &ReadBack) -> bool {
+        seen.seen.ends_with(HAS_LEFT)
     }
 }
 

@@ -95,7 +95,8 @@ impl TypedProbe for Record {
         if facts.jobs.is_empty() {
             return Shown::new("No such job is in the queue.");
         }
-        let details = |record: &JobRecord| Block::Facts { title: format!("Job {}", record.id), facts: record.facts.clone() };
+        let details =
+            |record: &JobRecord| Block::Facts { title: format!("Job {}", record.id), facts: record.facts.clone() };
         Shown::new(format!("Stored the record of {}.", words::count(facts.stored, "job")))
             .show(super::jobs::table(view, &facts.jobs))
             .show_all(facts.first.iter().map(details))
@@ -162,7 +163,8 @@ impl TypedProbe for Processes {
             _ => tree.block(format!("Job {job} on {node}")),
         };
         let total = words::count(trees.iter().map(|one| one.tree.total).sum(), "process");
-        Shown::new(format!("Stored {total} of {}.", words::count(*running, "running job"))).show_all(trees.iter().map(block))
+        Shown::new(format!("Stored {total} of {}.", words::count(*running, "running job")))
+            .show_all(trees.iter().map(block))
     }
 }
 

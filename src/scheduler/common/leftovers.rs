@@ -143,10 +143,14 @@ impl TypedProbe for Classify {
         let (mut strays, mut accounted): (Vec<_>, Vec<_>) = all.iter().partition(|one| one.is_stray());
         strays.sort_by_key(|one| !one.is_leftover());
         accounted.sort_by_key(|one| matches!(one.claim, Claim::System(_)));
-        view.summarise(found, "Every process belongs to a live job or to the system.", "Not all processes could be classed.")
-            .show(table("Owned by no live job", strays))
-            .show(table("Live jobs and the system", accounted))
-            .diagnose(diagnosis)
+        view.summarise(
+            found,
+            "Every process belongs to a live job or to the system.",
+            "Not all processes could be classed.",
+        )
+        .show(table("Owned by no live job", strays))
+        .show(table("Live jobs and the system", accounted))
+        .diagnose(diagnosis)
     }
 }
 

@@ -33,14 +33,20 @@ pub enum Wait {
     Deferred(String),
     HeldByMaui(String),
     /// How many nodes were rejected for each reason.
-    Rejected { nodes: Vec<(String, usize)>, starts_in: Option<String> },
+    Rejected {
+        nodes: Vec<(String, usize)>,
+        starts_in: Option<String>,
+    },
     Other(Option<String>),
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum End {
-    Deleted { by: String, at_walltime: bool },
+    Deleted {
+        by: String,
+        at_walltime: bool,
+    },
     Purged,
     /// With status 0, but pbs_mom later found its processes gone.
     Lost,
@@ -84,7 +90,8 @@ impl Explains for Torque {
 
 fn waiting(text: &str) -> Wait {
     let after = |start: &str| text.lines().find_map(|line| Some(words::shorten(line.strip_prefix(start)?, 300)));
-    if let Some(wait) = after("job is deferred.  Reason:").map(Wait::Deferred).or(after("Holds:").map(Wait::HeldByMaui)) {
+    if let Some(wait) = after("job is deferred.  Reason:").map(Wait::Deferred).or(after("Holds:").map(Wait::HeldByMaui))
+    {
         return wait;
     }
     let Some(rejections) = after("Rejection Reasons:") else {
@@ -107,7 +114,9 @@ impl Wait {
             Self::UnknownToMaui => "Maui has not seen it yet. It learns of new jobs when it next polls Torque.".into(),
             Self::Deferred(reason) => {
                 let why = match reason.split(' ').next() {
-                    Some("NoResources") => "no node could ever run it, perhaps because the one that it names was offline",
+                    Some("NoResources") => {
+                        "no node could ever run it, perhaps because the one that it names was offline"
+                    }
                     _ => reason,
                 };
                 format!("Maui has deferred it: {why}. It stays so for a while, or until `releasehold -a`.")
@@ -115,7 +124,8 @@ impl Wait {
             Self::HeldByMaui(holds) => format!("Maui holds it: {holds}."),
             Self::Rejected { nodes, starts_in } => {
                 let counted = nodes.iter().map(|(name, count)| {
-                    let meaning = REJECTIONS.iter().find(|(own, _)| own == name).map_or(&**name, |(_, meaning)| meaning);
+                    let meaning =
+                        REJECTIONS.iter().find(|(own, _)| own == name).map_or(&**name, |(_, meaning)| meaning);
                     format!("{} {meaning}", words::count(*count, "node"))
                 });
                 let outlook = match starts_in {
@@ -184,11 +194,18 @@ impl End {
     fn describe(&self) -> String {
         let (how, status) = match *self {
             Self::Deleted { ref by, at_walltime } => {
-                return format!("was deleted by {by}{}", if at_walltime { ", having reached its walltime" } else { "" });
+                return format!(
+                    "was deleted by {by}{}",
+                    if at_walltime { ", having reached its walltime" } else { "" }
+                );
             }
             Self::Purged => return "was purged from the server, and its processes may live on".into(),
-            Self::Exited(status @ 257..) => return format!("was killed by signal {} (exit status {status})", status - 256),
-            Self::Lost => ("was probably lost when its node or pbs_mom went down: pbs_mom later found its processes gone", 0),
+            Self::Exited(status @ 257..) => {
+                return format!("was killed by signal {} (exit status {status})", status - 256);
+            }
+            Self::Lost => {
+                ("was probably lost when its node or pbs_mom went down: pbs_mom later found its processes gone", 0)
+            }
             Self::Unwitnessed => ("ended, but without its node's log a power cut looks the same as success", 0),
             Self::Exited(0) => ("ended normally", 0),
             Self::Exited(status @ -10) => ("was killed for using more memory than it asked for", status),
@@ -239,12 +256,17 @@ mod tests {
         assert_eq!(said("power-cut/08-tracejob", Some("job was terminated")), "ended normally (exit status 0)");
         assert!(said("nodes/15-job-after-delete", None).starts_with("was purged"));
         let by_maui = recorded("inspect/24-tracejob-walltime") + "Job deleted at request of root@master";
-        assert_eq!(ending(&by_maui, None).unwrap().describe(), "was deleted by root@master, having reached its walltime");
+        assert_eq!(
+            ending(&by_maui, None).unwrap().describe(),
+            "was deleted by root@master, having reached its walltime"
+        );
     }
 
     #[test]
     fn damaged_output_never_panics() {
-        damage::never_panics(&["inspect/17-checkjob-idle", "offline/09-checkjob-deferred"].map(recorded), |text| waiting(text).describe());
+        damage::never_panics(&["inspect/17-checkjob-idle", "offline/09-checkjob-deferred"].map(recorded), |text| {
+            waiting(text).describe()
+        });
         damage::never_panics(&["inspect/24-tracejob-walltime", "power-cut/08-tracejob"].map(recorded), |text| {
             ending(text, Some(text)).map(|end| end.describe())
         });

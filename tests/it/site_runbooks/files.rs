@@ -197,3 +197,18 @@ async fn a_bad_file_is_shown_and_alters_neither_the_built_in_nor_a_run() {
     restart_with(&mut service, &config.replace("'runbooks'", "'absent'"), &[]).await;
     assert_has(&listed(&service).await.1[0]["message"], "cannot read this folder");
 }
+
+#[tokio::test]
+async fn a_misspelt_result_fails_the_check_and_the_service_only_warns() {
+    let text = with_step("typo", "{id: jobs, probe: scheduler.jobs_on}\n  - {id: stop, end: failed, when: jobs.emtpy}");
+    let hint = ":7: step `stop`: `jobs` has no result `emtpy`. Did you mean `empty`?";
+    assert_verdicts(&[("typo", text.clone(), &format!("FAIL … {hint}"))]);
+
+    let mut service = Service::offline().await;
+    let config = fs::read_to_string(service.file("nodetriage.toml")).unwrap() + "\n[runbooks]\nfolder = 'runbooks'\n";
+    restart_with(&mut service, &config, &[("typo.yaml", &text)]).await;
+    assert_has(service.signed_in(Role::Viewer).await.get("/runbooks").await.text(), hint);
+    let listed = service.api(Role::Viewer).get("/api/v1/runbooks").await.json();
+    assert!(items(&listed["runbooks"]).iter().any(|runbook| runbook["id"] == "typo"), "{listed}");
+    assert_eq!(listed["left_out"], json!([]));
+}

@@ -1,6 +1,7 @@
 //! What the pages, notices and mails say is so.
 
 mod htcondor_jobs;
+mod leftovers;
 mod mended_memory;
 mod prolog_proof;
 mod reboot_endings;

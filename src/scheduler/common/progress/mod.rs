@@ -104,7 +104,8 @@ impl TypedProbe for Progress {
                 .keyed(&job.id)
         };
         let left_out = format!("Only the {MAX_JOBS} longest-running jobs were sampled.");
-        let rows = facts.sampled.iter().map(|one| row(&one.job, one.verdict, facts.grounds(one)).marked(one.is_suspect()));
+        let rows =
+            facts.sampled.iter().map(|one| row(&one.job, one.verdict, facts.grounds(one)).marked(one.is_suspect()));
         let rows = rows.chain(facts.unsampled.iter().map(|job| row(job, Verdict::CannotTell, left_out.clone())));
         let alike = facts.sampled.chunk_by(|a, b| a.verdict == b.verdict);
         let tally = alike.map(|same| format!("{}: {}", same[0].verdict, words::count(same.len(), "job")));
@@ -132,12 +133,14 @@ impl Facts {
             Grounds::NoProcess => "None of its processes was found.".into(),
             Grounds::NoSignOfWork => format!("No CPU use and no change to its files in {gap}."),
         };
-        grounds + &one.quiet_seconds.map(|quiet| format!(" Its output last grew {} ago.", span(quiet))).unwrap_or_default()
+        grounds
+            + &one.quiet_seconds.map(|quiet| format!(" Its output last grew {} ago.", span(quiet))).unwrap_or_default()
     }
 }
 
 fn details(one: &Sampled) -> Block {
-    let list = |items: &[String], none: String| if items.is_empty() { none } else { words::shorten(&items.join(", "), 400) };
+    let list =
+        |items: &[String], none: String| if items.is_empty() { none } else { words::shorten(&items.join(", "), 400) };
     let changed = |files: &Changed| list(&files.names, format!("none of {}", words::count(files.of, "file")));
     let connections = match &one.connections {
         Ok(peers) => list(&Vec::from_iter(peers.iter().map(|(peer, state)| format!("{peer} {state}"))), "none".into()),

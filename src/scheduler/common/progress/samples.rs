@@ -142,7 +142,8 @@ async fn sample_files(cx: Context<'_>, job: &Job, files: &Result<JobFiles, Probl
         match tail {
             Ok(Tail::Read { size, quiet_seconds, .. }) => {
                 sample.output_bytes = sample.output_bytes.saturating_add(size);
-                sample.quiet_seconds = Some(sample.quiet_seconds.map_or(quiet_seconds, |other| other.min(quiet_seconds)));
+                sample.quiet_seconds =
+                    Some(sample.quiet_seconds.map_or(quiet_seconds, |other| other.min(quiet_seconds)));
             }
             Ok(Tail::NotAFile(_)) => {}
             Err(problem) => sample.problems.push(problem),
@@ -230,11 +231,7 @@ mod tests {
             (sample('D', 1.0, 9), sample('D', 5.0, 9), Verdict::Working),
             (sample('S', 1.0, 9), sample('D', 1.0, 9), Verdict::Stalled),
             (sample('S', 1.0, 9), sample('S', 1.0, 10), Verdict::Working),
-            (
-                sample('S', 1.0, 9),
-                Sample { quiet_seconds: Some(60), ..sample('S', 1.0, 9) },
-                Verdict::Working,
-            ),
+            (sample('S', 1.0, 9), Sample { quiet_seconds: Some(60), ..sample('S', 1.0, 9) }, Verdict::Working),
             (sample('S', 1.0, 9), unread(), Verdict::CannotTell),
             (Sample::default(), Sample::default(), Verdict::CannotTell),
         ] {

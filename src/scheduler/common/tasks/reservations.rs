@@ -8,8 +8,8 @@ use serde::Deserialize;
 use super::{plain_name, require_known, tasks};
 use crate::{
     cluster::{
-        Args, Block, Context, Effect, Notes, Plan, Problem, ReadBack, Reservation, Row, Shown, Table, Target, Temporary,
-        Time, TypedChange, TypedProbe, View,
+        Args, Block, Context, Effect, Notes, Plan, Problem, ReadBack, Reservation, Row, Shown, Table, Target,
+        Temporary, Time, TypedChange, TypedProbe, View,
         arguments::{NoInput, Nodes, OptionalText, OptionalTime, Text, Words},
         hostlist, words,
     },

@@ -6,7 +6,10 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::the_job;
 use crate::{
-    cluster::{Answer, Block, Context, Job, JobId, Notes, Problem, Shown, TypedProbe, View, arguments::OnJobs, hostlist},
+    cluster::{
+        Answer, Block, Context, EntryId, Job, JobId, Notes, Problem, Shown, TypedProbe, View, arguments::OnJobs,
+        hostlist,
+    },
     scheduler::common::job_table,
 };
 
@@ -27,7 +30,7 @@ pub trait Explains: Sync {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Log {
     source: String,
-    evidence: Result<i64, Problem>,
+    evidence: Result<EntryId, Problem>,
 }
 
 impl Log {
@@ -36,7 +39,9 @@ impl Log {
     }
 
     fn block(&self) -> Block {
-        self.evidence.clone().map_or_else(Block::Problem, |evidence| Block::Excerpt { title: self.source.clone(), evidence })
+        self.evidence
+            .clone()
+            .map_or_else(Block::Problem, |evidence| Block::Excerpt { title: self.source.clone(), evidence })
     }
 }
 
@@ -77,9 +82,13 @@ impl<S: Explains> TypedProbe for WhyWaiting<S> {
     fn render(&self, facts: &Self::Output, view: View<'_>) -> Shown {
         match facts {
             Waiting::NotQueued(id) => Shown::new(format!("Job {id} is not in the queue. It may have ended.")),
-            Waiting::Started(job) => Shown::new(format!("Job {} has started, on {}.", job.id, hostlist::fold(&job.nodes)))
-                .show(job_table(view, std::slice::from_ref(job))),
-            Waiting::Waits(wait, logs) => Shown::new(S::describe_wait(wait, view)).show_all(logs.iter().map(Log::block)),
+            Waiting::Started(job) => {
+                Shown::new(format!("Job {} has started, on {}.", job.id, hostlist::fold(&job.nodes)))
+                    .show(job_table(view, std::slice::from_ref(job)))
+            }
+            Waiting::Waits(wait, logs) => {
+                Shown::new(S::describe_wait(wait, view)).show_all(logs.iter().map(Log::block))
+            }
         }
     }
 }
