@@ -21,7 +21,9 @@ steps:
   - id: tell
     title: Say that they are empty
     when: empty.ok
-    notify: "Drained, empty and ready for work: {{ empty.nodes }}."
+    notify: >-
+      {% if empty.silent %}No job is left on {{ empty.nodes }}, but {{ empty.silent }} went down, so jobs may have been lost.
+      {%- else %}Drained, empty and ready for work: {{ empty.nodes }}.{% endif %}
   - {id: idle, title: Note their mounts without jobs, probe: reboot.boots, on_fail: continue}
   - id: work
     title: Do the maintenance work

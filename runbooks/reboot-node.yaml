@@ -19,7 +19,7 @@ steps:
     guide: >-
       While this waits, you can close the page: a notice says when the node is empty. If a job was told to end
       and cannot, or the node hangs, skip this step. The reboot then lists what it would destroy, and asks you.
-  - {id: tell, title: Say that it is empty, when: empty.ok, notify: "{{ params.node }} is drained and empty."}
+  - {id: tell, title: Say that it is empty, when: empty.ok, notify: "{{ params.node }} is {{ 'down, and no job is left on it' if empty.silent else 'drained and empty' }}."}
   - id: fence
     title: Fence it for the admins
     act: reboot.fence

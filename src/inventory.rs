@@ -45,6 +45,22 @@ pub async fn node(db: &mut PgConnection, cluster: &str, name: &str) -> Result<(N
     Ok((node, jobs))
 }
 
+/// Each job once, with those of its nodes that are among `names`.
+pub async fn jobs_on(db: &mut PgConnection, cluster: &str, names: &[&str]) -> sqlx::Result<Vec<Job>> {
+    if names.is_empty() {
+        return Ok(Vec::new());
+    }
+    let query = sqlx::query_as(
+        "SELECT name, jobs FROM nodes WHERE cluster = $1 AND name IN (SELECT unnest($2::text[])) AND jobs <> '[]' ORDER BY name",
+    );
+    let rows: Vec<(String, Json<Vec<Job>>)> = query.bind(cluster).bind(names).fetch_all(db).await?;
+    let mut all = indexmap::IndexMap::new();
+    for (node, Json(jobs)) in rows {
+        jobs.into_iter().for_each(|job| all.entry(job.id.clone()).or_insert(job).nodes.push(node.clone()));
+    }
+    Ok(all.into_values().collect())
+}
+
 /// Turns a typed host list into the scheduler's names. Letter case and the domain may differ.
 pub async fn resolve(db: &mut PgConnection, cluster: &str, typed: &str) -> Result<Vec<String>> {
     let wanted = hostlist::expand(typed.trim_start_matches('\u{feff}'))
@@ -91,7 +107,7 @@ impl Digests {
 }
 
 /// Sends only the rows that differ, so that sweeping a quiet cluster costs the database little.
-pub async fn replace(db: &mut PgConnection, cluster: &str, survey: &Survey, stored: Digests) -> sqlx::Result<()> {
+pub async fn replace(db: &mut PgConnection, cluster: &str, survey: &Survey, stored: Digests, keeps_unlisted: bool) -> sqlx::Result<()> {
     let Digests(mut unseen) = stored;
     // A wide job's node list would be repeated on each of its nodes.
     let running = survey.jobs.iter().filter(|job| job.state.has_processes());
@@ -125,7 +141,11 @@ pub async fn replace(db: &mut PgConnection, cluster: &str, survey: &Survey, stor
     if unseen.is_empty() {
         return Ok(());
     }
-    // HTCondor drops a dead node from its list. It stays here for a day, so that it shows and SSH may try it.
+    if !keeps_unlisted {
+        let query = sqlx::query("DELETE FROM nodes WHERE cluster = $1 AND name IN (SELECT unnest($2::text[]))");
+        return query.bind(cluster).bind(Vec::from_iter(unseen.into_keys())).execute(db).await.map(drop);
+    }
+    // Some schedulers drop a dead node from their list. It stays here for a day, so that it shows and SSH may try it.
     let query = sqlx::query(
         "WITH forgotten AS (DELETE FROM nodes WHERE cluster = $1 AND missing_since < now() - interval '1 day')
          UPDATE nodes SET missing_since = now(), jobs = '[]', digest = NULL,

@@ -3,7 +3,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
-use super::{Checks, Node, NodeState, hostlist, words};
+use super::{Checks, Node, BYLINE_START, hostlist, pasted::pattern, words};
 
 /// Kinds of incident. They are part of the API, and runbooks attach to them.
 pub mod kind {
@@ -34,6 +34,10 @@ pub mod kind {
     pub const JOB: &str = "job";
     /// Planned work, not a fault.
     pub const TASK: &str = "task";
+
+    /// Those which mean that the scheduler starts no job on the node.
+    pub const OUT_OF_SERVICE: &[&str] =
+        &[DRAINED, OFFLINE, NOT_RESPONDING, LOW_MEMORY, PROLOG_ERROR, KILL_TASK_FAILED, QUEUE_ERROR];
 
     /// Those on which a runbook can start by itself.
     pub const WITH_RUNBOOKS: &[&str] = &[
@@ -67,20 +71,45 @@ pub struct Finding {
     pub severity: Severity,
     /// How long it must last before it opens an incident.
     pub settle: Duration,
+    /// It is a drain whose reason is ours, or of which the scheduler keeps no reason.
+    pub may_be_ours: bool,
+}
+
+/// Who has seen a trouble. Only the same source can see it gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, sqlx::Type)]
+#[sqlx(type_name = "text", rename_all = "lowercase")]
+pub enum Source {
+    Sweep,
+    Paste,
 }
 
 impl Finding {
     /// About the cluster as a whole, until `on` or a job narrows it.
     pub fn new(kind: &'static str, signature: impl Into<String>, symptom: impl Into<String>) -> Self {
         let (signature, symptom) = (signature.into(), symptom.into());
-        Self { kind, signature, symptom, node: None, job: None, severity: Severity::Normal, settle: Duration::ZERO }
+        let (severity, settle) = (Severity::Normal, Duration::ZERO);
+        Self { kind, signature, symptom, node: None, job: None, severity, settle, may_be_ours: false }
     }
 
-    /// The symptom holds no load figure, so that it stays the same from sweep to sweep.
+    /// A node that someone has taken out of service. `reason` is `None` where the scheduler keeps none.
+    pub fn taken_out(kind: &'static str, node: &Node, reason: Option<&str>, symptom: impl Into<String>) -> Self {
+        // Health checks put the node's name and what they measured into an otherwise equal reason.
+        let general = reason.unwrap_or_default().replace(&node.name, "*");
+        let signature = words::shorten(&pattern!("[0-9]+([.,][0-9]+)*").replace_all(&general, "#"), 300);
+        let may_be_ours = reason.is_none_or(|reason| reason.contains(BYLINE_START));
+        Self { may_be_ours, ..Self::new(kind, signature, symptom) }.on(&node.name)
+    }
+
+    /// A drain takes no load away. The symptom holds no figure, so that it stays the same from sweep to sweep.
     pub fn high_load(node: &Node, checks: &Checks) -> Option<Self> {
         let symptom = format!("has more load than its {} can carry", words::count(node.cores as usize, "core"));
-        (node.state == NodeState::Overloaded)
+        node.is_overloaded(checks)
             .then(|| Self::new(kind::HIGH_LOAD, &node.name, symptom).on(&node.name).after(checks.settle_for))
+    }
+
+    /// Whether it says that the node's daemon does not answer, so that nothing else about the node is current.
+    pub fn is_silence(&self) -> bool {
+        self.kind == kind::NOT_RESPONDING
     }
 
     pub fn on(self, node: &str) -> Self {
@@ -106,9 +135,15 @@ impl Finding {
         let jobs: Vec<_> = findings.iter().filter_map(|finding| finding.job.clone()).collect();
         let symptom = findings.first().map_or("", |first| &first.symptom);
         let alike = findings.iter().all(|finding| finding.symptom == symptom);
-        format!("{} {symptom}{}", Self::subjects(&nodes, &jobs), if alike { "" } else { ", and the like" })
-            .trim()
-            .into()
+        let like = if alike { "" } else { ", and the like" };
+        match findings.iter().all(|finding| finding.signature == findings[0].signature) {
+            true => format!("{} {symptom}{like}", Self::subjects(&nodes, &jobs)).trim().into(),
+            false => Self::various(&nodes, &jobs, findings[0].kind),
+        }
+    }
+
+    pub fn various(nodes: &[String], jobs: &[String], kind: &str) -> String {
+        format!("{} {}, for various reasons", Self::subjects(nodes, jobs), adjective(kind))
     }
 
     pub fn subjects(nodes: &[String], jobs: &[String]) -> String {
@@ -118,6 +153,26 @@ impl Finding {
             (names, []) if names.len() > 80 => words::count(nodes.len(), "node"),
             (names, []) => names,
         }
+    }
+}
+
+/// Completes "node01 is …".
+pub fn adjective(kind: &str) -> &'static str {
+    match kind {
+        kind::DRAINED => "drained",
+        kind::OFFLINE => "offline",
+        kind::NOT_RESPONDING => "down",
+        kind::LOW_MEMORY => "drained for low memory",
+        kind::PROLOG_ERROR => "drained after a failed prolog",
+        kind::KILL_TASK_FAILED => "drained after a failed kill",
+        kind::HIGH_LOAD | kind::LOAD_ALARM => "overloaded",
+        kind::HELD_JOBS => "held",
+        kind::ORPHAN_SLOT => "busy with a job that left the queue",
+        kind::ACCESS_NODE => "used for computing",
+        kind::QUEUE_ERROR => "in error",
+        kind::SCHEDD_DOWN => "silent",
+        kind::SWEEP_FAILED => "unreadable",
+        _ => "in trouble",
     }
 }
 

@@ -58,6 +58,7 @@ ids! {
     ChangeId,
     /// An entry of a timeline. Evidence is known by it.
     EntryId,
+    EpisodeId,
     ReadingId,
     /// A temporary change in the register.
     RegisterId,

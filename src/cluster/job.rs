@@ -98,6 +98,8 @@ impl Job {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(sqlx::Type)]
+#[sqlx(type_name = "text", rename_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
 pub enum JobState {
     Waiting,
@@ -132,6 +134,13 @@ pub enum JobVerdict {
     #[strum(to_string = "working")]
     #[serde(rename = "working")]
     Working,
+}
+
+/// What a scheduler remembers of a job that has left its queue.
+pub struct JobEnd {
+    pub id: JobId,
+    /// The scheduler failed it because its node went down.
+    pub with_its_node: bool,
 }
 
 /// A job as a probe saw it.

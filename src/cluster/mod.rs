@@ -27,13 +27,13 @@ mod typed;
 pub mod words;
 
 pub use dialect::{Dialect, IsPublic};
-pub use finding::{Finding, Severity, kind};
+pub use finding::{Finding, Severity, Source, adjective, kind};
 pub use host::Host;
 pub use id::{
-    AccountEventId, ChangeId, DeliveryId, DraftId, EntryId, FollowUpId, IncidentId, NoticeId, ReadingId, RegisterId,
+    AccountEventId, ChangeId, DeliveryId, DraftId, EntryId, EpisodeId, FollowUpId, IncidentId, NoticeId, ReadingId, RegisterId,
     RunId, StepId, TokenId,
 };
-pub use job::{Job, JobFiles, JobHold, JobId, JobRecord, JobSeen, JobState, JobVerdict};
+pub use job::{Job, JobEnd, JobFiles, JobHold, JobId, JobRecord, JobSeen, JobState, JobVerdict};
 pub use node::{Node, NodeState, Reason};
 pub use operation::{
     AT_ONCE, Args, BYLINE_START, Change, Context, Operation, Probe, Schemas, byline, in_parallel, schema_of,

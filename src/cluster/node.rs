@@ -32,6 +32,12 @@ impl Node {
         Self { state: if overloaded && self.state.in_service() { NodeState::Overloaded } else { self.state }, ..self }
     }
 
+    /// The load of a node that is down is its last report, and says nothing.
+    pub fn is_overloaded(&self, checks: &Checks) -> bool {
+        let is_drained = matches!(self.state, NodeState::Draining | NodeState::Drained) && self.cores > 0;
+        self.state == NodeState::Overloaded || (is_drained && checks.is_overload(self.load, self.cores.into()))
+    }
+
     pub fn reason_text(&self) -> &str {
         self.reason.as_ref().map_or("", |reason| &reason.text)
     }

@@ -305,6 +305,9 @@ pub struct Loss {
     /// `job` is then a pid.
     #[serde(default)]
     pub is_process: bool,
+    /// Only processes that the job has left behind. The scheduler has already ended or requeued it.
+    #[serde(default)]
+    pub is_remains: bool,
 }
 
 impl Loss {
@@ -316,6 +319,7 @@ impl Loss {
             cores: job.cores,
             started: job.started,
             is_process: false,
+            is_remains: false,
         }
     }
 

@@ -77,8 +77,8 @@ pub trait Scheduler: Sync {
     async fn survey(&self, cx: Context<'_>) -> Result<Survey, Problem>;
     /// Exactly the named nodes. A name that the scheduler lacks is a problem.
     async fn nodes(&self, cx: Context<'_>, names: &[String]) -> Result<Vec<Node>, Problem>;
-    /// What the node's own state says is wrong with it.
-    fn finding(&self, node: &Node, checks: &Checks) -> Option<Finding>;
+    /// All that the node's own state says is wrong with it. The first is why it takes no jobs.
+    fn findings(&self, node: &Node, checks: &Checks) -> Vec<Finding>;
     /// Jobs that have not ended.
     async fn jobs(&self, cx: Context<'_>, filter: JobFilter<'_>) -> Result<Vec<Job>, Problem>;
     /// Stores the jobs' full records in one batch.
@@ -91,6 +91,11 @@ pub trait Scheduler: Sync {
     /// What it can tell about a node's processes, given the jobs that it has there.
     async fn claims(&self, cx: Context<'_>, node: &Snapshot, jobs: &[Job]) -> Result<Vec<(u32, Claim)>, Problem> {
         Ok(node.live(self.job_pids(cx, node, jobs).await?))
+    }
+
+    /// Those of these jobs whose end it still remembers.
+    async fn job_ends(&self, _: Context<'_>, _: &[JobId]) -> Result<Vec<super::JobEnd>, Problem> {
+        Ok(Vec::new())
     }
 
     /// Whether all of it takes no jobs until a person resumes it.

@@ -58,6 +58,7 @@ pub struct Cluster {
     steady_for: Option<Span>,
     read_back_timeout: Option<Span>,
     review_after: Option<Span>,
+    resolve_cleared_after: Option<Span>,
     max_nodes_per_step: Option<NonZeroUsize>,
     max_nodes_out: Option<NonZeroUsize>,
 }
@@ -97,6 +98,7 @@ impl Cluster {
             evidence_max_age: self.evidence_max_age.map_or(usual.evidence_max_age, |span| span.0),
             steady_for: self.steady_for.map_or(usual.steady_for, |span| span.0),
             read_back_timeout: self.read_back_timeout.map_or(usual.read_back_timeout, |span| span.0),
+            resolve_cleared_after: self.resolve_cleared_after.map_or(usual.resolve_cleared_after, |span| span.0),
             review_after: self.review_after.map_or(usual.review_after, |span| span.0),
             max_nodes_per_step: self.max_nodes_per_step.map_or(usual.max_nodes_per_step, usize::from),
             max_nodes_out: self.max_nodes_out.map_or(usual.max_nodes_out, usize::from),

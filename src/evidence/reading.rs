@@ -9,7 +9,7 @@ use crate::{
     error::{Error, Result},
     fleet::Cluster,
     incident::{
-        Incident,
+        Incident, jobs,
         timeline::{self, Kind, NewEntry},
     },
     input,
@@ -83,6 +83,7 @@ impl Reading {
         .fetch_one(&mut *db)
         .await?;
         coverage::record(db, id, &self.outcome).await?;
+        jobs::saw(db, incident, &self.outcome.jobs, self.at.unwrap_or_else(chrono::Utc::now)).await?;
         if let Some(diagnosis) = &self.outcome.diagnosis {
             Incident::diagnose(db, incident, diagnosis).await?;
         }
@@ -128,7 +129,7 @@ pub async fn purge(db: &mut PgConnection, incident: &Incident, entry: EntryId, b
     .bind(incident.id)
     .bind(entry.id)
     .bind(PURGED)
-    .execute(db)
+    .execute(&mut *db)
     .await?;
-    Ok(())
+    Ok(jobs::forget_names(db, incident.id).await?)
 }

@@ -72,6 +72,26 @@ impl ChangeRecord {
             .await
     }
 
+    /// From the beginning, if `from` is `None`.
+    pub async fn settled_between(
+        db: &mut PgConnection,
+        cluster: &str,
+        from: Option<Time>,
+        to: Time,
+    ) -> sqlx::Result<Vec<Self>> {
+        let query = sqlx::query_as(
+            "SELECT changes.*, now() FROM changes JOIN incidents ON incidents.id = incident_id
+             WHERE cluster = $1 AND settled_at > coalesce($2, '-infinity') AND settled_at <= $3 ORDER BY changes.id",
+        );
+        query.bind(cluster).bind(from).bind(to).fetch_all(db).await
+    }
+
+    /// What it does to jobs, if it is one of the operations on jobs.
+    pub fn job_action(&self) -> Option<crate::cluster::JobAction> {
+        let how = self.args.0.0.get("how").filter(|_| self.plan.script.is_none())?;
+        how.as_str()?.parse().ok()
+    }
+
     pub(super) async fn in_state(db: &mut PgConnection, step: StepId, states: &[State]) -> Result<Self> {
         let record = Self::of_step(db, step).await?.filter(|record| states.contains(&record.state));
         record.ok_or_else(|| Error::conflict("This step is not waiting for that any more. Nothing more was sent."))

@@ -151,7 +151,9 @@ impl Incident {
             return Ok(());
         }
         sqlx::query(
-            "UPDATE incidents SET title = $2, owner = $3, severity = $4, ticket = $5, known_until = $6 WHERE id = $1",
+            "UPDATE incidents SET title = $2, owner = $3, severity = $4, ticket = $5, known_until = $6,
+                 retitled = retitled OR title <> $2
+             WHERE id = $1",
         )
         .bind(self.id)
         .bind(&new.title)

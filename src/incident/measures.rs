@@ -3,17 +3,6 @@
 
 use crate::{auth::SERVICE, cluster::kind};
 
-/// Findings which mean that the scheduler starts no job on the node.
-const OUT_OF_SERVICE: [&str; 7] = [
-    kind::DRAINED,
-    kind::OFFLINE,
-    kind::NOT_RESPONDING,
-    kind::LOW_MEMORY,
-    kind::PROLOG_ERROR,
-    kind::KILL_TASK_FAILED,
-    kind::QUEUE_ERROR,
-];
-
 #[derive(Clone, Copy, Debug, strum::Display, strum::EnumString, strum::VariantArray)]
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 pub enum Measure {
@@ -31,12 +20,12 @@ impl Measure {
                  ORDER BY position LIMIT 1"
             ),
             Self::Outage => format!(
-                "SELECT subject AS node, found_at AS since, least(cleared_at, resolved_at, now()) AS until FROM findings
-                 WHERE incident_id = incidents.id AND split_part(key, ' ', 1) IN ('{}')
+                "SELECT subject AS node, began_at AS since, least(ended_at, resolved_at, now()) AS until FROM episodes
+                 WHERE incident_id = incidents.id AND source = 'sweep' AND episodes.kind IN ('{}')
                  UNION ALL SELECT node, made_at, coalesce(closed_at, now()) FROM register
                  WHERE incident_id = incidents.id AND register.kind IN ('drain', 'fence')
                    AND closed_how IS DISTINCT FROM 'never made'",
-                OUT_OF_SERVICE.join("', '")
+                kind::OUT_OF_SERVICE.join("', '")
             ),
             // A job on several nodes is a loss of each of them.
             Self::LostWork => "SELECT min((loss->>'cores')::float8

@@ -7,7 +7,9 @@ pub mod audit;
 pub mod chain;
 pub mod drafts;
 mod edit;
+pub mod episodes;
 mod filter;
+pub mod jobs;
 pub mod locks;
 mod measures;
 pub mod repeats;
@@ -45,6 +47,7 @@ pub struct Incident {
     pub owner: Option<String>,
     pub ticket: Option<String>,
     pub diagnosis: Option<String>,
+    pub diagnosed_at: Option<Time>,
     pub suggested_cause: Option<String>,
     pub cause_category: Option<Category>,
     pub cause: Option<String>,
@@ -116,6 +119,11 @@ impl Incident {
         query.fetch_optional(db).await?.ok_or(Error::NotFound("incident"))
     }
 
+    /// As `lock`, for a change that may show on no page.
+    pub async fn hold(db: &mut PgConnection, id: IncidentId) -> sqlx::Result<()> {
+        sqlx::query("SELECT FROM incidents WHERE id = $1 FOR NO KEY UPDATE").bind(id).execute(db).await.map(drop)
+    }
+
     pub async fn unresolved(db: &mut PgConnection, cluster: &str) -> sqlx::Result<Vec<Self>> {
         let query = sqlx::query_as("SELECT * FROM incidents WHERE cluster = $1 AND resolved_at IS NULL ORDER BY id");
         query.bind(cluster).fetch_all(db).await
@@ -131,13 +139,19 @@ impl Incident {
     }
 
     pub async fn diagnose(db: &mut PgConnection, id: IncidentId, diagnosis: &Diagnosis) -> sqlx::Result<()> {
-        let query = sqlx::query("UPDATE incidents SET diagnosis = $2, suggested_cause = $3 WHERE id = $1");
+        let query = sqlx::query("UPDATE incidents SET diagnosis = $2, suggested_cause = nullif($3, ''), diagnosed_at = now() WHERE id = $1");
         query.bind(id).bind(&diagnosis.sentence).bind(&diagnosis.cause).execute(db).await.map(drop)
+    }
+
+    /// A title that a person has written stays.
+    pub async fn retitle(db: &mut PgConnection, id: IncidentId, title: &str) -> sqlx::Result<()> {
+        let query = sqlx::query("UPDATE incidents SET title = $2 WHERE id = $1 AND NOT retitled");
+        query.bind(id).bind(title).execute(db).await.map(drop)
     }
 
     /// Whether a sweep found it, and the latest finds none of it.
     pub async fn has_cleared(&self, db: &mut PgConnection) -> sqlx::Result<bool> {
-        let query = "SELECT coalesce(bool_and(cleared_at IS NOT NULL), false) FROM findings WHERE incident_id = $1";
+        let query = "SELECT coalesce(bool_and(ended_at IS NOT NULL), false) FROM episodes WHERE incident_id = $1";
         sqlx::query_scalar(query).bind(self.id).fetch_one(db).await
     }
 

@@ -208,8 +208,8 @@ async fn effect(
     losses: &[Lost<'_>],
 ) -> Result<Vec<Part>> {
     let query = sqlx::query_as(
-        "SELECT symptom, array_agg(subject), CASE WHEN bool_and(cleared_at IS NOT NULL) THEN max(cleared_at) END
-         FROM findings WHERE incident_id = $1 GROUP BY symptom ORDER BY symptom",
+        "SELECT symptom, array_agg(subject), CASE WHEN bool_and(ended_at IS NOT NULL) THEN max(ended_at) END
+         FROM episodes WHERE incident_id = $1 GROUP BY symptom ORDER BY symptom",
     );
     let found: Vec<(String, Vec<String>, Option<Time>)> = query.bind(incident.id).fetch_all(&mut *db).await?;
     let query = sqlx::query_as(

@@ -5,10 +5,11 @@ use sqlx::PgConnection;
 use super::Sweep;
 use crate::{
     auth::SERVICE,
-    cluster::{Diagnosis, Problem, Severity, kind},
+    cluster::{Diagnosis, Finding, Problem, Severity, Source, kind},
     error::Result,
     incident::{
         Incident, NewIncident,
+        episodes::{self, Beginning},
         timeline::{self, Kind, NewEntry},
     },
 };
@@ -21,7 +22,9 @@ impl Sweep<'_> {
         attempts: Vec<NewEntry>,
     ) -> Result<()> {
         let open = Incident::unresolved(db, &self.cluster.name).await?;
-        let incident = match open.into_iter().find(|incident| incident.kind == kind::SWEEP_FAILED) {
+        let earlier = open.into_iter().find(|incident| incident.kind == kind::SWEEP_FAILED);
+        let untold = earlier.is_some();
+        let incident = match earlier {
             Some(incident) => incident,
             None => {
                 let new = NewIncident {
@@ -37,24 +40,25 @@ impl Sweep<'_> {
                 super::opening::open_and_tell(db, new).await?
             }
         };
-        let news = sqlx::query(
-            "INSERT INTO findings (incident_id, key, subject, symptom) VALUES ($1, $2, 'the cluster', $3)
-             ON CONFLICT (incident_id, key) DO UPDATE SET symptom = $3, cleared_at = NULL
-             WHERE findings.symptom <> $3 OR findings.cleared_at IS NOT NULL",
-        );
-        // The same failure on every sweep is not new evidence.
-        if news.bind(incident.id).bind(kind::SWEEP_FAILED).bind(&problem.what).execute(&mut *db).await?.rows_affected()
-            == 1
-        {
-            timeline::add_all(db, incident.id, attempts).await?;
-            timeline::add(db, incident.id, NewEntry::new(SERVICE, Kind::Finding, &problem.what)).await?;
-            Incident::diagnose(
-                db,
-                incident.id,
-                &Diagnosis { sentence: problem.to_string(), cause: problem.what.clone() },
-            )
-            .await?;
+        let mut lasting = episodes::lasting(db, incident.id).await?.pop();
+        match &mut lasting {
+            // The same failure on every sweep is not new evidence.
+            Some(episode) if episode.symptom == problem.what => return Ok(()),
+            Some(episode) => {
+                episode.symptom.clone_from(&problem.what);
+                Incident::lock(db, incident.id).await?;
+                episodes::update(db, &[episode]).await?;
+            }
+            None => {
+                let finding = &Finding::new(kind::SWEEP_FAILED, "the cluster", &problem.what);
+                Incident::lock(db, incident.id).await?;
+                episodes::begin(db, incident.id, Source::Sweep, &[Beginning { finding, at: self.began, untold }]).await?;
+            }
         }
+        timeline::add_all(db, incident.id, attempts).await?;
+        timeline::add(db, incident.id, NewEntry::new(SERVICE, Kind::Finding, &problem.what)).await?;
+        let diagnosis = Diagnosis { sentence: problem.to_string(), cause: problem.what.clone() };
+        Incident::diagnose(db, incident.id, &diagnosis).await?;
         Ok(())
     }
 }

@@ -1,105 +1,58 @@
-//! Matches a sweep's findings to the incidents that are open.
+//! Stores what a sweep has found in the incidents that are open.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
 use sqlx::PgConnection;
 
-use super::Sweep;
+use super::{
+    Sweep,
+    matching::{Known, Mend, Place, Update},
+};
 use crate::{
     auth::SERVICE,
-    cluster::{Finding, IncidentId, NodeState, Survey, Time, kind, words},
+    cluster::{Finding, IncidentId, JobAction, Service, Source, Survey, Time, adjective, hostlist, kind, words},
     error::Result,
-    incident::timeline::{self, Kind, NewEntry},
+    gate::{ChangeRecord, State},
+    incident::{
+        Incident,
+        episodes::{self, Beginning, Episode, Subject},
+        timeline::{self, Kind, NewEntry},
+    },
     register,
 };
 
-#[derive(sqlx::FromRow)]
-struct Known {
-    incident_id: IncidentId,
-    key: String,
-    subject: String,
-    symptom: String,
-    cleared_at: Option<Time>,
-    signature: Option<String>,
-    about_node: bool,
-}
+/// Silence is left out: it takes the scheduler minutes to see it again, so a sweep sees it gone.
+const ENDED_BY_A_RESUME: &[&str] =
+    &[kind::DRAINED, kind::OFFLINE, kind::LOW_MEMORY, kind::PROLOG_ERROR, kind::KILL_TASK_FAILED, kind::QUEUE_ERROR];
 
 impl Sweep<'_> {
     pub(super) async fn reconcile(&self, db: &mut PgConnection, survey: &Survey) -> Result<()> {
-        let known: Vec<Known> = sqlx::query_as(
-            "SELECT findings.*, signature, subject = ANY(nodes) AND subject <> $2 AS about_node FROM findings JOIN incidents ON id = incident_id
-             WHERE cluster = $1 AND resolved_at IS NULL ORDER BY cleared_at NULLS FIRST, id",
-        )
-        .bind(&self.cluster.name)
-        .bind(self.cluster.head.as_str())
-        .fetch_all(&mut *db)
-        .await?;
-        let mut unplaced: HashMap<_, _> = survey.findings.iter().map(|finding| (finding.key(), finding)).collect();
-        // A finding about a node clears only when that node was read.
-        let read =
-            survey.nodes.iter().filter(|node| !matches!(node.state, NodeState::Unknown | NodeState::NotResponding));
-        let subjects: HashSet<_> = known.iter().map(|row| &row.subject).collect();
-        let read: HashSet<_> = read.map(|node| &node.name).filter(|name| subjects.contains(name)).collect();
-        let (mut cleared, mut seen) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
-        for row in &known {
-            let active = row.cleared_at.is_none();
-            match unplaced.get(&row.key) {
-                // After it has cleared, only the same cause is the same incident.
-                Some(&finding) if active || row.signature.as_ref() == Some(&finding.signature) => {
-                    unplaced.remove(&row.key);
-                    if !active || row.symptom != finding.symptom {
-                        seen.entry(row.incident_id).or_default().push(finding);
-                    }
+        let mut known = self.known(db).await?;
+        let (updates, new) = known.compare(survey, self.began);
+        store_updates(db, &known.episodes, &updates).await?;
+        let (new, since): (Vec<_>, Vec<_>) = self.settled(db, new).await?.into_iter().unzip();
+        let (mut placed, mut unplaced) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        for ((&finding, at), place) in new.iter().zip(since).zip(known.place(&new)) {
+            let (incident, how, untold) = match place {
+                Place::Nowhere => continue,
+                Place::ItsOwn => {
+                    unplaced.push(Beginning { finding, at, untold: false });
+                    continue;
                 }
-                None if active && (read.contains(&row.subject) || !(survey.partial || row.about_node)) => {
-                    cleared.entry(row.incident_id).or_default().push(row)
-                }
-                _ => {}
-            }
+                Place::Relapse(incident) => (incident, "Seen again", true),
+                Place::With { incident, expected: true } => (incident, "Seen during this work", false),
+                Place::With { incident, expected: false } => (incident, "Also found", true),
+            };
+            placed.entry((incident, how, finding.kind)).or_default().push(Beginning { finding, at, untold });
         }
-        for (incident, rows) in cleared {
-            clear(db, incident, &rows).await?;
+        for ((incident, how, _), findings) in placed {
+            attach(db, incident, &findings, how).await?;
         }
-        for (incident, findings) in seen {
-            attach(db, incident, &findings, "Seen again").await?;
-        }
-        let findings = self.settled(db, unplaced.into_values().collect()).await?;
-        let findings = self.unexplained(db, findings).await?;
-        self.open_incidents(db, findings).await
+        self.open_incidents(db, unplaced).await
     }
 
-    /// Keeps those that have lasted as long as they must.
-    async fn settled<'a>(
-        &self,
-        db: &mut PgConnection,
-        mut findings: Vec<&'a Finding>,
-    ) -> sqlx::Result<Vec<&'a Finding>> {
-        let since: Vec<(String, Time)> = sqlx::query_as(
-            "WITH gone AS (DELETE FROM sightings WHERE cluster = $1 AND key <> ALL($2)),
-                  new AS (INSERT INTO sightings SELECT $1, unnest($2::text[]), $3 ON CONFLICT DO NOTHING)
-             SELECT key, since FROM sightings WHERE cluster = $1",
-        )
-        .bind(&self.cluster.name)
-        .bind(
-            findings
-                .iter()
-                .filter(|finding| !finding.settle.is_zero())
-                .map(|finding| finding.key())
-                .collect::<Vec<_>>(),
-        )
-        .bind(self.began)
-        .fetch_all(db)
-        .await?;
-        let since: HashMap<_, _> = since.into_iter().collect();
-        findings.retain(|finding| *since.get(&finding.key()).unwrap_or(&self.began) + finding.settle <= self.began);
-        Ok(findings)
-    }
-
-    /// Takes out what our own work explains, and what was mended while the sweep was reading.
-    async fn unexplained<'a>(&self, db: &mut PgConnection, findings: Vec<&'a Finding>) -> Result<Vec<&'a Finding>> {
-        if findings.is_empty() {
-            return Ok(findings);
-        }
+    async fn known(&self, db: &mut PgConnection) -> Result<Known> {
+        let open = Vec::from_iter(Incident::unresolved(db, &self.cluster.name).await?.iter().map(|one| one.id));
         let outdated: Vec<String> = sqlx::query_scalar(
             "SELECT unnest(nodes || jobs) FROM incidents WHERE cluster = $1 AND resolved_at > $2
              UNION SELECT unnest(changes.nodes) FROM changes JOIN incidents ON incidents.id = incident_id
@@ -116,57 +69,88 @@ impl Sweep<'_> {
         .bind(&self.cluster.name)
         .fetch_all(&mut *db)
         .await?;
-        let (outdated, at_work) = (HashSet::<_>::from_iter(outdated), HashMap::<_, _>::from_iter(at_work));
-        let drains =
-            register::in_force(db, &self.cluster.name).await?.into_iter().filter(|entry| entry.kind == register::DRAIN);
-        let drains: HashSet<_> = drains.map(|entry| entry.node).collect();
-
-        let (mut rest, mut ours) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
-        for finding in findings.into_iter().filter(|finding| !outdated.contains(finding.subject())) {
-            let node = finding.node.as_deref().unwrap_or_default();
-            // A scheduler that keeps no reasons gives an empty signature.
-            let is_ours = finding.signature.is_empty() || finding.symptom.contains(crate::cluster::BYLINE_START);
-            let our_drain = is_ours && drains.contains(node);
-            match at_work.get(node) {
-                _ if our_drain && [kind::DRAINED, kind::OFFLINE].contains(&finding.kind) => {}
-                Some(&incident) => ours.entry(incident).or_default().push(finding),
-                None => rest.push(finding),
-            }
-        }
-        for (incident, findings) in ours {
-            attach(db, incident, &findings, "Seen during this work").await?;
-        }
-        Ok(rest)
+        let ours = register::in_force(db, &self.cluster.name).await?;
+        let ours = ours.into_iter().filter(|entry| [register::DRAIN, register::FENCE].contains(&entry.kind.as_str()));
+        let (drains, fences): (Vec<_>, Vec<_>) = ours.partition(|entry| entry.kind == register::DRAIN);
+        let changes = ChangeRecord::settled_between(db, &self.cluster.name, self.previous, self.began).await?;
+        let if_open = |incident| open.contains(&incident).then_some(incident);
+        Ok(Known {
+            episodes: episodes::of(db, &open).await?,
+            mends: changes.iter().flat_map(mends).collect(),
+            outdated: outdated.into_iter().collect(),
+            at_work: at_work.into_iter().collect(),
+            our_drains: drains.into_iter().map(|entry| (entry.node, if_open(entry.incident_id))).collect(),
+            our_fences: fences.into_iter().map(|entry| entry.node).collect(),
+            lists_dead_nodes: self.cluster.scheduler.lists_dead_nodes(),
+        })
     }
+
+    /// Keeps those that have lasted as long as they must, each with the time when it was first seen.
+    async fn settled<'a>(
+        &self,
+        db: &mut PgConnection,
+        findings: Vec<&'a Finding>,
+    ) -> sqlx::Result<Vec<(&'a Finding, Time)>> {
+        let slow = findings.iter().filter(|finding| !finding.settle.is_zero());
+        let since: Vec<(String, Time)> = sqlx::query_as(
+            "WITH gone AS (DELETE FROM sightings WHERE cluster = $1 AND key <> ALL($2)),
+                  new AS (INSERT INTO sightings SELECT $1, unnest($2::text[]), $3 ON CONFLICT DO NOTHING)
+             SELECT key, since FROM sightings WHERE cluster = $1",
+        )
+        .bind(&self.cluster.name)
+        .bind(Vec::from_iter(slow.map(|finding| finding.key())))
+        .bind(self.began)
+        .fetch_all(db)
+        .await?;
+        let since: HashMap<_, _> = since.into_iter().collect();
+        let dated = findings.into_iter().map(|finding| (finding, *since.get(&finding.key()).unwrap_or(&self.began)));
+        Ok(dated.filter(|(finding, since)| *since + finding.settle <= self.began).collect())
+    }
+}
+
+fn mends(change: &ChangeRecord) -> Vec<Mend> {
+    let Some(at) = change.reached_since.filter(|_| change.state == State::Succeeded) else { return Vec::new() };
+    let mend = |target: &crate::cluster::Target| {
+        let (subject, kinds) = match (target.service, target.lifts.as_deref()) {
+            (Service::PutsBack, Some(register::DRAIN)) => (Subject::Node(target.key.clone()), ENDED_BY_A_RESUME),
+            (Service::PutsBack, None) => (Subject::Node(target.key.clone()), &[kind::QUEUE_ERROR][..]),
+            _ if change.job_action() == Some(JobAction::Release) => (Subject::Job(target.key.clone()), &[kind::HELD_JOBS][..]),
+            _ => return None,
+        };
+        Some(Mend { subject, kinds, at })
+    };
+    change.plan.targets.iter().filter_map(mend).collect()
 }
 
 pub(super) async fn attach(
     db: &mut PgConnection,
     incident: IncidentId,
-    findings: &[&Finding],
+    new: &[Beginning<'_>],
     how: &str,
 ) -> sqlx::Result<()> {
-    let summary = format!("{how}: {}", Finding::describe(findings));
+    let summary = format!("{how}: {}", Finding::describe(&Vec::from_iter(new.iter().map(|new| new.finding))));
     timeline::add(db, incident, NewEntry::new(SERVICE, Kind::Finding, summary)).await?;
-    let query = sqlx::query(
-        "INSERT INTO findings SELECT $1, * FROM unnest($2::text[], $3::text[], $4::text[])
-         ON CONFLICT (incident_id, key) DO UPDATE SET symptom = excluded.symptom, cleared_at = NULL",
-    );
-    query
-        .bind(incident)
-        .bind(findings.iter().map(|finding| finding.key()).collect::<Vec<_>>())
-        .bind(findings.iter().map(|finding| finding.subject()).collect::<Vec<_>>())
-        .bind(findings.iter().map(|finding| finding.symptom.as_str()).collect::<Vec<_>>())
-        .execute(db)
-        .await
-        .map(drop)
+    episodes::begin(db, incident, Source::Sweep, new).await
 }
 
-/// Only notes it. A person closes the incident.
-async fn clear(db: &mut PgConnection, incident: IncidentId, rows: &[&Known]) -> sqlx::Result<()> {
-    let subjects = words::shorten(&crate::cluster::hostlist::fold(rows.iter().map(|row| &row.subject)), 500);
-    let summary = format!("The sweep no longer finds this on {subjects}.");
-    timeline::add(db, incident, NewEntry::new(SERVICE, Kind::Finding, summary)).await?;
-    let query = sqlx::query("UPDATE findings SET cleared_at = now() WHERE incident_id = $1 AND key = ANY($2)");
-    query.bind(incident).bind(rows.iter().map(|row| row.key.as_str()).collect::<Vec<_>>()).execute(db).await.map(drop)
+async fn store_updates(db: &mut PgConnection, all: &[Episode], updates: &[(usize, Update)]) -> sqlx::Result<()> {
+    if updates.is_empty() {
+        return Ok(());
+    }
+    let mut lines = BTreeMap::<_, Vec<_>>::new();
+    for (episode, update) in updates.iter().map(|(place, update)| (&all[*place], update)) {
+        let what = match update {
+            Update::Ended if episode.removed => "No longer listed by the scheduler".into(),
+            Update::Ended => format!("No longer {}", adjective(&episode.kind)),
+            Update::Changed => format!("Changed to “{}”", episode.symptom),
+            Update::Reworded => continue,
+        };
+        lines.entry((episode.incident_id, what)).or_default().push(&episode.subject);
+    }
+    for ((incident, what), subjects) in lines {
+        let names = words::shorten(&hostlist::fold(subjects.iter().map(|subject| subject.name())), 500);
+        let noun = if matches!(subjects[0], Subject::Job(_)) { "job " } else { "" };
+        timeline::add(db, incident, NewEntry::new(SERVICE, Kind::Finding, format!("{what}: {noun}{names}"))).await?;
+    }
+    episodes::update(db, &Vec::from_iter(updates.iter().map(|(place, _)| &all[*place]))).await
 }

@@ -1,7 +1,9 @@
 //! Asks each cluster a fixed number of questions, on a timer and on demand.
 
 mod failure;
+mod fates;
 mod findings;
+mod matching;
 mod opening;
 mod undone;
 
@@ -48,6 +50,8 @@ struct Sweep<'a> {
     engine: &'a Engine,
     cluster: &'a Cluster,
     began: Time,
+    /// When the last one that succeeded began.
+    previous: Option<Time>,
 }
 
 /// A restart often follows a change to the configuration, so each cluster's first sweep is due at once.
@@ -76,10 +80,10 @@ async fn sweep_if_due(engine: &Engine, cluster: &Cluster) -> Result<()> {
     // A lease that has run out marks a sweep that was never stored.
     let claim = sqlx::query_as(
         "UPDATE sweeps SET lease_until = now() + $2, due_at = now() + $3, epoch = epoch + 1
-         WHERE cluster = $1 AND coalesce(lease_until < now(), due_at <= now()) RETURNING epoch, now()",
+         WHERE cluster = $1 AND coalesce(lease_until < now(), due_at <= now()) RETURNING epoch, now(), succeeded_at",
     );
     let claim = claim.bind(&cluster.name).bind(LEASE).bind(cluster.settings.sweep_every);
-    let Some((epoch, began)): Option<(i64, Time)> = claim.fetch_optional(&engine.pool).await? else { return Ok(()) };
+    let Some((epoch, began, previous)): Option<(i64, Time, Option<Time>)> = claim.fetch_optional(&engine.pool).await? else { return Ok(()) };
     let name = cluster.name.clone();
     let renewal = move || {
         let query = sqlx::query(
@@ -87,7 +91,7 @@ async fn sweep_if_due(engine: &Engine, cluster: &Cluster) -> Result<()> {
         );
         query.bind(name.clone()).bind(epoch)
     };
-    let sweep = Sweep { engine, cluster, began };
+    let sweep = Sweep { engine, cluster, began, previous };
     tokio::select! {
         result = sweep.run(epoch) => result,
         () = lease::renew_until_lost(&engine.pool, renewal) => Ok(()),
@@ -101,16 +105,19 @@ impl Sweep<'_> {
         let (survey, digests) = tokio::join!(self.cluster.scheduler.survey(recorder.context()), digests);
         let (attempts, digests) = (recorder.finish()?, digests?);
         let lapsed = if survey.is_ok() { self.lapsed_reservations().await? } else { Vec::new() };
+        let inquiry = if let Ok(survey) = &survey { self.inquire(survey).await? } else { Default::default() };
 
         let mut db = self.engine.pool.begin().await?;
         locks::take_turn(&mut db, &self.cluster.name).await?;
         match &survey {
             Ok(survey) => {
-                inventory::replace(&mut db, &self.cluster.name, survey, digests).await?;
+                let keeps_unlisted = !self.cluster.scheduler.lists_dead_nodes();
+                inventory::replace(&mut db, &self.cluster.name, survey, digests, keeps_unlisted).await?;
                 self.close_undone(&mut db, survey).await?;
                 let lapsed = Vec::from_iter(lapsed.iter().map(String::as_str));
                 register::close_undone(&mut db, &self.cluster.name, register::RESERVATION, &lapsed, self.began).await?;
                 self.reconcile(&mut db, survey).await?;
+                self.follow_jobs(&mut db, survey, &inquiry).await?;
             }
             Err(problem) => self.report_failure(&mut db, problem, attempts).await?,
         }

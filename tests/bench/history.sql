@@ -18,8 +18,8 @@ SELECT id, 'main', 'slurm', kind, symptom, node || ' ' || symptom, 'normal', ARR
        'A part failed, serial sn' || id || 'x', 'nodetriage', at, CASE WHEN NOT open THEN at + interval '10 minutes' END, 5
 FROM made;
 
-INSERT INTO findings (incident_id, key, subject, symptom, found_at, cleared_at)
-SELECT id, kind || ' ' || node, node, symptom, at, at FROM made;
+INSERT INTO episodes (incident_id, kind, subject, symptom, began_at, ended_at)
+SELECT id, kind, node, symptom, at, at FROM made;
 
 INSERT INTO entries (id, incident_id, position, at, actor, kind, summary, host, command, exit_status, sha256, hash)
 SELECT id * 5 + position, id, position, at, 'bench', what, summary, CASE what WHEN 'evidence' THEN node END,

@@ -289,7 +289,7 @@ fn target(key: &ProcessKey, label: String, process: &Process, claim: &Claim) -> 
     let (job, name, owner) = (key.pid.to_string(), process.name.clone(), process.user.clone());
     Target {
         nodes: vec![key.node.clone()],
-        loss: vec![Loss { job, name, owner, cores: 0, started: None, is_process: true }],
+        loss: vec![Loss { job, name, owner, cores: 0, started: None, is_process: true, is_remains: false }],
         needs: vec![kill::need(key)],
         warnings: Vec::from_iter(
             matches!(claim, Claim::Unknown(_)).then(|| format!("{label} is not a proven leftover.")),

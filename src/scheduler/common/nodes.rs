@@ -4,9 +4,11 @@ use async_trait::async_trait;
 
 use super::jobs::JobsOn;
 use crate::cluster::{
-    Args, Block, Context, Diagnosis, Finding, JobState, Node, NodeState, Outcome, Probe, Problem, Row, Table, hostlist,
+    Args, Block, Context, Diagnosis, Finding, JobState, Node, NodeState, Outcome, Probe, Problem, Row, Table, hostlist, kind,
     words,
 };
+
+const MAX_REASONS: usize = 3;
 
 /// Those of some nodes that the scheduler still has, so that one that was removed does not hold up the rest.
 pub struct Listed {
@@ -67,6 +69,13 @@ impl Probe for Emptied {
                 Outcome::found(format!("The drain of {open} is gone, so jobs can start there.")).with("empty", false)
             }
         };
+        // A node that has crashed is empty too, but nobody should take it for one that has drained.
+        let silent = nodes.iter().filter(|node| node.state == NodeState::NotResponding);
+        let silent = hostlist::fold(silent.map(|node| &node.name));
+        if !silent.is_empty() {
+            outcome.summary += &format!(" {} gets no answer from {silent}.", cx.scheduler.title());
+        }
+        outcome = outcome.with("silent", silent);
         outcome.blocks.extend(listed.left_out(cx).into_iter().map(Block::Warning));
         Ok(outcome.with("open", !open.is_empty()).with("nodes", hostlist::fold(names)))
     }
@@ -86,17 +95,11 @@ impl Probe for Nodes {
 
     async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
         let nodes = cx.scheduler.nodes(cx, &args.nodes()?).await?;
-        let sick: Vec<_> =
-            nodes.iter().filter_map(|node| Some((node, cx.scheduler.finding(node, &cx.settings.checks)?))).collect();
-        let mut outcome = match sick.first() {
+        let with_findings = nodes.iter().map(|node| (node, cx.scheduler.findings(node, &cx.settings.checks)));
+        let sick: Vec<_> = with_findings.filter(|(_, findings)| !findings.is_empty()).collect();
+        let mut outcome = match diagnose(cx, &sick) {
             None => Outcome::none(format!("{} reports nothing wrong: {}.", cx.scheduler.title(), states(&nodes))),
-            Some((first, finding)) => {
-                let alike = sick.iter().filter(|(_, other)| other.signature == finding.signature);
-                let diagnosis =
-                    diagnose(cx, first, &hostlist::fold(alike.map(|(node, _)| &node.name)), &finding.symptom);
-                let found = Outcome::found(&diagnosis.sentence);
-                Outcome { diagnosis: Some(diagnosis), ..found }
-            }
+            Some(diagnosis) => Outcome { diagnosis: Some(diagnosis.clone()), ..Outcome::found(diagnosis.sentence) },
         };
         if nodes.iter().any(|node| node.state == NodeState::Unknown) {
             outcome.summary = format!("{}.", states(&nodes));
@@ -105,7 +108,7 @@ impl Probe for Nodes {
                 "Try again once all have registered.",
             ));
         }
-        outcome = outcome.with("rebooted", sick.iter().any(|(_, finding)| finding.signature == "rebooted"));
+        outcome = outcome.with("rebooted", sick.iter().flat_map(|(_, all)| all).any(|one| one.signature == "rebooted"));
         let those = |wanted: &dyn Fn(&Node) -> bool| {
             Vec::from_iter(nodes.iter().filter(|node| wanted(node)).map(|node| node.name.clone()))
         };
@@ -113,17 +116,42 @@ impl Probe for Nodes {
         let is_out = |node: &Node| node.closed || node.state == NodeState::Down;
         outcome = outcome.with("silent", those(&is_silent));
         outcome = outcome.with("unresumable", those(&|node| is_out(node) && cx.scheduler.resume(node).is_err()));
-        outcome = outcome.with("kind", sick.first().map_or("", |(_, finding)| finding.kind));
+        outcome = outcome.with("kind", sick.first().map_or("", |(_, findings)| findings[0].kind));
         Ok(outcome.with("in_service", nodes.iter().all(|node| node.state.in_service())).show(table(cx, &nodes)))
     }
 }
 
-fn diagnose(cx: Context<'_>, node: &Node, names: &str, symptom: &str) -> Diagnosis {
-    let reason = node.reason.clone().unwrap_or_default();
+/// It suggests a cause only if that is true of every sick node.
+fn diagnose(cx: Context<'_>, sick: &[(&Node, Vec<Finding>)]) -> Option<Diagnosis> {
+    let mut groups = indexmap::IndexMap::<_, Vec<&Node>>::new();
+    for (node, findings) in sick {
+        let symptoms = Vec::from_iter(findings.iter().map(|finding| finding.symptom.trim_end_matches('.')));
+        groups.entry(symptoms.join(", and ")).or_default().push(node);
+    }
+    let told = |(symptom, nodes): (&String, &Vec<&Node>)| {
+        format!("{} {symptom}", hostlist::fold(nodes.iter().map(|node| &node.name)))
+    };
+    let (first, findings) = sick.first()?;
+    if groups.len() > 1 {
+        let mut parts = Vec::from_iter(groups.iter().take(MAX_REASONS).map(told));
+        let rest: usize = groups.values().skip(MAX_REASONS).map(Vec::len).sum();
+        parts.extend((rest > 0).then(|| format!("{} with other reasons", words::count(rest, "more node"))));
+        let general = |node: &Node| node.reason_text().replace(&node.name, "<node>");
+        let is_shared = sick.iter().all(|(node, own)| general(node) == general(first) && own[0].kind == findings[0].kind);
+        let cause = if is_shared && first.closed { general(first) } else { String::new() };
+        return Some(Diagnosis { sentence: format!("{}.", parts.join("; ")), cause });
+    }
+    let sentence = told(groups.first()?);
+    // An old reason lingers on a node that is only silent or overloaded.
+    let is_taken_out = kind::OUT_OF_SERVICE.contains(&findings[0].kind) && !findings[0].is_silence();
+    let reason = first.reason.clone().filter(|_| is_taken_out).unwrap_or_default();
+    let stamp = |node: &Node| node.reason.as_ref().map(|own| (own.by.clone(), cx.settings.time(own.at)));
+    let at = reason.at.filter(|_| sick.iter().all(|(node, _)| stamp(node) == stamp(first)));
     let by = reason.by.map(|by| format!(" by {by}")).unwrap_or_default();
-    let when = reason.at.map(|at| format!(" Set{by} at {}.", cx.settings.time(Some(at)))).unwrap_or_default();
-    let cause = if reason.text.is_empty() { format!("{names} {symptom}") } else { reason.text };
-    Diagnosis { sentence: format!("{names} {}.{when}", symptom.trim_end_matches('.')), cause }
+    let when = at.map(|at| format!(" Set{by} at {}.", cx.settings.time(Some(at)))).unwrap_or_default();
+    let is_shared = !reason.text.is_empty() && sick.iter().all(|(node, _)| node.reason_text() == reason.text);
+    let cause = if is_shared { reason.text } else { sentence.clone() };
+    Some(Diagnosis { sentence: format!("{sentence}.{when}"), cause })
 }
 
 fn states(nodes: &[Node]) -> String {

@@ -68,7 +68,7 @@ impl Scheduler for GridEngine {
         let (status, hosts) = tokio::join!(Status::read(cx, false), Hosts::read(cx));
         let status = status?;
         let nodes = status.nodes(&hosts?);
-        let findings = nodes.iter().filter_map(|node| self.finding(node, &cx.settings.checks)).collect();
+        let findings = nodes.iter().flat_map(|node| self.findings(node, &cx.settings.checks)).collect();
         Ok(Survey { nodes, jobs: status.jobs(), findings, partial: false })
     }
 
@@ -81,20 +81,20 @@ impl Scheduler for GridEngine {
         }
     }
 
-    fn finding(&self, node: &Node, checks: &Checks) -> Option<Finding> {
-        let finding = match node.state {
-            NodeState::NotResponding => Finding {
+    fn findings(&self, node: &Node, checks: &Checks) -> Vec<Finding> {
+        let fault = match node.state {
+            NodeState::NotResponding => Some(Finding {
                 severity: Severity::High,
                 ..Finding::new(kind::NOT_RESPONDING, "silent", "stopped answering the qmaster")
-            },
-            NodeState::Down => Finding::new(kind::QUEUE_ERROR, "error", "has a queue in error"),
-            NodeState::Overloaded => {
-                Finding::new(kind::LOAD_ALARM, &node.name, "is in load alarm").after(checks.settle_for)
-            }
-            NodeState::Draining | NodeState::Drained => Finding::new(kind::DRAINED, "", "has all its queues disabled"),
-            _ => return None,
+            }),
+            NodeState::Down => Some(Finding::new(kind::QUEUE_ERROR, "error", "has a queue in error")),
+            _ => None,
         };
-        Some(finding.on(&node.name))
+        let disabled = node.closed.then(|| Finding::taken_out(kind::DRAINED, node, None, "has all its queues disabled"));
+        // An unreachable host is in alarm too.
+        let alarm = (node.state != NodeState::NotResponding && qstat::is_in_alarm(node))
+            .then(|| Finding::new(kind::LOAD_ALARM, &node.name, "is in load alarm").after(checks.settle_for));
+        [fault, disabled, alarm].into_iter().flatten().map(|finding| finding.on(&node.name)).collect()
     }
 
     async fn jobs(&self, cx: Context<'_>, filter: JobFilter<'_>) -> Result<Vec<Job>, Problem> {

@@ -214,6 +214,10 @@ fn node(name: &str, queues: &[&Queue], values: Option<&HashMap<String, String>>)
     }
 }
 
+pub fn is_in_alarm(node: &Node) -> bool {
+    node.flags.split(' ').filter_map(|queue| queue.rsplit_once(':')).any(|(_, state)| state.contains(['a', 'A']))
+}
+
 fn megabytes(size: &str) -> Option<u64> {
     let units = [('M', 1.0), ('G', 1024.0), ('T', 1048576.0)];
     units.into_iter().find_map(|(unit, factor)| Some((size.strip_suffix(unit)?.parse::<f64>().ok()? * factor) as u64))

@@ -94,8 +94,8 @@ impl Scheduler for HtCondor {
         Ok(slots::nodes(&slots::read(cx, Some(names)).await?, &cx.settings.checks))
     }
 
-    fn finding(&self, node: &Node, checks: &Checks) -> Option<Finding> {
-        slots::finding(node, checks)
+    fn findings(&self, node: &Node, checks: &Checks) -> Vec<Finding> {
+        slots::findings(node, checks)
     }
 
     async fn jobs(&self, cx: Context<'_>, filter: JobFilter<'_>) -> Result<Vec<Job>, Problem> {

@@ -83,18 +83,14 @@ fn node(name: String, slots: &[&Ad], checks: &Checks) -> Node {
     }
 }
 
-pub fn finding(node: &Node, checks: &Checks) -> Option<Finding> {
+pub fn findings(node: &Node, checks: &Checks) -> Vec<Finding> {
     let reason = words::shorten(node.reason_text(), 120);
-    let finding = match node.state {
-        NodeState::NotResponding => Finding::new(kind::NOT_RESPONDING, "absent", "stopped reporting to the collector"),
-        NodeState::Overloaded => return Finding::high_load(node, checks),
-        // The defragmentation daemon drains nodes as a matter of routine.
-        NodeState::Draining | NodeState::Drained if !reason.to_lowercase().contains("defrag") => {
-            Finding::new(kind::DRAINED, &reason, format!("drained: {reason}"))
-        }
-        _ => return None,
-    };
-    Some(finding.on(&node.name))
+    let absent = (node.state == NodeState::NotResponding)
+        .then(|| Finding::new(kind::NOT_RESPONDING, "absent", "stopped reporting to the collector").on(&node.name));
+    // The defragmentation daemon drains nodes as a matter of routine.
+    let drained = (node.closed && node.state != NodeState::Off && !reason.to_lowercase().contains("defrag"))
+        .then(|| Finding::taken_out(kind::DRAINED, node, Some(&reason), format!("drained: {reason}")));
+    [absent, drained, Finding::high_load(node, checks)].into_iter().flatten().collect()
 }
 
 #[cfg(test)]

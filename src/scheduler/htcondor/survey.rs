@@ -17,7 +17,7 @@ pub async fn survey(cx: Context<'_>) -> Result<Survey, Problem> {
         tokio::join!(slots::read(cx, None), queue::all(cx, None), processes::snapshot(cx, cx.head));
     let (slots, queues, checks) = (slots?, queues?, &cx.settings.checks);
     let nodes = slots::nodes(&slots, checks);
-    let mut findings: Vec<_> = nodes.iter().filter_map(|node| slots::finding(node, checks)).collect();
+    let mut findings: Vec<_> = nodes.iter().flat_map(|node| slots::findings(node, checks)).collect();
     findings.extend(queues.jobs.iter().filter_map(holds::finding));
     findings.extend(orphan_slots(&slots, &queues).map(|finding| finding.after(checks.settle_for)));
     findings.extend(head.iter().filter_map(|head| computing_on_head(head, checks)));

@@ -9,45 +9,44 @@ use crate::cluster::{Finding, Node, NodeState, Severity, kind, words};
 const SILENCE: Duration = Duration::from_mins(1);
 const REBOOT: Duration = Duration::from_mins(30);
 
-pub fn of_node(node: &Node) -> Option<Finding> {
-    let fenced = node.closed || has_flag(node, "DOWN") || node.state == NodeState::Down;
-    if !fenced && node.state != NodeState::NotResponding {
-        return None;
-    }
-    let reason = if fenced { node.reason_text() } else { "" };
-    let shown = words::shorten(reason, 120);
-    let finding = |kind, signature: &str, symptom: String, severity| Finding {
-        kind,
-        signature: signature.into(),
-        symptom,
-        node: Some(node.name.clone()),
-        job: None,
-        severity,
-        settle: Duration::ZERO,
+pub fn of_node(node: &Node) -> Vec<Finding> {
+    let is_down = has_flag(node, "DOWN") || node.state == NodeState::Down;
+    let reason = if node.closed || is_down { node.reason_text() } else { "" };
+    // When Slurm sets a node down, it adds its own reason to any that is there, however old.
+    let (earlier, last) = reason.rsplit_once(" : ").unwrap_or(("", reason));
+    let lost = |signature, symptom| {
+        Finding { severity: Severity::High, ..Finding::new(kind::NOT_RESPONDING, signature, symptom) }.on(&node.name)
     };
-    let silent = || finding(kind::NOT_RESPONDING, "silent", "stopped answering Slurm".into(), Severity::High);
-    let mut found = if !fenced {
-        Finding { settle: SILENCE, ..silent() }
-    } else if reason.starts_with("Not responding") || reason.starts_with("ResumeTimeout") {
-        silent()
-    } else if reason.starts_with("Node unexpectedly rebooted") {
-        finding(kind::NOT_RESPONDING, "rebooted", "rebooted unexpectedly".into(), Severity::High)
-    } else if reason.contains("Low RealMemory") {
-        finding(kind::LOW_MEMORY, &shown, "registered less memory than slurm.conf says".into(), Severity::Normal)
+    let silent = || lost("silent", "stopped answering Slurm");
+    let (silence, reason) = if last.starts_with("Not responding") || last.starts_with("ResumeTimeout") {
+        (Some(silent()), (node.closed && !earlier.is_empty()).then_some(earlier))
+    } else if last.starts_with("Node unexpectedly rebooted") {
+        (Some(lost("rebooted", "rebooted unexpectedly")), (node.closed && !earlier.is_empty()).then_some(earlier))
+    } else {
+        let silence = (node.state == NodeState::NotResponding).then(|| silent().after(SILENCE));
+        (silence, (node.closed || is_down).then_some(reason))
+    };
+    let mut found = Vec::from_iter(reason.map(|reason| taken_out(node, reason)).into_iter().chain(silence));
+    let is_rebooting = ["REBOOT", "REBOOT_ISSUED"].iter().any(|flag| has_flag(node, flag));
+    if is_rebooting || reason.is_some_and(|reason| reason.starts_with("Reboot ASAP")) {
+        found.iter_mut().for_each(|finding| finding.settle = REBOOT);
+    }
+    found
+}
+
+fn taken_out(node: &Node, reason: &str) -> Finding {
+    let shown = words::shorten(reason, 120);
+    let finding = if reason.contains("Low RealMemory") {
+        Finding::new(kind::LOW_MEMORY, shown, "registered less memory than slurm.conf says")
     } else if reason.starts_with("Prolog error") {
-        finding(kind::PROLOG_ERROR, "prolog", "failed a job's prolog".into(), Severity::Normal)
+        Finding::new(kind::PROLOG_ERROR, "prolog", "failed a job's prolog")
     } else if reason.starts_with("Kill task failed") {
-        finding(kind::KILL_TASK_FAILED, "kill", "could not kill a job's processes".into(), Severity::Normal)
+        Finding::new(kind::KILL_TASK_FAILED, "kill", "could not kill a job's processes")
     } else {
         let state = if node.closed { "drained" } else { "set down" };
-        // Health checks often put the node's name into an otherwise equal reason.
-        let signature = words::shorten(&reason.replace(&node.name, "*"), 300);
-        finding(kind::DRAINED, &signature, format!("{state}: {shown}"), Severity::Normal)
+        Finding::taken_out(kind::DRAINED, node, Some(reason), format!("{state}: {shown}"))
     };
-    if ["REBOOT", "REBOOT_ISSUED"].iter().any(|flag| has_flag(node, flag)) || reason.starts_with("Reboot ASAP") {
-        found.settle = REBOOT;
-    }
-    Some(found)
+    finding.on(&node.name)
 }
 
 #[cfg(test)]
@@ -66,19 +65,32 @@ mod tests {
             (include_str!("../../../tests/fixtures/slurm/kill-task-failed.txt"), kind::KILL_TASK_FAILED),
             (include_str!("../../../tests/fixtures/slurm/unexpected-reboot.txt"), kind::NOT_RESPONDING),
         ] {
-            assert_eq!(of_node(&only_node(text)).unwrap().kind, expected);
+            assert_eq!(of_node(&only_node(text))[0].kind, expected);
         }
     }
 
     #[test]
     fn a_lingering_reason_or_a_sleeping_cloud_node_is_no_fault() {
-        assert_eq!(of_node(&with_state("MIXED")), None);
-        assert_eq!(of_node(&with_state("IDLE+CLOUD+POWERED_DOWN+NOT_RESPONDING")), None);
+        assert_eq!(of_node(&with_state("MIXED")), []);
+        assert_eq!(of_node(&with_state("IDLE+CLOUD+POWERED_DOWN+NOT_RESPONDING")), []);
+    }
+
+    #[test]
+    fn the_flags_decide_before_the_reason() {
+        let kinds = |flags, reason: &str| {
+            let reason = Some(crate::cluster::Reason { text: reason.into(), by: None, at: None });
+            Vec::from_iter(of_node(&Node { reason, ..with_state(flags) }).iter().map(|finding| finding.kind))
+        };
+        assert_eq!(kinds("DOWN+NOT_RESPONDING", "old : Not responding"), [kind::NOT_RESPONDING]);
+        assert_eq!(kinds("DOWN", "Low RealMemory : Not responding"), [kind::NOT_RESPONDING]);
+        assert_eq!(kinds("DOWN+DRAIN+NOT_RESPONDING", "fan : Not responding"), [kind::DRAINED, kind::NOT_RESPONDING]);
+        assert_eq!(kinds("IDLE+DRAIN+NOT_RESPONDING", "fan"), [kind::DRAINED, kind::NOT_RESPONDING]);
+        assert_eq!(kinds("DOWN", "disk : sdb"), [kind::DRAINED]);
     }
 
     #[test]
     fn the_silence_after_a_resume_must_last_to_count() {
-        let finding = of_node(&with_state("MIXED+NOT_RESPONDING")).unwrap();
+        let finding = of_node(&with_state("MIXED+NOT_RESPONDING")).remove(0);
         assert_eq!((finding.kind, finding.settle), (kind::NOT_RESPONDING, SILENCE));
     }
 }

@@ -94,7 +94,7 @@ impl Scheduler for Slurm {
         let (nodes, jobs) = tokio::join!(nodes::all(cx), queue::jobs(cx, None));
         let nodes = nodes?;
         Ok(Survey {
-            findings: nodes.iter().filter_map(|node| self.finding(node, &cx.settings.checks)).collect(),
+            findings: nodes.iter().flat_map(|node| self.findings(node, &cx.settings.checks)).collect(),
             nodes,
             jobs: jobs?,
             partial: false,
@@ -105,8 +105,12 @@ impl Scheduler for Slurm {
         nodes::named(cx, names).await
     }
 
-    fn finding(&self, node: &Node, checks: &Checks) -> Option<Finding> {
-        findings::of_node(node).or(Finding::high_load(node, checks))
+    fn findings(&self, node: &Node, checks: &Checks) -> Vec<Finding> {
+        findings::of_node(node).into_iter().chain(Finding::high_load(node, checks)).collect()
+    }
+
+    async fn job_ends(&self, cx: Context<'_>, ids: &[JobId]) -> Result<Vec<crate::cluster::JobEnd>, Problem> {
+        queue::ends(cx, ids).await
     }
 
     async fn jobs(&self, cx: Context<'_>, filter: JobFilter<'_>) -> Result<Vec<Job>, Problem> {

@@ -3,7 +3,7 @@
 
 use super::ask;
 use crate::cluster::{
-    Context, Job, JobFiles, JobFilter, JobId, JobRecord, JobState, Place, Problem, Read, hostlist, shell, words,
+    Context, Job, JobEnd, JobFiles, JobFilter, JobId, JobRecord, JobState, Place, Problem, Read, hostlist, shell, words,
 };
 
 const JOB_FIELDS: [&str; 11] = [
@@ -51,6 +51,14 @@ pub async fn jobs(cx: Context<'_>, filter: Option<JobFilter<'_>>) -> Result<Vec<
     }
     jobs.retain(|job| job.state != JobState::Ended);
     Ok(jobs)
+}
+
+/// The controller keeps an ended job for `MinJobAge`, which is five minutes unless the site says otherwise.
+pub async fn ends(cx: Context<'_>, ids: &[JobId]) -> Result<Vec<JobEnd>, Problem> {
+    let rows = rows(cx, format!("{} -t all", by_ids(ids)), JOB_FIELDS).await?;
+    let jobs = rows.into_iter().map(job).collect::<Result<Vec<_>, _>>()?;
+    let ended = jobs.into_iter().filter(|job| job.state == JobState::Ended);
+    Ok(ended.map(|job| JobEnd { with_its_node: job.flags == "NODE_FAIL", id: job.id }).collect())
 }
 
 pub fn by_ids(ids: &[JobId]) -> String {

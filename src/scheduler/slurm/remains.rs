@@ -75,7 +75,7 @@ pub fn step_of(process: &Process) -> Option<&str> {
 /// Slurm resumes a node after `Kill task failed` whether or not the processes are gone.
 pub async fn still_there(cx: Context<'_>, node: &Node) -> Option<String> {
     let name = &node.name;
-    cx.scheduler.finding(node, &cx.settings.checks).filter(|finding| finding.kind == kind::KILL_TASK_FAILED)?;
+    cx.scheduler.findings(node, &cx.settings.checks).iter().find(|finding| finding.kind == kind::KILL_TASK_FAILED)?;
     match Left::on(cx, name).await {
         Ok(left) if left.jobs.is_empty() && left.stuck.is_empty() => None,
         Ok(_) => Some(format!("Processes that Slurm could not kill are still on {name}.")),

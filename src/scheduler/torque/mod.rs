@@ -92,7 +92,7 @@ impl Scheduler for Torque {
             queue::on_nodes(cx, std::slice::from_ref(&busy.node.name)).await?;
         }
         let nodes: Vec<_> = entries.into_iter().map(|entry| entry.node).collect();
-        let findings = nodes.iter().filter_map(|node| self.finding(node, &cx.settings.checks)).collect();
+        let findings = nodes.iter().flat_map(|node| self.findings(node, &cx.settings.checks)).collect();
         jobs.retain(|job| job.state != JobState::Ended);
         Ok(Survey { nodes, jobs, findings, partial: false })
     }
@@ -101,8 +101,8 @@ impl Scheduler for Torque {
         Ok(nodes::named(cx, names).await?.into_iter().map(|entry| entry.node).collect())
     }
 
-    fn finding(&self, node: &Node, checks: &Checks) -> Option<Finding> {
-        nodes::finding(node, checks)
+    fn findings(&self, node: &Node, checks: &Checks) -> Vec<Finding> {
+        nodes::findings(node, checks)
     }
 
     async fn jobs(&self, cx: Context<'_>, filter: JobFilter<'_>) -> Result<Vec<Job>, Problem> {

@@ -145,30 +145,27 @@ pub fn is_new(node: &Node) -> bool {
     node.flags.contains("MOM-list-not-sent")
 }
 
-/// A node that was taken offline and then switched off is not a second fault.
-pub fn finding(node: &Node, checks: &Checks) -> Option<Finding> {
+pub fn findings(node: &Node, checks: &Checks) -> Vec<Finding> {
     let (note, error) = note_and_error(node);
-    let signature = |text: &str| words::shorten(&text.replace(&node.name, "*"), 300);
-    let down = |signature: String, symptom: String| Finding {
-        severity: Severity::High,
-        ..Finding::new(kind::NOT_RESPONDING, signature, symptom)
+    let down = |signature: &str, symptom: String| {
+        Finding { severity: Severity::High, ..Finding::new(kind::NOT_RESPONDING, signature, symptom) }.on(&node.name)
     };
-    let finding = match node.state {
-        NodeState::NotResponding if is_new(node) && note.is_empty() => {
-            down("new".into(), "has not yet reported to pbs_server".into()).after(checks.settle_for)
+    let is_down = node.state == NodeState::NotResponding;
+    if is_down && is_new(node) && note.is_empty() {
+        return vec![down("new", "has not yet reported to pbs_server".into()).after(checks.settle_for)];
+    }
+    let offline = node.closed.then(|| match note {
+        "" => Finding::taken_out(kind::OFFLINE, node, Some("no note"), "is offline, without a note"),
+        _ => Finding::taken_out(kind::OFFLINE, node, Some(note), format!("is offline: {}", words::shorten(note, 120))),
+    });
+    let silent = is_down.then(|| match error {
+        "" => down("silent", "stopped reporting to pbs_server".into()),
+        _ => {
+            let signature = words::shorten(&error.replace(&node.name, "*"), 300);
+            down(&signature, format!("failed its health script: {}", words::shorten(error, 120)))
         }
-        // Not an empty signature: that would pass for a drain of ours.
-        _ if node.closed && note.is_empty() => Finding::new(kind::OFFLINE, "no note", "is offline, without a note"),
-        _ if node.closed => {
-            Finding::new(kind::OFFLINE, signature(note), format!("is offline: {}", words::shorten(note, 120)))
-        }
-        NodeState::NotResponding if error.is_empty() => down("silent".into(), "stopped reporting to pbs_server".into()),
-        NodeState::NotResponding => {
-            down(signature(error), format!("failed its health script: {}", words::shorten(error, 120)))
-        }
-        _ => return Finding::high_load(node, checks),
-    };
-    Some(finding.on(&node.name))
+    });
+    [offline, silent, Finding::high_load(node, checks)].into_iter().flatten().collect()
 }
 
 #[cfg(test)]

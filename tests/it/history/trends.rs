@@ -20,12 +20,12 @@ const HISTORY: &str = r#"
            entry(2, '2025-10-27 07:00Z', 'lead', 'note', 'x'), entry(3, '2025-11-02 07:30Z', 'lead', 'note', 'x'),
            entry(5, '2025-11-03 06:45Z', 'lead', 'run', 'x'), entry(6, '2025-11-04 12:01Z', 'lead', 'note', 'x'),
            entry(9, '2025-10-28 12:00Z', 'lead', 'status', 'x');
-    INSERT INTO findings (incident_id, key, subject, symptom, found_at, cleared_at) VALUES
-        (1, 'drained n1', 'n1', '', '2025-10-27 04:59Z', '2025-10-27 05:29Z'),
-        (2, 'drained n1', 'n1', '', '2025-10-27 05:00Z', '2025-10-27 06:29Z'),
-        (2, 'drained n2', 'n2', '', '2025-10-27 06:00Z', NULL),
-        (3, 'not-responding n3', 'n3', '', '2025-11-02 05:30Z', NULL),
-        (4, 'high-load n1', 'n1', '', '2025-11-03 05:30Z', NULL);
+    INSERT INTO episodes (incident_id, kind, subject, symptom, began_at, ended_at) VALUES
+        (1, 'drained', 'n1', '', '2025-10-27 04:59Z', '2025-10-27 05:29Z'),
+        (2, 'drained', 'n1', '', '2025-10-27 05:00Z', '2025-10-27 06:29Z'),
+        (2, 'drained', 'n2', '', '2025-10-27 06:00Z', NULL),
+        (3, 'not-responding', 'n3', '', '2025-11-02 05:30Z', NULL),
+        (4, 'high-load', 'n1', '', '2025-11-03 05:30Z', NULL);
     SELECT change(3, '2025-11-02 09:00Z', 'succeeded', '[
                {"key": "a", "loss": [{"job": "1", "owner": "cms001", "cores": 8, "started": "2025-11-02T00:00:00-05:00"}]},
                {"key": "b", "loss": [{"job": "1", "owner": "cms001", "cores": 8, "started": "2025-11-02T00:00:00-05:00"}]},

@@ -61,7 +61,7 @@ impl Listing {
         sheet.noun = "queue instance";
         sheet.waiting_jobs.extend(jobs);
         let nodes = qstat::nodes(self.queues.iter().map(|(_, queue)| queue), &Hosts::default());
-        let findings = nodes.iter().filter_map(|node| GridEngine.finding(node, &Checks::default()));
+        let findings = nodes.iter().filter_map(|node| GridEngine.findings(node, &Checks::default()).into_iter().next());
         sheet.findings.extend(findings.map(|finding| (finding.clone(), advice(finding.kind).into())));
         for (start, queue) in self.queues {
             let inner = |listed| job(start.clone(), listed).values;

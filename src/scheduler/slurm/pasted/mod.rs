@@ -9,7 +9,7 @@ use crate::cluster::{Checks, Finding, Node, Scheduler, kind, pasted::Format};
 pub const FORMATS: &[Format] = &[show_node::FORMAT, super::conf::pasted::FORMAT, reasons::FORMAT];
 
 fn diagnose(node: &Node) -> Option<(Finding, String)> {
-    let finding = Slurm.finding(node, &Checks::default())?;
+    let finding = Slurm.findings(node, &Checks::default()).into_iter().next()?;
     let next = match finding.kind {
         kind::NOT_RESPONDING if finding.signature == "rebooted" => {
             "Read the end of `journalctl -b -1` on the node for the cause. Check its memory and mounts before you resume it."
