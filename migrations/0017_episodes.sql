@@ -48,6 +48,8 @@ CREATE TABLE incident_jobs (
     fate_at timestamptz,
     -- Its node was down when it left.
     down_node text,
+    -- A notice has told its fate.
+    told boolean NOT NULL DEFAULT false,
     PRIMARY KEY (incident_id, job)
 );
 
@@ -88,10 +90,12 @@ END $$;
 
 ALTER TABLE incidents
     ADD COLUMN diagnosed_at timestamptz,
+    ADD COLUMN reopened_at timestamptz,
     -- A person wrote the title, so it stays as nodes join.
     ADD COLUMN retitled boolean NOT NULL DEFAULT false;
 UPDATE incidents SET retitled = true
-WHERE resolved_at IS NULL AND EXISTS (SELECT FROM entries WHERE incident_id = incidents.id AND kind = 'status' AND summary LIKE 'Title: %');
+WHERE (resolved_at IS NULL OR kind = 'task')
+  AND EXISTS (SELECT FROM entries WHERE incident_id = incidents.id AND kind = 'status' AND summary LIKE 'Title: %');
 UPDATE incidents SET diagnosed_at = coalesce(
     (SELECT max(at) FROM readings WHERE incident_id = incidents.id AND outcome->'diagnosis'->>'sentence' = diagnosis), opened_at)
 WHERE diagnosis IS NOT NULL;

@@ -12,9 +12,44 @@ use serde::{
 use sqlx::{PgConnection, PgPool, types::Json};
 
 use crate::{
-    cluster::{Job, Node, NodeState, Survey, hostlist, words},
+    cluster::{IncidentId, Job, Node, NodeState, Problem, Settings, Survey, Time, hostlist, words},
     error::{Error, Result},
 };
+
+#[derive(Debug, Default, sqlx::FromRow)]
+pub struct LastSweep {
+    pub succeeded_at: Option<Time>,
+    /// Set if the latest sweep failed.
+    pub problem: Option<Json<Problem>>,
+    pub jobs_running: i32,
+    pub jobs_waiting: i32,
+}
+
+impl LastSweep {
+    pub async fn of(db: &mut PgConnection, cluster: &str) -> sqlx::Result<Self> {
+        let query = sqlx::query_as("SELECT * FROM sweeps WHERE cluster = $1").bind(cluster);
+        Ok(query.fetch_optional(db).await?.unwrap_or_default())
+    }
+
+    /// Whether what it saw may still be shown as the present state.
+    pub fn is_current(&self, settings: &Settings) -> bool {
+        let allowed = settings.sweep_every * 2 + settings.read_timeout * 2;
+        self.problem.is_none() && self.succeeded_at.is_some_and(|at| at + allowed > chrono::Utc::now())
+    }
+}
+
+/// Those of `names` that are listed.
+pub async fn states_of(
+    db: &mut PgConnection,
+    cluster: &str,
+    names: &[String],
+) -> sqlx::Result<HashMap<String, NodeState>> {
+    let query = sqlx::query_as(
+        "SELECT name, coalesce(node->'state', '\"unknown\"') FROM nodes WHERE cluster = $1 AND name IN (SELECT unnest($2::text[]))",
+    );
+    let rows: Vec<(String, Json<NodeState>)> = query.bind(cluster).bind(names).fetch_all(db).await?;
+    Ok(rows.into_iter().map(|(name, Json(state))| (name, state)).collect())
+}
 
 /// Every node's name and state, with `n9` before `n10`.
 pub async fn states(db: &mut PgConnection, cluster: &str) -> sqlx::Result<Vec<(String, NodeState)>> {
@@ -107,7 +142,13 @@ impl Digests {
 }
 
 /// Sends only the rows that differ, so that sweeping a quiet cluster costs the database little.
-pub async fn replace(db: &mut PgConnection, cluster: &str, survey: &Survey, stored: Digests, keeps_unlisted: bool) -> sqlx::Result<()> {
+pub async fn replace(
+    db: &mut PgConnection,
+    cluster: &str,
+    survey: &Survey,
+    stored: Digests,
+    keeps_unlisted: bool,
+) -> sqlx::Result<()> {
     let Digests(mut unseen) = stored;
     // A wide job's node list would be repeated on each of its nodes.
     let running = survey.jobs.iter().filter(|job| job.state.has_processes());
@@ -168,4 +209,13 @@ fn digest(node: &Node, jobs: &[&Job]) -> i64 {
 /// Brings the cluster's next sweep forward to now.
 pub async fn ask_for_sweep(db: &mut PgConnection, cluster: &str) -> sqlx::Result<()> {
     sqlx::query("UPDATE sweeps SET due_at = now() WHERE cluster = $1").bind(cluster).execute(db).await.map(drop)
+}
+
+/// A run's end is told once a sweep has seen what it left. One that changed nothing can wait for the next.
+pub async fn ask_for_sweep_after_changes(db: &mut PgConnection, incident: IncidentId) -> sqlx::Result<()> {
+    let query = sqlx::query(
+        "UPDATE sweeps SET due_at = now() WHERE cluster = (SELECT cluster FROM incidents WHERE id = $1)
+           AND EXISTS (SELECT FROM changes WHERE incident_id = $1 AND sent_at IS NOT NULL)",
+    );
+    query.bind(incident).execute(db).await.map(drop)
 }

@@ -24,6 +24,7 @@ mod runbook;
 mod scheduler;
 mod service;
 mod ssh;
+mod standing;
 mod sweep;
 mod web;
 

@@ -1,8 +1,10 @@
 //! What people should hear about without watching the incident.
 
+use std::time::Duration;
+
 use sqlx::PgConnection;
 
-use crate::cluster::{IncidentId, NoticeId, Time, words};
+use crate::cluster::{IncidentId, NoticeId, RunId, StepId, Time, words};
 
 const PAGE_SIZE: i64 = 100;
 
@@ -12,9 +14,11 @@ const PAGE_SIZE: i64 = 100;
 pub enum Kind {
     /// A sweep has opened one. The overview lists those anyway, so it never counts as unread.
     Incident,
+    /// An open incident has grown, its trouble has come back, or it has cost jobs.
+    Worse,
     /// A temporary change is past its review date, or a change is still running long after it was sent.
     Overdue,
-    /// From a runbook's `notify` step: a node is drained and ready for work, say.
+    /// From a runbook's `notify` step, or the end of a reboot: a node is ready for work, say.
     Ready,
     /// A run that nobody is watching has stopped for a person, its node was resumed by hand, or an approval was refused.
     Stopped,
@@ -38,16 +42,52 @@ pub async fn add(db: &mut PgConnection, incident: IncidentId, kind: Kind, text: 
     query.bind(incident).bind(kind).bind(words::shorten(text, 500)).execute(db).await.map(drop)
 }
 
-/// Newest first. A notice lapses when its incident is resolved, unless it is about something left behind.
+/// For a notice that asks a person to look at one step.
+pub async fn add_for_step(db: &mut PgConnection, step: StepId, kind: Kind, text: &str) -> sqlx::Result<()> {
+    let query = sqlx::query(
+        "INSERT INTO notices (incident_id, step_id, kind, text)
+         SELECT incident_id, $1, $2, $3 FROM steps JOIN runs ON runs.id = run_id WHERE steps.id = $1",
+    );
+    query.bind(step).bind(kind).bind(words::shorten(text, 500)).execute(db).await.map(drop)
+}
+
+/// A person has acted on this run, or on the whole incident. A notice about another run's step stays new.
+pub async fn answer(db: &mut PgConnection, incident: IncidentId, run: Option<RunId>) -> sqlx::Result<()> {
+    let query = sqlx::query(
+        "UPDATE notices SET answered = true WHERE incident_id = $1 AND NOT answered AND kind <> 'incident' AND kind <> 'overdue'
+           AND (step_id IS NULL OR $2::bigint IS NULL OR step_id IN (SELECT id FROM steps WHERE run_id = $2))",
+    );
+    query.bind(incident).bind(run).execute(db).await.map(drop)
+}
+
+/// What they said is over.
+pub async fn answer_kind(db: &mut PgConnection, incident: IncidentId, kind: Kind) -> sqlx::Result<()> {
+    let query = sqlx::query(
+        "UPDATE notices SET answered = true WHERE incident_id = $1 AND NOT answered AND kind <> 'incident' AND kind = $2",
+    );
+    query.bind(incident).bind(kind).execute(db).await.map(drop)
+}
+
+pub async fn has_told_worse(db: &mut PgConnection, incident: IncidentId, within: Duration) -> sqlx::Result<bool> {
+    let query = "SELECT EXISTS (SELECT FROM notices WHERE incident_id = $1 AND kind = 'worse' AND at > now() - $2)";
+    sqlx::query_scalar(query).bind(incident).bind(within).fetch_one(db).await
+}
+
+/// Newest first. A notice stays new until it is answered, or what it asks for is not needed any more.
 pub async fn unread(db: &mut PgConnection, user: &str) -> sqlx::Result<Vec<Notice>> {
     let query = sqlx::query_as(
-        "WITH read AS (SELECT notices_read FROM users WHERE name = $1),
-              of_open AS MATERIALIZED (
-                  SELECT * FROM notices WHERE incident_id = ANY(ARRAY(SELECT id FROM incidents WHERE resolved_at IS NULL)))
-         SELECT *, (SELECT cluster FROM incidents WHERE id = incident_id) FROM (
-             (SELECT * FROM notices WHERE kind = 'overdue' AND id > (TABLE read) ORDER BY id DESC LIMIT $2)
-             UNION SELECT * FROM of_open WHERE kind <> 'incident' AND id > (TABLE read)) unread
-         ORDER BY id DESC LIMIT $2",
+        "SELECT notices.*, cluster FROM notices JOIN incidents ON incidents.id = incident_id
+         WHERE NOT answered AND notices.kind <> 'incident' AND notices.id > (SELECT notices_read FROM users WHERE name = $1)
+           AND CASE
+               WHEN notices.kind = 'overdue' THEN
+                   EXISTS (SELECT FROM register WHERE incident_id = incidents.id AND closed_at IS NULL AND review_at < now())
+                   OR EXISTS (SELECT FROM changes WHERE incident_id = incidents.id AND state = 'sending')
+               WHEN notices.kind = 'ready' THEN resolved_at IS NULL OR at > now() - interval '7 days'
+               ELSE resolved_at IS NULL AND NOT EXISTS (
+                   SELECT FROM steps JOIN runs ON runs.id = run_id
+                   WHERE steps.id = step_id AND (runs.ended_at IS NOT NULL OR runs.position <> steps.position))
+           END
+         ORDER BY notices.id DESC LIMIT $2",
     );
     query.bind(user).bind(PAGE_SIZE).fetch_all(db).await
 }
@@ -68,7 +108,7 @@ pub async fn mark_read(db: &mut PgConnection, user: &str, up_to: NoticeId) -> sq
 }
 
 /// Those that have not gone out by mail or webhook, oldest first, unless some went within `pause`.
-pub async fn take_due(db: &mut PgConnection, pause: std::time::Duration) -> sqlx::Result<Vec<Notice>> {
+pub async fn take_due(db: &mut PgConnection, pause: Duration) -> sqlx::Result<Vec<Notice>> {
     let query = sqlx::query_as(
         "WITH taken AS (
              UPDATE notices SET dispatched_at = now() WHERE dispatched_at IS NULL

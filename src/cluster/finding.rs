@@ -3,7 +3,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
-use super::{Checks, Node, BYLINE_START, hostlist, pasted::pattern, words};
+use super::{BYLINE_START, Checks, Node, hostlist, pasted::pattern, words};
 
 /// Kinds of incident. They are part of the API, and runbooks attach to them.
 pub mod kind {

@@ -97,8 +97,7 @@ impl Job {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
-#[derive(sqlx::Type)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema, sqlx::Type)]
 #[sqlx(type_name = "text", rename_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
 pub enum JobState {

@@ -30,8 +30,8 @@ pub use dialect::{Dialect, IsPublic};
 pub use finding::{Finding, Severity, Source, adjective, kind};
 pub use host::Host;
 pub use id::{
-    AccountEventId, ChangeId, DeliveryId, DraftId, EntryId, EpisodeId, FollowUpId, IncidentId, NoticeId, ReadingId, RegisterId,
-    RunId, StepId, TokenId,
+    AccountEventId, ChangeId, DeliveryId, DraftId, EntryId, EpisodeId, FollowUpId, IncidentId, NoticeId, ReadingId,
+    RegisterId, RunId, StepId, TokenId,
 };
 pub use job::{Job, JobEnd, JobFiles, JobHold, JobId, JobRecord, JobSeen, JobState, JobVerdict};
 pub use node::{Node, NodeState, Reason};

@@ -23,7 +23,7 @@ pub enum JobFilter<'a> {
     Ids(&'a [JobId]),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::EnumString)]
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 pub enum JobAction {
     Cancel,

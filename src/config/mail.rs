@@ -21,7 +21,7 @@ use super::{
 
 /// The name under which `site.mail_to` is offered.
 pub const USUAL_LIST: &str = "usual";
-pub const NOTICE_KINDS: [&str; 5] = ["incident", "ready", "stopped", "approval", "overdue"];
+pub const NOTICE_KINDS: [&str; 6] = ["incident", "worse", "ready", "stopped", "approval", "overdue"];
 const MAX_FILE: u64 = 64 << 10;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString, strum::VariantNames)]

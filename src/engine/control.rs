@@ -49,6 +49,7 @@ impl Engine {
         locks::take_turn(&mut db, &cluster.name).await?;
         let mut incident = Incident::lock(&mut db, incident).await?;
         let (run, record) = open_step(&mut db, incident.id, step).await?;
+        crate::notice::answer(&mut db, incident.id, Some(run.id)).await?;
         match (action, record.status) {
             (StepAction::Answer(typed), StepStatus::Waiting) => {
                 let outcome = answer::accept(&mut db, cluster, &mut incident, (&run, &record), by, typed).await?;
@@ -232,6 +233,7 @@ pub(super) async fn abandon_tree(db: &mut PgConnection, top: Run, by: &Actor, re
             record.set(db, StepStatus::Abandoned, None, Some(&by.name)).await?;
         }
         run.set(db, RunStatus::Abandoned, None).await?;
+        crate::notice::answer(db, run.incident_id, Some(run.id)).await?;
         let summary =
             format!("Abandoned “{}”{}", run.runbook().title, reason.map(|why| format!(": {why}")).unwrap_or_default());
         timeline::add(db, run.incident_id, NewEntry::new(&by.name, Kind::Run, summary)).await?;

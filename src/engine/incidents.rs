@@ -9,13 +9,13 @@ use super::{
     start_leading_steps,
 };
 use crate::{
-    auth::Actor,
+    auth::{Actor, Role, SERVICE},
     cluster::{Args, Certainty, IncidentId, RunId, Severity, hostlist, kind, words},
     db::SentForm,
     error::{Error, Result},
     evidence::take_reading,
     incident::{Incident, NewIncident, locks},
-    input, inventory,
+    input, inventory, notice,
     runbook::{self, ParamKind},
     scheduler::common::Mended,
 };
@@ -91,7 +91,7 @@ impl Engine {
     }
 
     /// Starts a runbook in the open incident that already has all of its nodes and jobs, or else
-    /// in a new one. Returns the incident and the run.
+    /// in a new one. Another task that only asks a question is no such incident. Returns the incident and the run.
     pub async fn start_task(
         &self,
         cluster: &str,
@@ -109,9 +109,15 @@ impl Engine {
         let existing = sqlx::query_scalar(
             "SELECT id FROM incidents WHERE cluster = $1 AND resolved_at IS NULL AND nodes @> $2 AND jobs @> $3
                AND cardinality($2) + cardinality($3) > 0
-             ORDER BY EXISTS (SELECT FROM locks WHERE incident_id = id AND node = ANY($2)) DESC, id DESC",
+               AND (kind <> $4 OR EXISTS (SELECT FROM changes WHERE incident_id = incidents.id)
+                    OR EXISTS (SELECT FROM register WHERE incident_id = incidents.id)
+                    OR EXISTS (SELECT FROM runs WHERE incident_id = incidents.id AND ended_at IS NULL AND book->>'main' = $5))
+             ORDER BY EXISTS (SELECT FROM locks WHERE incident_id = id AND node = ANY($2)) DESC,
+                      EXISTS (SELECT FROM episodes WHERE incident_id = incidents.id AND ended_at IS NULL AND subject = ANY($2 || $3)) DESC,
+                      id DESC",
         );
-        let existing = existing.bind(&cluster.name).bind(&nodes).bind(&jobs).fetch_optional(&mut *db).await?;
+        let existing = existing.bind(&cluster.name).bind(&nodes).bind(&jobs).bind(kind::TASK).bind(runbook);
+        let existing = existing.fetch_optional(&mut *db).await?;
         // A task that names no node or job is known again only by its form.
         let form = SentForm::new(&by.name, &["task", &cluster.name, runbook, &serde_json::json!(typed).to_string()]);
         let incident = match existing.or(form.has_opened(&mut db).await?) {
@@ -149,15 +155,15 @@ impl Engine {
         let mut db = self.pool.begin().await?;
         let incident = Incident::lock(&mut db, incident).await?;
         if incident.is_resolved() {
-            return Ok(());
-        }
-        for run in Run::of_incident(&mut db, incident.id).await? {
-            if run.ended_at.is_none() && run.parent_step_id.is_none() {
-                control::abandon_tree(&mut db, run, by, None).await?;
+            // It may have closed itself while the note was being typed.
+            if let Some(note) = resolution.filter(|note| incident.resolution.as_ref() != Some(note)) {
+                incident.add_closing_note(&mut db, by, &note).await?;
             }
+            return Ok(db.commit().await?);
         }
         incident.adopt(&mut db, by).await?;
-        incident.mark_resolved(&mut db, by, resolution.as_deref()).await?;
+        end(&mut db, &incident, by, resolution.as_deref()).await?;
+        notice::answer(&mut db, incident.id, None).await?;
         Ok(db.commit().await?)
     }
 
@@ -177,4 +183,18 @@ impl Engine {
             Certainty::Unknown => Err(Error::conflict(format!("Whether it is fixed could not be read. {seen}"))),
         }
     }
+}
+
+/// For an incident that is over, and locked. The notice that says how it ended stays new.
+pub async fn resolve_unattended(db: &mut PgConnection, incident: &Incident, resolution: &str) -> Result<()> {
+    end(db, incident, &Actor { name: SERVICE.into(), role: Role::Operator }, Some(resolution)).await
+}
+
+async fn end(db: &mut PgConnection, incident: &Incident, by: &Actor, resolution: Option<&str>) -> Result<()> {
+    for run in Run::of_incident(db, incident.id).await? {
+        if run.ended_at.is_none() && run.parent_step_id.is_none() {
+            control::abandon_tree(db, run, by, None).await?;
+        }
+    }
+    incident.mark_resolved(db, by, resolution).await
 }

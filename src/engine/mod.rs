@@ -15,6 +15,7 @@ mod worker;
 
 pub use answer::{Decision, offered};
 pub use control::StepAction;
+pub use incidents::resolve_unattended;
 pub use pasted::PasteOpening;
 pub use run::{Run, RunStatus, StepRecord, StepStatus};
 use sqlx::PgPool;

@@ -62,7 +62,7 @@ impl Tick<'_> {
     pub(super) async fn notify(&self, template: &str) -> Result<(), Stop> {
         let (mut db, incident) = self.run.tenure().begin(self.pool).await?;
         let text = words::shorten(&expression::render(template, &self.scope_with(&incident))?, 500);
-        notice::add(&mut db, incident.id, notice::Kind::Ready, &text).await?;
+        notice::add_for_step(&mut db, self.record.id, notice::Kind::Ready, &text).await?;
         self.done(&mut db, format!("Notice: {text}")).await?;
         Ok(db.commit().await?)
     }

@@ -1,12 +1,20 @@
 //! Opening an incident from pasted output. The cluster need not be configured, and is not contacted.
 
+use std::collections::HashMap;
+
+use sqlx::PgConnection;
+
 use super::Engine;
 use crate::{
     auth::Actor,
-    cluster::{Diagnosis, Host, IncidentId, JobId, kind, words},
+    cluster::{Diagnosis, Finding, Host, IncidentId, JobId, Source, adjective, kind, words},
     db::SentForm,
     error::{Error, Result},
-    incident::{Incident, NewIncident, timeline},
+    incident::{
+        Incident, NewIncident,
+        episodes::{self, Beginning},
+        timeline,
+    },
     input, inventory, paste,
 };
 
@@ -58,29 +66,49 @@ impl Engine {
             Err(Error::Invalid(_)) => nodes,
             other => other?,
         };
-        let new = NewIncident {
-            cluster: &name,
-            scheduler,
-            kind: finding.map_or(kind::NODE, |finding| finding.kind),
-            signature: None,
-            title: &title,
-            severity: finding.map(|finding| finding.severity).unwrap_or_default(),
-            nodes: &nodes,
-            jobs: &jobs,
+        let kind = finding.map_or(kind::NODE, |finding| finding.kind);
+        let seen = Finding::new(kind, "", format!("was {}", adjective(kind)));
+        let seen: Vec<_> = match &jobs[..] {
+            [] => nodes.iter().map(|node| seen.clone().on(node)).collect(),
+            _ => jobs.iter().map(|job| Finding { job: Some(job.clone()), ..seen.clone() }).collect(),
         };
-        let incident = Incident::open(&mut db, new, &by.name).await?;
+        let incident = match already_open(&mut db, &name, &seen).await? {
+            Some(incident) => Incident::lock(&mut db, incident).await?,
+            None => {
+                let severity = finding.map(|finding| finding.severity).unwrap_or_default();
+                let (cluster, title, nodes, jobs) = (&name, &title, &nodes, &jobs);
+                let new = NewIncident { cluster, scheduler, kind, signature: None, title, severity, nodes, jobs };
+                let incident = Incident::open(&mut db, new, &by.name).await?;
+                let at = incident.opened_at;
+                let seen = Vec::from_iter(seen.iter().map(|finding| Beginning { finding, at, untold: false }));
+                episodes::begin(&mut db, incident.id, Source::Paste, &seen).await?;
+                if let Some(finding) = finding {
+                    let sentence =
+                        format!("{}. {}", finding.summary.trim_end_matches('.'), finding.next.replace('`', ""));
+                    Incident::diagnose(&mut db, incident.id, &Diagnosis { sentence, cause: finding.summary.clone() })
+                        .await?;
+                }
+                incident
+            }
+        };
         form.record(&mut db, incident.id).await?;
         incident.adopt(&mut db, by).await?;
         let commands: Vec<_> = read.outputs.iter().map(|output| output.command).collect();
         timeline::attach(&mut db, incident.id, by, &format!("Pasted: {}", commands.join("; ")), bytes).await?;
-        if let Some(finding) = finding {
-            let sentence = format!("{}. {}", finding.summary.trim_end_matches('.'), finding.next.replace('`', ""));
-            Incident::diagnose(&mut db, incident.id, &Diagnosis { sentence, cause: finding.summary.clone() }).await?;
-        }
         if !typed.note.trim().is_empty() {
             incident.note(&mut db, by, typed.note).await?;
         }
         db.commit().await?;
         Ok(incident.id)
     }
+}
+
+/// The first open incident that has one of these troubles, if none of them is new.
+async fn already_open(db: &mut PgConnection, cluster: &str, seen: &[Finding]) -> Result<Option<IncidentId>> {
+    let open = Vec::from_iter(Incident::unresolved(db, cluster).await?.iter().map(|incident| incident.id));
+    let known = episodes::of(db, &open).await?;
+    let lasting = known.iter().filter(|episode| episode.lasts());
+    let filed: HashMap<_, _> = lasting.map(|one| ((one.kind.as_str(), one.subject.name()), one.incident_id)).collect();
+    let places: Option<Vec<_>> = seen.iter().map(|one| filed.get(&(one.kind, one.subject())).copied()).collect();
+    Ok(places.and_then(|places| places.first().copied()))
 }

@@ -89,14 +89,6 @@ impl Run {
         sqlx::query_as("SELECT * FROM runs WHERE incident_id = $1 ORDER BY id").bind(incident).fetch_all(db).await
     }
 
-    /// Those that cannot go on without a person.
-    pub async fn waiting(db: &mut PgConnection) -> sqlx::Result<Vec<Self>> {
-        let query = sqlx::query_as(
-            "SELECT * FROM runs WHERE ended_at IS NULL AND status <> 'active' ORDER BY id DESC LIMIT 500",
-        );
-        query.fetch_all(db).await
-    }
-
     /// The run that no other started, at or above this one.
     pub async fn top(mut self, db: &mut PgConnection) -> sqlx::Result<Self> {
         while let Some(step) = self.parent_step_id {

@@ -245,7 +245,7 @@ impl Tick<'_> {
         if (self.run.advance.is_some() || self.step.wait.is_some()) && (pauses || asks) {
             let (title, nodes) = (&self.step.title, hostlist::fold(self.run.nodes()));
             let text = format!("{nodes}: “{title}” {}.", if pauses { "has failed" } else { "waits for you" });
-            notice::add(db, self.run.incident_id, notice::Kind::Stopped, &text).await?;
+            notice::add_for_step(db, self.record.id, notice::Kind::Stopped, &text).await?;
         }
         match next {
             _ if pauses => self.run.set(db, RunStatus::Paused, None).await,
@@ -269,6 +269,9 @@ async fn finish(db: &mut PgConnection, run: &Run, ending: Ending) -> sqlx::Resul
         Ending::Failed => (RunStatus::Failed, "Failed:"),
     };
     run.set(db, status, None).await?;
+    if run.parent_step_id.is_none() {
+        crate::inventory::ask_for_sweep_after_changes(db, run.incident_id).await?;
+    }
     // Raising the epoch drops a tick of the parent that has not seen this end.
     let wake_parent = sqlx::query(
         "UPDATE runs SET wake_at = now(), lease_until = NULL, epoch = epoch + 1

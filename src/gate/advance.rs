@@ -86,7 +86,15 @@ mod tests {
         assert!(advance.covers(&plan(plain.clone()), &[]));
 
         let text = String::new;
-        let loss = Loss { job: text(), name: text(), owner: text(), cores: 1, started: None, is_process: false, is_remains: false };
+        let loss = Loss {
+            job: text(),
+            name: text(),
+            owner: text(),
+            cores: 1,
+            started: None,
+            is_process: false,
+            is_remains: false,
+        };
         for other in [
             Target { loss: vec![loss], ..plain.clone() },
             Target { warnings: vec![text()], ..plain.clone() },

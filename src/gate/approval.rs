@@ -50,7 +50,7 @@ pub async fn is_awaited(db: &mut PgConnection, step: StepId) -> sqlx::Result<boo
 pub(super) async fn ask(db: &mut PgConnection, record: &ChangeRecord, by: &Actor) -> sqlx::Result<()> {
     record.move_to(db, State::AwaitingApproval, None).await?;
     let text = format!("{} asks for a second person to approve: {}", by.name, record.plan.title);
-    notice::add(db, record.incident_id, notice::Kind::Approval, &text).await
+    notice::add_for_step(db, record.step_id, notice::Kind::Approval, &text).await
 }
 
 /// A token acts under its account's name, so one comparison covers the page and the API.
@@ -81,7 +81,7 @@ pub async fn refuse(db: &mut PgConnection, step: StepId, by: &Actor, reason: &st
     query.bind(record.id).execute(&mut *db).await?;
     record.move_to(db, State::Proposed, Some(&format!("Nothing was sent. {text}"))).await?;
     if !own {
-        notice::add(db, record.incident_id, notice::Kind::Stopped, &text).await?;
+        notice::add_for_step(db, record.step_id, notice::Kind::Stopped, &text).await?;
     }
     let summary = format!("{noun}: {} (plan {}): {reason}", record.plan.title, &record.plan_hash[..12]);
     Ok(timeline::add(db, record.incident_id, NewEntry::new(&by.name, Kind::Confirmation, summary)).await?)

@@ -51,6 +51,7 @@ pub struct ChangeRecord {
     pub approved_hash: Option<String>,
     pub waiver_reason: Option<String>,
     pub sent_at: Option<Time>,
+    pub settled_at: Option<Time>,
     pub checking_since: Option<Time>,
     pub reached_since: Option<Time>,
     pub read_back: Json<Vec<ReadBack>>,
@@ -65,11 +66,11 @@ impl ChangeRecord {
         sqlx::query_as("SELECT *, now() FROM changes WHERE step_id = $1").bind(step).fetch_optional(db).await
     }
 
-    pub async fn of_incident(db: &mut PgConnection, incident: IncidentId) -> sqlx::Result<Vec<Self>> {
-        sqlx::query_as("SELECT *, now() FROM changes WHERE incident_id = $1 ORDER BY id")
-            .bind(incident)
-            .fetch_all(db)
-            .await
+    pub async fn sent_in(db: &mut PgConnection, incidents: &[IncidentId]) -> sqlx::Result<Vec<Self>> {
+        let query = sqlx::query_as(
+            "SELECT *, now() FROM changes WHERE incident_id = ANY($1) AND sent_at IS NOT NULL ORDER BY sent_at",
+        );
+        query.bind(incidents).fetch_all(db).await
     }
 
     /// From the beginning, if `from` is `None`.

@@ -34,7 +34,15 @@ impl Change for Careless {
 
     async fn plan(&self, _: Context<'_>, _: &Args) -> Result<Plan, Problem> {
         let text = String::new;
-        let loss = Loss { job: "7".into(), name: text(), owner: text(), cores: 1, started: None, is_process: false, is_remains: false };
+        let loss = Loss {
+            job: "7".into(),
+            name: text(),
+            owner: text(),
+            cores: 1,
+            started: None,
+            is_process: false,
+            is_remains: false,
+        };
         let need = |job: &str| Need { probe: text(), item: job.into(), subject: format!("job {job}"), label: text() };
         let target = Target::new("7", "Job 7", Commands::on_head("false".into(), "false".into()));
         let target = Target { loss: vec![loss], needs: Vec::from_iter(self.evidence_of.map(need)), ..target };

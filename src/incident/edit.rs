@@ -204,9 +204,26 @@ impl Incident {
         Ok(timeline::add(db, self.id, NewEntry::new(&by.name, Kind::Status, summary)).await?)
     }
 
+    /// A note of a person replaces that of the service. One of a colleague stays, and this one enters the timeline.
+    pub async fn add_closing_note(&self, db: &mut PgConnection, by: &Actor, note: &str) -> Result<()> {
+        let query = sqlx::query(
+            "UPDATE incidents SET resolution = $2 WHERE id = $1 AND $3 = (
+                 SELECT actor FROM entries WHERE incident_id = $1 AND kind = 'status' ORDER BY position DESC LIMIT 1)",
+        );
+        match query.bind(self.id).bind(note).bind(auth::SERVICE).execute(&mut *db).await?.rows_affected() {
+            0 => self.note(db, by, note).await,
+            _ => {
+                Ok(timeline::add(db, self.id, NewEntry::new(&by.name, Kind::Status, format!("Resolved: {note}")))
+                    .await?)
+            }
+        }
+    }
+
     pub async fn reopen(&self, db: &mut PgConnection, by: &Actor) -> Result<()> {
         if self.is_resolved() {
-            let query = sqlx::query("UPDATE incidents SET resolved_at = NULL, resolution = NULL WHERE id = $1");
+            let query = sqlx::query(
+                "UPDATE incidents SET resolved_at = NULL, resolution = NULL, reopened_at = now() WHERE id = $1",
+            );
             query.bind(self.id).execute(&mut *db).await?;
             timeline::add(db, self.id, NewEntry::new(&by.name, Kind::Status, "Reopened")).await?;
         }

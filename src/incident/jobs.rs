@@ -34,6 +34,8 @@ pub struct KnownJob {
     pub fate_at: Option<Time>,
     /// One of its nodes that was down by then.
     pub down_node: Option<String>,
+    /// A notice has told its fate, or none is due.
+    pub told: bool,
 }
 
 impl KnownJob {
@@ -52,6 +54,7 @@ impl KnownJob {
             fate: None,
             fate_at: None,
             down_node: None,
+            told: false,
         }
     }
 
@@ -59,7 +62,7 @@ impl KnownJob {
         let Self { incident_id, job, owner, name, nodes, cores, started, state, verdict, seen_at, .. } = self;
         serde_json::json!({
             "incident_id": incident_id, "job": job, "owner": owner, "name": name, "nodes": nodes, "cores": cores,
-            "started": started, "state": state, "verdict": verdict, "seen_at": seen_at,
+            "started": started, "state": state, "verdict": verdict, "seen_at": seen_at, "told": false,
         })
     }
 }
@@ -118,6 +121,12 @@ pub async fn store_fates(db: &mut PgConnection, jobs: &[KnownJob]) -> sqlx::Resu
     .execute(db)
     .await
     .map(drop)
+}
+
+pub async fn mark_told(db: &mut PgConnection, incident: IncidentId) -> sqlx::Result<()> {
+    let query =
+        sqlx::query("UPDATE incident_jobs SET told = true WHERE incident_id = $1 AND fate IS NOT NULL AND NOT told");
+    query.bind(incident).execute(db).await.map(drop)
 }
 
 /// A user chooses a job's name, so it may hold what a purge is meant to remove.

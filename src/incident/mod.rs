@@ -40,6 +40,8 @@ pub struct Incident {
     pub kind: String,
     pub signature: Option<String>,
     pub title: String,
+    /// A person wrote the title.
+    pub retitled: bool,
     #[sqlx(try_from = "String")]
     pub severity: Severity,
     pub nodes: Vec<String>,
@@ -57,6 +59,7 @@ pub struct Incident {
     pub opened_by: String,
     pub opened_at: Time,
     pub resolved_at: Option<Time>,
+    pub reopened_at: Option<Time>,
     /// The incident that called for this one.
     pub follows: Option<IncidentId>,
     /// For the next meeting.
@@ -139,7 +142,9 @@ impl Incident {
     }
 
     pub async fn diagnose(db: &mut PgConnection, id: IncidentId, diagnosis: &Diagnosis) -> sqlx::Result<()> {
-        let query = sqlx::query("UPDATE incidents SET diagnosis = $2, suggested_cause = nullif($3, ''), diagnosed_at = now() WHERE id = $1");
+        let query = sqlx::query(
+            "UPDATE incidents SET diagnosis = $2, suggested_cause = nullif($3, ''), diagnosed_at = now() WHERE id = $1",
+        );
         query.bind(id).bind(&diagnosis.sentence).bind(&diagnosis.cause).execute(db).await.map(drop)
     }
 
@@ -149,10 +154,12 @@ impl Incident {
         query.bind(id).bind(title).execute(db).await.map(drop)
     }
 
-    /// Whether a sweep found it, and the latest finds none of it.
-    pub async fn has_cleared(&self, db: &mut PgConnection) -> sqlx::Result<bool> {
-        let query = "SELECT coalesce(bool_and(ended_at IS NOT NULL), false) FROM episodes WHERE incident_id = $1";
-        sqlx::query_scalar(query).bind(self.id).fetch_one(db).await
+    /// Those that the last sweep found to be cleared.
+    pub async fn cleared(db: &mut PgConnection) -> sqlx::Result<Vec<IncidentId>> {
+        let query = sqlx::query_scalar(
+            "SELECT id FROM incidents JOIN standings ON incident_id = id WHERE resolved_at IS NULL AND cleared_at IS NOT NULL",
+        );
+        query.fetch_all(db).await
     }
 
     pub async fn followers(&self, db: &mut PgConnection) -> sqlx::Result<Vec<IncidentId>> {

@@ -58,6 +58,7 @@ pub async fn seen_before(db: &mut PgConnection, incident: &Incident) -> sqlx::Re
 
 pub struct Returning {
     pub node: String,
+    /// Each relapse within an incident counts.
     pub times: usize,
     /// Finds exactly those incidents.
     pub search: Filter,
@@ -67,13 +68,16 @@ pub struct Returning {
 pub async fn returning(db: &mut PgConnection, cluster: &str, nodes: &[String]) -> sqlx::Result<Vec<Returning>> {
     let from = Utc::now().date_naive() - Days::new(RETURN_DAYS);
     let query = sqlx::query_as(
-        r#"SELECT node, count(*) FROM unnest($2::text[]) node
+        r#"SELECT node, sum(greatest(1, (
+               SELECT count(*) FROM episodes WHERE incident_id = incidents.id AND subject = node AND episodes.kind = incidents.kind)))::bigint
+           FROM unnest($2::text[]) node
            JOIN subjects ON what = 'node' AND name = lower(node COLLATE "C") JOIN incidents ON id = incident_id
            WHERE cluster = $1 AND kind <> ALL($3) AND opened_at >= $4::timestamp AT TIME ZONE 'UTC'
-           GROUP BY node HAVING count(*) >= $5 ORDER BY 2 DESC, node"#,
+           GROUP BY node ORDER BY 2 DESC, node"#,
     );
     let query = query.bind(cluster).bind(nodes).bind(NOT_REPEATS).bind(from.and_time(chrono::NaiveTime::MIN));
-    let counts: Vec<(String, i64)> = query.bind(RETURN_TIMES).persistent(false).fetch_all(db).await?;
+    let mut counts: Vec<(String, i64)> = query.persistent(false).fetch_all(db).await?;
+    counts.retain(|(_, times)| *times >= RETURN_TIMES);
     let search = Filter {
         status: "all".into(),
         cluster: cluster.into(),

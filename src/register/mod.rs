@@ -148,8 +148,12 @@ pub async fn everywhere(db: &mut PgConnection) -> sqlx::Result<Vec<Entry>> {
 }
 
 pub async fn left_by(db: &mut PgConnection, incident: IncidentId) -> sqlx::Result<Vec<Entry>> {
-    let query = sqlx::query_as("SELECT * FROM register WHERE incident_id = $1 AND closed_at IS NULL ORDER BY id");
-    query.bind(incident).fetch_all(db).await
+    left_by_any(db, &[incident]).await
+}
+
+pub async fn left_by_any(db: &mut PgConnection, incidents: &[IncidentId]) -> sqlx::Result<Vec<Entry>> {
+    let query = sqlx::query_as("SELECT * FROM register WHERE incident_id = ANY($1) AND closed_at IS NULL ORDER BY id");
+    query.bind(incidents).fetch_all(db).await
 }
 
 pub async fn get(db: &mut PgConnection, id: RegisterId) -> Result<Entry> {

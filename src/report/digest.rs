@@ -98,9 +98,12 @@ impl Digest {
                 settings.time(Some(incident.opened_at)),
                 status(incident, &settings)
             );
-            let story = [format!("{}. {when}", incident.title.trim_end_matches('.'))]
-                .into_iter()
-                .chain(incident.diagnosis.clone());
+            let story = [format!("{}. {when}", incident.title.trim_end_matches('.'))].into_iter().chain(
+                incident
+                    .diagnosis
+                    .iter()
+                    .map(|said| format!("The diagnosis at {}: {said}", settings.time(incident.diagnosed_at))),
+            );
             let end =
                 incident.resolution.iter().map(|outcome| format!("Outcome: {outcome}")).chain(link(site, incident.id));
             let parts = story.map(Part::Paragraph).chain(cause(incident)).chain(end.map(Part::Paragraph));

@@ -1,6 +1,6 @@
 //! An incident's report, for a reader who has never seen the site.
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexSet;
 use serde_json::json;
 use sqlx::{PgConnection, types::Json};
 
@@ -9,18 +9,19 @@ use super::{
     events::events,
     excerpts::{self, Excerpt},
     link,
+    story::Story,
 };
 use crate::{
-    cluster::{Block, Loss, Outcome, Settings, Time, hostlist, words},
+    cluster::{Outcome, Settings, hostlist, words},
     config::Site,
     engine::{Run, StepStatus},
     error::{Error, Result},
-    gate::{ChangeRecord, State},
     incident::{
         Fault, Incident, Status,
         timeline::{self, Entry, Kind},
     },
     input, register,
+    standing::Standing,
 };
 
 const MAX_EXCERPTS: usize = 6;
@@ -45,7 +46,7 @@ impl Report {
     /// Without `choices` it quotes no evidence, and offers none.
     pub async fn of(
         db: &mut PgConnection,
-        incident: &Incident,
+        (incident, standing): (&Incident, &Standing),
         settings: &Settings,
         site: &Site,
         choices: Option<&Choices>,
@@ -67,29 +68,24 @@ impl Report {
             if choices.is_some() { excerpts::offered(db, &outcomes, &entries, &redactor).await? } else { Vec::new() };
         let chosen = chosen(&offered, choices.map_or(&[], |choices| &choices.excerpt))?;
         let request = input::optional_text("request", choices.map_or("", |choices| &choices.request))?;
-        let changes = ChangeRecord::of_incident(db, incident.id).await?;
-        let losses = losses(&changes);
+        let story = Story::of(db, incident, standing, settings).await?;
+        let title = story.title();
 
-        let mut document =
-            Document::new(format!("Incident {}: {}", incident.id, incident.title), facts(incident, settings, site));
-        document.add(
-            "happened",
-            "What happened",
-            [Part::Paragraph(incident.diagnosis.clone().unwrap_or(incident.title.clone()))],
-        );
+        let mut document = Document::new(format!("Incident {}: {title}", incident.id), facts(incident, settings, site));
+        document.add("happened", "What happened", story.happened());
         document.add(
             "jobs",
             if incident.jobs.is_empty() { "Jobs on the nodes" } else { "Jobs involved" },
-            jobs(incident, &outcomes),
+            story.jobs(),
         );
-        document.add("effect", "Effect", effect(db, incident, settings, &losses).await?);
+        document.add("effect", "Effect", story.effect());
         document.add("checks", "What the checks showed", observations(db, incident).await?);
         let quote = |excerpt: &&Excerpt| {
             [Part::Paragraph(format!("{}:", excerpt.title.trim_end_matches('.'))), Part::Verbatim(excerpt.text.clone())]
         };
         document.add("evidence", "Evidence", chosen.iter().flat_map(quote));
         document.add("cause", "Cause", cause(incident));
-        document.add("ended", "What was ended", losses.iter().map(Lost::item));
+        document.add("ended", "What was ended", story.ended());
         document.add("waivers", "Evidence that was waived", events(&entries, &[Kind::Waiver], settings));
         document.add(
             "done",
@@ -123,7 +119,7 @@ impl Report {
                     .map_err(|why| Error::conflict(format!("`mail.report_template` fails. {}", why.what)))?
             }
         };
-        let subject = format!("[{}] {}", site.name.as_deref().unwrap_or(&incident.cluster), incident.title);
+        let subject = format!("[{}] {}", site.name.as_deref().unwrap_or(&incident.cluster), title);
         Ok(Self {
             letter: Letter::new(Vec::from_iter(site.mail_to.clone()), &subject, &text, &redactor),
             document,
@@ -170,73 +166,6 @@ fn facts(incident: &Incident, settings: &Settings, site: &Site) -> Vec<(&'static
         ("Ticket", incident.ticket.clone().unwrap_or_default()),
         ("Link", link(site, incident.id).unwrap_or_default()),
     ]
-}
-
-/// From the tables that probes made of the queue, in which the newest row of a job wins.
-fn jobs(incident: &Incident, outcomes: &[Outcome]) -> Vec<Part> {
-    let mut known = IndexMap::<&str, IndexMap<&str, &str>>::new();
-    for block in outcomes.iter().rev().flat_map(|outcome| &outcome.blocks) {
-        let Block::Table(table) = block else { continue };
-        for row in
-            table.rows.iter().filter(|_| !table.private && table.columns.starts_with(&["Job".into(), "Owner".into()]))
-        {
-            let cells = table.columns.iter().zip(&row.cells).map(|(column, cell)| (column.as_str(), cell.as_str()));
-            known.entry(row.cells.first().map_or("", String::as_str)).or_default().extend(cells);
-        }
-    }
-    known.retain(|id, _| incident.jobs.is_empty() || incident.jobs.iter().any(|own| own == id));
-    let item = |(id, cells): (&str, IndexMap<&str, &str>)| {
-        let said = [
-            ("Name", " (", ")"),
-            ("Owner", " of ", ""),
-            ("Nodes", ", on ", ""),
-            ("Running for", ", for ", ""),
-            ("Verdict", ": ", ""),
-        ];
-        let said = said.iter().filter_map(|(column, before, after)| {
-            Some(format!("{before}{}{after}", cells.get(column).filter(|cell| !["", "–"].contains(cell))?))
-        });
-        Part::Item(format!("Job {id}{}", said.collect::<String>()))
-    };
-    known.into_iter().map(item).collect()
-}
-
-async fn effect(
-    db: &mut PgConnection,
-    incident: &Incident,
-    settings: &Settings,
-    losses: &[Lost<'_>],
-) -> Result<Vec<Part>> {
-    let query = sqlx::query_as(
-        "SELECT symptom, array_agg(subject), CASE WHEN bool_and(ended_at IS NOT NULL) THEN max(ended_at) END
-         FROM episodes WHERE incident_id = $1 GROUP BY symptom ORDER BY symptom",
-    );
-    let found: Vec<(String, Vec<String>, Option<Time>)> = query.bind(incident.id).fetch_all(&mut *db).await?;
-    let query = sqlx::query_as(
-        "SELECT array_agg(node), min(made_at), CASE WHEN bool_and(closed_at IS NOT NULL) THEN max(closed_at) END FROM register
-         WHERE incident_id = $1 AND kind = $2 AND change_id IS NOT NULL AND closed_how IS DISTINCT FROM 'never made'
-         HAVING count(*) > 0",
-    );
-    let out: Option<(Vec<String>, Time, Option<Time>)> =
-        query.bind(incident.id).bind(register::DRAIN).fetch_optional(db).await?;
-    let lasted = |since: Time, until: Option<Time>| match until {
-        Some(until) => format!("This lasted {}, until {}.", words::span(until - since), settings.time(Some(until))),
-        None => format!("This began at {}, and has not been seen to end.", settings.time(Some(since))),
-    };
-    let names = |subjects: &[String]| words::shorten(&hostlist::fold(subjects), 300);
-    let found = found.iter().map(|(symptom, subjects, until)| {
-        format!("{}: {}. {}", names(subjects), symptom.trim_end_matches('.'), lasted(incident.opened_at, *until))
-    });
-    let out =
-        out.map(|(nodes, since, until)| format!("We took {} out of service. {}", names(&nodes), lasted(since, until)));
-    let ended: Vec<_> = losses.iter().filter(|lost| lost.seen && !lost.loss.is_process).collect();
-    let hours: f64 = ended.iter().map(|lost| lost.loss.core_hours(lost.at)).sum();
-    let work = match (ended.len(), losses.len()) {
-        (_, 0) => Some("We ended no job.".into()),
-        (0, _) => None,
-        (count, _) => Some(format!("We ended {}, which lost {hours:.1} core-hours.", words::count(count, "job"))),
-    };
-    Ok(found.chain(out).chain(work).map(Part::Item).collect())
 }
 
 pub(super) fn cause(incident: &Incident) -> Vec<Part> {
@@ -297,37 +226,4 @@ async fn observations(db: &mut PgConnection, incident: &Incident) -> Result<Vec<
         }
     }
     Ok(lines.into_iter().map(Part::Item).collect())
-}
-
-struct Lost<'a> {
-    loss: &'a Loss,
-    at: Time,
-    /// The read-back showed its end.
-    seen: bool,
-}
-
-impl Lost<'_> {
-    fn item(&self) -> Part {
-        let fate = match self.seen {
-            true if self.loss.is_process => "killed".into(),
-            true => format!("{:.1} core-hours lost", self.loss.core_hours(self.at)),
-            false => "its end was not seen".into(),
-        };
-        let Loss { job, name, owner, .. } = self.loss;
-        Part::Item(format!("{} {job} ({}) of {owner}: {fate}", self.loss.noun(), words::shorten(name, 300)))
-    }
-}
-
-fn losses(changes: &[ChangeRecord]) -> Vec<Lost<'_>> {
-    let mut all = Vec::new();
-    for change in changes.iter().filter(|change| change.state != State::Proposed) {
-        let Some(at) = change.sent_at else { continue };
-        let reached = std::collections::HashSet::<_>::from_iter(
-            change.read_back.iter().filter(|seen| seen.reached).map(|seen| &seen.key),
-        );
-        for target in change.plan.targets.iter().filter(|target| !change.skipped.contains(&target.key)) {
-            all.extend(target.loss.iter().map(|loss| Lost { loss, at, seen: reached.contains(&target.key) }));
-        }
-    }
-    all
 }

@@ -11,6 +11,7 @@ mod mail;
 pub mod metrics;
 pub mod notices;
 mod redact;
+mod story;
 mod text;
 
 pub use digest::{Digest, Period};

@@ -19,7 +19,9 @@ const MAX_LISTED: usize = 15;
 pub async fn dispatch(pool: &PgPool, site: &Site) -> Result<()> {
     let mut db = pool.begin().await?;
     let mut due = notice::take_due(&mut db, site.notices.at_most_every).await?;
-    due.retain(|notice| site.notices.kinds.contains(&notice.kind.to_string()));
+    // Whoever wants to hear of new incidents also wants to hear of the nodes that join one.
+    let is_wanted = |kind: Kind| site.notices.kinds.contains(&kind.to_string());
+    due.retain(|notice| is_wanted(notice.kind) || (notice.kind == Kind::Worse && is_wanted(Kind::Incident)));
     if let Some(last) = due.last().filter(|_| !site.notices.mail.is_empty() || !site.notices.webhooks.is_empty()) {
         let listed = &due[..due.len().min(MAX_LISTED)];
         let redactor =
@@ -67,6 +69,7 @@ fn headline(notices: &[Notice]) -> String {
     for notice in notices {
         let noun = match notice.kind {
             Kind::Incident => "new incident",
+            Kind::Worse => "worsened incident",
             Kind::Ready => "node notice",
             Kind::Stopped => "stopped run",
             Kind::Approval => "wanted approval",

@@ -20,7 +20,9 @@ impl Service {
         let db = &mut *self.db().await?;
         let incident = Incident::get(db, id).await?;
         let settings = self.settings(&incident.cluster);
-        let mut report = Report::of(db, &incident, &settings, &self.site, may_choose.then_some(choices)).await?;
+        let standing = crate::standing::of_one(db, &self.fleet, &incident).await?;
+        let mut report =
+            Report::of(db, (&incident, &standing), &settings, &self.site, may_choose.then_some(choices)).await?;
         report.letter.join_thread(db, id).await?;
         Ok((incident, report))
     }

@@ -52,7 +52,8 @@ impl Sweep<'_> {
             None => {
                 let finding = &Finding::new(kind::SWEEP_FAILED, "the cluster", &problem.what);
                 Incident::lock(db, incident.id).await?;
-                episodes::begin(db, incident.id, Source::Sweep, &[Beginning { finding, at: self.began, untold }]).await?;
+                episodes::begin(db, incident.id, Source::Sweep, &[Beginning { finding, at: self.began, untold }])
+                    .await?;
             }
         }
         timeline::add_all(db, incident.id, attempts).await?;

@@ -37,7 +37,8 @@ pub struct Queue<'a> {
 }
 
 fn down_nodes(survey: &Survey) -> HashSet<&str> {
-    let lost = survey.findings.iter().filter(|finding| finding.is_silence()).flat_map(|finding| finding.node.as_deref());
+    let lost =
+        survey.findings.iter().filter(|finding| finding.is_silence()).flat_map(|finding| finding.node.as_deref());
     let silent = survey.nodes.iter().filter(|node| node.state == NodeState::NotResponding);
     lost.chain(silent.map(|node| node.name.as_str())).collect()
 }
@@ -81,13 +82,16 @@ impl Sweep<'_> {
     /// Asks nothing unless a job has gone that matters to an incident. Call before the inventory is replaced.
     pub(super) async fn inquire(&self, survey: &Survey) -> sqlx::Result<Inquiry> {
         let mut db = self.engine.pool.acquire().await?;
-        let on_dead_nodes = inventory::jobs_on(&mut db, &self.cluster.name, &Vec::from_iter(down_nodes(survey))).await?;
+        let on_dead_nodes =
+            inventory::jobs_on(&mut db, &self.cluster.name, &Vec::from_iter(down_nodes(survey))).await?;
         let followed = jobs::followed(&mut db, &self.cluster.name).await?;
         drop(db);
         let mut inquiry = Inquiry { on_dead_nodes, ..Inquiry::default() };
         let known = followed.iter().map(|job| job.job.as_str());
         let mut missing = BTreeSet::from_iter(known.chain(inquiry.on_dead_nodes.iter().map(|job| job.id.as_str())));
-        survey.jobs.iter().for_each(|job| drop(missing.remove(job.id.as_str())));
+        for job in &survey.jobs {
+            missing.remove(job.id.as_str());
+        }
         let missing: Vec<JobId> = missing.into_iter().filter_map(|id| id.parse().ok()).collect();
         if missing.is_empty() || survey.partial {
             return Ok(inquiry);
@@ -119,7 +123,8 @@ impl Sweep<'_> {
         let nodes = Vec::from_iter(BTreeSet::from_iter(gone.iter().flat_map(|job| job.nodes.clone())));
         let troubles = episodes::lasting_on(db, &self.cluster.name, &nodes).await?;
         let silent = troubles.iter().filter(|episode| episode.kind == kind::NOT_RESPONDING);
-        let mut told_in: HashMap<_, _> = open.iter().flat_map(|one| one.nodes.iter().map(|node| (node.as_str(), one.id))).collect();
+        let mut told_in: HashMap<_, _> =
+            open.iter().flat_map(|one| one.nodes.iter().map(|node| (node.as_str(), one.id))).collect();
         told_in.extend(silent.map(|episode| (episode.subject.name(), episode.incident_id)));
         let earlier = self.previous.unwrap_or(self.began);
         let left = gone.iter().filter_map(|job| {

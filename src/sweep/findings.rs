@@ -114,7 +114,9 @@ fn mends(change: &ChangeRecord) -> Vec<Mend> {
         let (subject, kinds) = match (target.service, target.lifts.as_deref()) {
             (Service::PutsBack, Some(register::DRAIN)) => (Subject::Node(target.key.clone()), ENDED_BY_A_RESUME),
             (Service::PutsBack, None) => (Subject::Node(target.key.clone()), &[kind::QUEUE_ERROR][..]),
-            _ if change.job_action() == Some(JobAction::Release) => (Subject::Job(target.key.clone()), &[kind::HELD_JOBS][..]),
+            _ if change.job_action() == Some(JobAction::Release) => {
+                (Subject::Job(target.key.clone()), &[kind::HELD_JOBS][..])
+            }
             _ => return None,
         };
         Some(Mend { subject, kinds, at })

@@ -45,7 +45,10 @@ pub enum Place {
     Nowhere,
     Relapse(IncidentId),
     /// The node is out of service in that incident, or being worked on. `expected` if that work can cause this.
-    With { incident: IncidentId, expected: bool },
+    With {
+        incident: IncidentId,
+        expected: bool,
+    },
     /// The incident of its kind and signature.
     ItsOwn,
 }

@@ -3,17 +3,20 @@
 mod failure;
 mod fates;
 mod findings;
+#[cfg(test)]
+mod histories;
+mod life_cycle;
 mod matching;
 mod opening;
 mod undone;
 
 use std::sync::Arc;
 
-use sqlx::{PgConnection, types::Json};
+use sqlx::types::Json;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    cluster::{JobState, Problem, Time},
+    cluster::{JobState, Time},
     db::lease::{self, LEASE},
     engine::{Engine, Wakeups},
     error::Result,
@@ -22,28 +25,6 @@ use crate::{
     incident::locks,
     inventory, register,
 };
-
-#[derive(Debug, Default, sqlx::FromRow)]
-pub struct LastSweep {
-    pub succeeded_at: Option<Time>,
-    /// Set if the latest sweep failed.
-    pub problem: Option<Json<Problem>>,
-    pub jobs_running: i32,
-    pub jobs_waiting: i32,
-}
-
-impl LastSweep {
-    pub async fn of(db: &mut PgConnection, cluster: &str) -> sqlx::Result<Self> {
-        let query = sqlx::query_as("SELECT * FROM sweeps WHERE cluster = $1").bind(cluster);
-        Ok(query.fetch_optional(db).await?.unwrap_or_default())
-    }
-
-    /// Whether what it saw may still be shown as the present state.
-    pub fn is_current(&self, cluster: &Cluster) -> bool {
-        let allowed = cluster.settings.sweep_every * 2 + cluster.settings.read_timeout * 2;
-        self.problem.is_none() && self.succeeded_at.is_some_and(|at| at + allowed > chrono::Utc::now())
-    }
-}
 
 /// One sweep, while its result is being stored.
 struct Sweep<'a> {
@@ -83,7 +64,10 @@ async fn sweep_if_due(engine: &Engine, cluster: &Cluster) -> Result<()> {
          WHERE cluster = $1 AND coalesce(lease_until < now(), due_at <= now()) RETURNING epoch, now(), succeeded_at",
     );
     let claim = claim.bind(&cluster.name).bind(LEASE).bind(cluster.settings.sweep_every);
-    let Some((epoch, began, previous)): Option<(i64, Time, Option<Time>)> = claim.fetch_optional(&engine.pool).await? else { return Ok(()) };
+    let Some((epoch, began, previous)): Option<(i64, Time, Option<Time>)> = claim.fetch_optional(&engine.pool).await?
+    else {
+        return Ok(());
+    };
     let name = cluster.name.clone();
     let renewal = move || {
         let query = sqlx::query(
@@ -121,6 +105,7 @@ impl Sweep<'_> {
             }
             Err(problem) => self.report_failure(&mut db, problem, attempts).await?,
         }
+        self.tend_incidents(&mut db, survey.is_ok()).await?;
         let count = |wanted: fn(JobState) -> bool| {
             survey.as_ref().ok().map(|survey| survey.jobs.iter().filter(|job| wanted(job.state)).count() as i32)
         };

@@ -1,6 +1,9 @@
 //! Opens incidents for new findings: one for each cause, and only so many at once.
 
-use std::{collections::{BTreeMap, HashMap}, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
 
 use sqlx::PgConnection;
 
@@ -10,7 +13,10 @@ use crate::{
     cluster::{Finding, kind, words},
     engine::start_leading_steps,
     error::Result,
-    incident::{Incident, NewIncident, Status, episodes::{self, Beginning}},
+    incident::{
+        Incident, NewIncident, Status,
+        episodes::{self, Beginning},
+    },
     notice,
 };
 

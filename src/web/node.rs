@@ -10,8 +10,9 @@ use crate::{
         self, Filter, Incident,
         locks::{self, Holder},
     },
-    inventory, register,
-    sweep::LastSweep,
+    inventory,
+    inventory::LastSweep,
+    register,
 };
 
 #[derive(Template, WebTemplate)]
@@ -50,7 +51,7 @@ pub async fn show(
         page,
         cluster: cluster.name.clone(),
         settings: cluster.settings.clone(),
-        current: sweep.is_current(cluster),
+        current: sweep.is_current(&cluster.settings),
         sweep,
         node,
         jobs,

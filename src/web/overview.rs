@@ -8,24 +8,27 @@ use sqlx::PgConnection;
 
 use super::{App, error::Result, format, node_map::NodeMap, page::Page};
 use crate::{
-    engine::{Run, RunStatus},
     fleet::Cluster,
     incident::{Incident, Status},
+    inventory::LastSweep,
     register,
-    sweep::LastSweep,
+    standing::{self, Phase, Standing},
 };
 
 const MAX_INCIDENTS: usize = 30;
+const MAX_CLEARED: usize = 10;
 
 #[derive(Template, WebTemplate)]
 #[template(path = "overview.html")]
 pub struct Overview {
     page: Page,
     clusters: Vec<ClusterView>,
-    incidents: Vec<Incident>,
+    /// Those that may need a person.
+    incidents: Vec<(Incident, Standing)>,
+    cleared: Vec<(Incident, Standing)>,
+    more_cleared: usize,
     more_incidents: usize,
     known: usize,
-    waiting: Vec<Run>,
     register: Vec<register::Entry>,
 }
 
@@ -49,9 +52,17 @@ pub async fn show(State(app): State<App>, page: Page) -> Result<Overview> {
     register.retain(register::Entry::overdue);
     let known = incidents.extract_if(.., |incident| incident.status() == Status::Known).count();
     incidents.sort_by_key(|incident| std::cmp::Reverse((incident.severity, incident.id)));
+    let were_cleared = std::collections::HashSet::<_>::from_iter(Incident::cleared(db).await?);
+    let mut quiet = Vec::from_iter(incidents.extract_if(.., |incident| were_cleared.contains(&incident.id)));
     let more_incidents = incidents.len().saturating_sub(MAX_INCIDENTS);
+    let more_cleared = quiet.len().saturating_sub(MAX_CLEARED);
     incidents.truncate(MAX_INCIDENTS);
-    Ok(Overview { page, clusters, incidents, more_incidents, known, waiting: Run::waiting(db).await?, register })
+    quiet.truncate(MAX_CLEARED);
+    incidents.extend(quiet);
+    let standings = standing::of_all(db, &app.fleet, &incidents).await?;
+    let is_over = |(_, standing): &(_, Standing)| matches!(standing.phase, Phase::Cleared | Phase::Finished);
+    let (cleared, incidents) = incidents.into_iter().zip(standings).partition(is_over);
+    Ok(Overview { page, clusters, incidents, cleared, more_cleared, more_incidents, known, register })
 }
 
 async fn cluster_view(db: &mut PgConnection, cluster: &Cluster) -> sqlx::Result<ClusterView> {
@@ -60,15 +71,15 @@ async fn cluster_view(db: &mut PgConnection, cluster: &Cluster) -> sqlx::Result<
         name: cluster.name.clone(),
         scheduler: cluster.scheduler.title(),
         read_only: !cluster.settings.allow_changes,
-        current: sweep.is_current(cluster),
+        current: sweep.is_current(&cluster.settings),
         sweep,
         map: NodeMap::of(db, &cluster.name).await?,
     })
 }
 
 impl Overview {
-    fn waiting_in(&self, incident: &Incident) -> Option<&Run> {
-        self.waiting.iter().find(|run| run.incident_id == incident.id)
+    fn waiting(&self) -> usize {
+        self.incidents.iter().filter(|(_, standing)| matches!(standing.phase, Phase::Waiting | Phase::Failed)).count()
     }
 }
 

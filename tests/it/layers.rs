@@ -9,6 +9,7 @@ const LAYERS: &[&str] = &[
     "service",
     "report",
     "sweep",
+    "standing",
     "engine",
     "gate",
     "runbook",

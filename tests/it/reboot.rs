@@ -57,12 +57,20 @@ async fn no_users_job_is_the_first(lab: Lab, traces: (&str, &str)) {
     );
     assert_eq!(service.count("SELECT count(*) FROM register WHERE closed_at IS NULL").await, 0);
     assert_eq!([lab.sh(traces.0, traces.1), lab.sh("head", "ls /home/triage")], ["", ""]);
-    assert_eq!(service.incidents().await.len(), 1);
+    let ending = "Rebooted, tested, back in service: node02";
+    assert_eq!(case.phase("resolved").await["headline"], ending);
+    assert_eq!(
+        (
+            service.count("SELECT count(*) FROM incidents WHERE kind <> 'sweep-failed'").await,
+            service.notices("worse").await
+        ),
+        (1, Vec::new())
+    );
 
     let pages = service.signed_in(Role::Viewer).await;
-    assert_has(pages.get("/").await.text(), "is drained and empty.");
+    assert_has(pages.get("/").await.text(), ending);
     pages.form("/notices/read", &[("up_to", "99")]).await.expect(303);
-    assert!(!pages.get("/").await.text().contains("is drained and empty."));
+    assert!(!pages.get("/").await.text().contains(ending));
     assert_has(pages.get("/notices").await.text(), "is drained and empty.");
 }
 

@@ -96,6 +96,10 @@ pub async fn of(db: &mut PgConnection, asked: &Filter) -> Result<Trends> {
     };
     let mondays = monday(from).iter_weeks().take_while(|monday| *monday <= to);
     let weeks = mondays.map(|monday| (monday.max(from), to.min(monday + Days::new(6)))).collect();
+    // A task is no fault, but a job that it ended is lost all the same.
+    let with_tasks = Filter { not_kind: String::new(), with: Measure::LostWork.to_string(), ..filter.clone() };
+    let kills =
+        Period { facts: facts::load(db, &with_tasks).await?, filter: with_tasks, zone, weeks: Vec::clone(&weeks) };
     let period = Period { facts: facts::load(db, &filter).await?, filter, zone, weeks };
     Ok(Trends {
         from,
@@ -104,7 +108,7 @@ pub async fn of(db: &mut PgConnection, asked: &Filter) -> Result<Trends> {
         incidents: Figure::counting(period.facts.len(), &period.filter),
         samples: period.facts.iter().filter(|facts| facts.sample).count(),
         weeks: period.weeks.iter().map(|(first, _)| *first).collect(),
-        weekly: period.weekly(),
+        weekly: period.weekly(&kills),
         rankings: period.rankings(),
     })
 }
@@ -118,7 +122,7 @@ struct Period {
 }
 
 impl Period {
-    fn weekly(&self) -> Vec<Weekly> {
+    fn weekly(&self, kills: &Self) -> Vec<Weekly> {
         let with = |measure: Measure| Filter { with: measure.to_string(), ..self.filter.clone() };
         let resolved = Filter { status: "resolved".into(), ..self.filter.clone() };
         let minutes = |facts: &Facts, until: Option<Time>| Some((until? - facts.opened_at).as_seconds_f64() / 60.0);
@@ -129,7 +133,7 @@ impl Period {
         let acted = self.series("median", with(Measure::FirstAction), median, |facts| minutes(facts, facts.acted_at));
         let ended = self.series("median", resolved, median, |facts| Some(minutes(facts, facts.resolved_at)? / 60.0));
         let out = self.series("total", with(Measure::Outage), sum, |facts| facts.node_hours);
-        let lost = self.series("total", with(Measure::LostWork), sum, |facts| facts.core_hours);
+        let lost = kills.series("total", kills.filter.clone(), sum, |facts| facts.core_hours);
         let chart = |id, title, unit, series| Weekly { id, title, unit, series };
         vec![
             chart("kinds", "By kind", "incidents", self.kinds()),

@@ -154,7 +154,12 @@ pub(super) fn drained_by(cx: Context<'_>, node: &Node) -> Option<DrainedBy> {
         }
         _ => format!("This incident did not take {} out of service{}.", node.name, whose(node)),
     };
-    let trouble = cx.scheduler.findings(node, &cx.settings.checks).into_iter().next().map(|finding| (finding.kind, finding.signature));
+    let trouble = cx
+        .scheduler
+        .findings(node, &cx.settings.checks)
+        .into_iter()
+        .next()
+        .map(|finding| (finding.kind, finding.signature));
     Some(DrainedBy { sentence, author, trouble })
 }
 

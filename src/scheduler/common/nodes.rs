@@ -4,8 +4,8 @@ use async_trait::async_trait;
 
 use super::jobs::JobsOn;
 use crate::cluster::{
-    Args, Block, Context, Diagnosis, Finding, JobState, Node, NodeState, Outcome, Probe, Problem, Row, Table, hostlist, kind,
-    words,
+    Args, Block, Context, Diagnosis, Finding, JobState, Node, NodeState, Outcome, Probe, Problem, Row, Table, hostlist,
+    kind, words,
 };
 
 const MAX_REASONS: usize = 3;
@@ -137,7 +137,8 @@ fn diagnose(cx: Context<'_>, sick: &[(&Node, Vec<Finding>)]) -> Option<Diagnosis
         let rest: usize = groups.values().skip(MAX_REASONS).map(Vec::len).sum();
         parts.extend((rest > 0).then(|| format!("{} with other reasons", words::count(rest, "more node"))));
         let general = |node: &Node| node.reason_text().replace(&node.name, "<node>");
-        let is_shared = sick.iter().all(|(node, own)| general(node) == general(first) && own[0].kind == findings[0].kind);
+        let is_shared =
+            sick.iter().all(|(node, own)| general(node) == general(first) && own[0].kind == findings[0].kind);
         let cause = if is_shared && first.closed { general(first) } else { String::new() };
         return Some(Diagnosis { sentence: format!("{}.", parts.join("; ")), cause });
     }

@@ -90,7 +90,8 @@ impl Scheduler for GridEngine {
             NodeState::Down => Some(Finding::new(kind::QUEUE_ERROR, "error", "has a queue in error")),
             _ => None,
         };
-        let disabled = node.closed.then(|| Finding::taken_out(kind::DRAINED, node, None, "has all its queues disabled"));
+        let disabled =
+            node.closed.then(|| Finding::taken_out(kind::DRAINED, node, None, "has all its queues disabled"));
         // An unreachable host is in alarm too.
         let alarm = (node.state != NodeState::NotResponding && qstat::is_in_alarm(node))
             .then(|| Finding::new(kind::LOAD_ALARM, &node.name, "is in load alarm").after(checks.settle_for));

@@ -72,7 +72,7 @@ impl TypedChange for Restart {
                     cores: 0,
                     started: None,
                     is_process: false,
- is_remains: true,
+                    is_remains: true,
                 }
             };
             target.loss = left.jobs.keys().map(loss).collect();

@@ -174,7 +174,7 @@ mod tests {
     use crate::cluster::damage;
 
     fn symptom(entry: &Entry) -> Option<(&'static str, String)> {
-        finding(&entry.node, &Checks::default()).map(|finding| (finding.kind, finding.symptom))
+        findings(&entry.node, &Checks::default()).into_iter().next().map(|finding| (finding.kind, finding.symptom))
     }
 
     #[test]

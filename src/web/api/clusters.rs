@@ -13,9 +13,10 @@ use crate::{
     cluster::{IncidentId, Job, Node, Problem, RegisterId, Time},
     fleet::Cluster,
     incident::locks,
-    inventory, register,
+    inventory,
+    inventory::LastSweep,
+    register,
     report::metrics,
-    sweep::LastSweep,
     web::{App, error::Result},
 };
 
@@ -47,7 +48,7 @@ impl Sweep {
     async fn of(db: &mut sqlx::PgConnection, cluster: &Cluster) -> sqlx::Result<Self> {
         let last = LastSweep::of(db, &cluster.name).await?;
         Ok(Self {
-            current: last.is_current(cluster),
+            current: last.is_current(&cluster.settings),
             succeeded_at: last.succeeded_at,
             problem: last.problem.map(|problem| problem.0),
             jobs_running: last.jobs_running,

@@ -20,6 +20,7 @@ use crate::{
     },
     register,
     runbook::{LeftOut, Param},
+    standing::{self, Standing, Told},
     web::{App, error::Result},
 };
 
@@ -84,6 +85,7 @@ pub struct Summary {
     /// The assignee.
     owner: Option<String>,
     ticket: Option<String>,
+    /// What the checks found when they last ran. `state` says how things are now.
     diagnosis: Option<String>,
     cause: Option<String>,
     category: Option<Category>,
@@ -128,8 +130,21 @@ impl From<Incident> for Summary {
 }
 
 #[derive(Serialize, JsonSchema)]
+struct IncidentWithState {
+    #[serde(flatten)]
+    summary: Summary,
+    state: Told,
+}
+
+impl IncidentWithState {
+    fn of(app: &App, incident: Incident, standing: &Standing) -> Self {
+        Self { state: standing.tell(&app.settings(&incident.cluster)), summary: incident.into() }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
 pub struct Incidents {
-    incidents: Vec<Summary>,
+    incidents: Vec<IncidentWithState>,
     /// The path of the next page.
     next: Option<String>,
 }
@@ -139,15 +154,21 @@ pub async fn incidents(
     Extension(by): Extension<Actor>,
     Query(filter): Query<Filter>,
 ) -> Result<Json<Incidents>> {
-    let (incidents, before) = incident::search(&mut *app.db().await?, &app.with_zone(&filter), by.role).await?;
-    let incidents = incidents.into_iter().map(Summary::from).collect();
+    let db = &mut *app.db().await?;
+    let (incidents, before) = incident::search(db, &app.with_zone(&filter), by.role).await?;
+    let standings = standing::of_all(db, &app.fleet, &incidents).await?;
+    let incidents = incidents
+        .into_iter()
+        .zip(&standings)
+        .map(|(one, standing)| IncidentWithState::of(&app, one, standing))
+        .collect();
     Ok(Json(Incidents { incidents, next: filter.next_page("/api/v1/incidents", before) }))
 }
 
 #[derive(Serialize, JsonSchema)]
 pub struct IncidentInFull {
     #[serde(flatten)]
-    summary: Summary,
+    summary: IncidentWithState,
     runs: Vec<RunView>,
     temporary_changes: Vec<TemporaryChange>,
     drafts: Vec<Draft>,
@@ -160,8 +181,9 @@ pub async fn incident(State(app): State<App>, Path(id): Path<IncidentId>) -> Res
     for run in Run::of_incident(db, id).await? {
         runs.push(RunView::of(db, app.fleet.get(&incident.cluster).ok(), &incident, run).await?);
     }
+    let standing = standing::of_one(db, &app.fleet, &incident).await?;
     Ok(Json(IncidentInFull {
-        summary: incident.into(),
+        summary: IncidentWithState::of(&app, incident, &standing),
         runs,
         temporary_changes: register::left_by(db, id).await?.into_iter().map(TemporaryChange::from).collect(),
         drafts: crate::report::Mail::for_viewers(db, id).await?,

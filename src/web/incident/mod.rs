@@ -20,7 +20,7 @@ use super::{App, error::Result, format, page::Page};
 use crate::{
     auth::accounts,
     cluster::{Block, Certainty, Effect, IncidentId, RunId, Settings, Severity},
-    engine::{Run, RunStatus},
+    engine::Run,
     incident::{
         Category, Fault, Incident, Status,
         locks::{self, Holder},
@@ -29,6 +29,7 @@ use crate::{
     outbox, register,
     report::Mail,
     runbook::Runbook,
+    standing::{self, Phase, Standing, Told},
 };
 
 #[derive(Template, WebTemplate)]
@@ -45,7 +46,8 @@ pub struct IncidentPage {
     results: Results,
     timeline: timeline::Timeline,
     history: history::History,
-    cleared: bool,
+    standing: Standing,
+    told: Told,
     /// Its cluster is in the configuration.
     configured: bool,
     mails: Vec<Mail>,
@@ -58,6 +60,8 @@ pub struct IncidentPage {
     runbooks: Vec<(String, String)>,
     /// Those that the latest step suggests.
     offers: Vec<Runbook>,
+    /// The one that starts by itself on each kind of trouble that it has.
+    leading: Vec<Runbook>,
 }
 
 #[derive(Default, Deserialize)]
@@ -97,14 +101,21 @@ pub async fn show(
     let offers: Vec<_> =
         steps.iter().rfind(|step| step.record.is_some()).map(|step| step.step.offer.clone()).unwrap_or_default();
     let runbooks: Vec<_> = app.catalogue.runbooks(&incident.scheduler).collect();
+    let standing = standing::of_one(db, &app.fleet, &incident).await?;
+    let kinds = std::collections::BTreeSet::from_iter(standing.own_troubles().map(|trouble| trouble.kind.as_str()));
+    let leading = kinds.into_iter().filter_map(|kind| app.catalogue.for_finding(&incident.scheduler, kind, ""));
+    let mut leading = Vec::from_iter(leading.cloned());
+    leading.dedup_by(|a, b| a.id == b.id);
     Ok(IncidentPage {
+        leading,
         results: Results::of(db, id, &steps, page.can_operate()).await?,
         timeline: timeline::Timeline::of(db, &incident, view.timeline.is_some()).await?,
         mails: Mail::all(db, id, &app.site).await?,
         history: history::History::of(db, &incident, &cards).await?,
         followers: incident.followers(db).await?,
         configured: app.fleet.get(&incident.cluster).is_ok(),
-        cleared: incident.has_cleared(db).await?,
+        told: standing.tell(&settings),
+        standing,
         holders: locks::holders(db, &incident.cluster, &incident.nodes).await?,
         register: register::left_by(db, id).await?,
         colleagues: accounts::colleagues(db).await?,
@@ -130,8 +141,28 @@ impl IncidentPage {
         self.mails.iter().any(|mail| mail.has_gone() && mail.draft.recipients.is_empty())
     }
 
-    fn last_change(&self) -> Option<&StepView> {
-        self.steps.iter().rfind(|view| view.has_result() && (view.step.act.is_some() || view.step.undo.is_some()))
+    /// Without a run under way, the state's card is where a person acts.
+    fn is_closing(&self) -> bool {
+        self.told.phase == Phase::Cleared || (self.standing.run.is_none() && !self.incident.is_resolved())
+    }
+
+    /// Those that start by themselves on what is still wrong.
+    fn for_what_is_wrong(&self) -> Vec<(&Runbook, String)> {
+        self.leading
+            .iter()
+            .filter_map(|runbook| {
+                let Runbook { kinds, params, .. } = runbook;
+                let troubles = self.standing.own_troubles().filter(|trouble| kinds.contains(&trouble.kind));
+                let names =
+                    Vec::from_iter(troubles.flat_map(|trouble| &trouble.subjects).map(|subject| subject.name()));
+                let param = params.first().filter(|_| !names.is_empty())?;
+                let value = if param.kind.names_nodes() { format::fold(names) } else { names.join(",") };
+                Some((
+                    runbook,
+                    serde_html_form::to_string([(&param.name, value)]).ok().filter(|query| query.len() < 4000)?,
+                ))
+            })
+            .collect()
     }
 
     fn holder_lines(&self) -> Vec<(IncidentId, String, String)> {

@@ -11,9 +11,9 @@ async fn each_filter_finds_its_incidents_however_it_is_typed() {
                   incident(3, 'task', '2025-03-05 12:00Z', NULL, '{n03}');
            UPDATE incidents SET title = 'École: /scratch/OSG is full', owner = 'lead', fault = 'not-ours', cluster = 'Old' WHERE id = 1;
            SELECT entry(1, now(), 'lead', 'note', 'Asked O''Brien'), entry(2, now(), 'lead', 'note', 'scratch is fine');
-           INSERT INTO readings (incident_id, probe, at, evidence, outcome) VALUES (2, 'p', now(), '{}',
-               '{"blocks": [{"table": {"columns": ["Job", "Owner"], "rows": [{"cells": ["7.0", "cms001"]}, {"cells": ["8.0", "bystander"]}]}}],
-                 "data": {"jobs": [{"owner": "stuck", "suspect": true}, {"owner": "working", "suspect": false}]}}');"#,
+           INSERT INTO incident_jobs (incident_id, job, owner, verdict, seen_at) VALUES
+               (2, '7.0', 'cms001', NULL, now()), (2, '8.0', 'bystander', NULL, now()),
+               (2, '9.0', 'stuck', 'stalled', now()), (2, '10.0', 'working', 'working', now());"#,
     )
     .await;
     let api = service.api(Role::Viewer);

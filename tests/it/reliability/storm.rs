@@ -9,7 +9,9 @@ use super::*;
 /// slurmctld knows these nodes, and they do not exist. Their addresses are the head's own loopback.
 const ADD_ABSENT_NODES: &str = "
     echo 'NodeName=gone[0001-2000] NodeAddr=127.1.[1-8].[0-249] CPUs=4' >>/etc/slurm/slurm.conf
-    echo 'PartitionName=gone Nodes=gone[0001-2000]' >>/etc/slurm/slurm.conf
+    echo 'NodeName=gone[2010-2039] NodeAddr=127.1.9.[10-39] CPUs=4' >>/etc/slurm/slurm.conf
+    sed -i 's/^SlurmdTimeout=.*/SlurmdTimeout=0/' /etc/slurm/slurm.conf
+    echo 'PartitionName=gone Nodes=gone[0001-2000,2010-2039]' >>/etc/slurm/slurm.conf
     lab-stop slurmctld; lab-start slurmctld";
 
 /// A login to an absent node fails after a moment, and notes its start and its end.
@@ -36,9 +38,9 @@ async fn two_thousand_dead_nodes_are_few_incidents_and_few_logins_and_hold_up_no
     assert_eq!((service.incidents().await.len(), items(&storm.read().await["nodes"]).len()), (1, 2000));
     lab.wait_until_held("head", "getent").await;
 
-    // Each with a reason of its own, over two sweeps.
+    // Thirty more, each drained with a reason of its own, over two sweeps.
     for wave in ["10 24", "25 39"] {
-        let drain = "scontrol update NodeName=gone00$n State=DRAIN Reason=\"fault $((n * 7))\"";
+        let drain = "scontrol update NodeName=gone20$n State=DRAIN Reason=\"fault $(echo $n | tr 0-9 a-j)\"";
         lab.sh("head", &format!("for n in $(seq {wave}); do {drain}; done"));
         service.sweep().await;
     }

@@ -24,6 +24,24 @@ impl Case {
         self.get("").await.json()
     }
 
+    /// Waits for this phase, and returns the incident's state.
+    pub async fn phase(&self, wanted: &str) -> Value {
+        self.state_where(|state| state["phase"] == wanted).await
+    }
+
+    pub async fn state_where(&self, wanted: impl Fn(&Value) -> bool) -> Value {
+        eventually("the incident's state is as wanted", async || {
+            let state = self.read().await["state"].clone();
+            if wanted(&state) { Ok(state) } else { Err(format!("{state:#}")) }
+        })
+        .await
+    }
+
+    /// On one line.
+    pub async fn report(&self) -> String {
+        Vec::from_iter(self.get("/report.txt").await.text().split_whitespace()).join(" ")
+    }
+
     pub async fn timeline(&self) -> String {
         let incident = self.read().await;
         let entries = items(&incident["timeline"]).iter();

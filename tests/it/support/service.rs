@@ -11,7 +11,7 @@ use nodetriage::for_tests::{Actor, Catalogue, Config, Database, Engine, Fleet, R
 use sqlx::PgPool;
 
 use super::{
-    Case, Client, DATABASE_AWAY, Lab, Process, Value, Victim,
+    Case, Client, DATABASE_AWAY, Lab, Process, Value, Victim, containing,
     crasher::{self, Crasher},
     database, eventually, items, json, unexpected_errors,
 };
@@ -164,6 +164,18 @@ impl Service {
             if stored > before { Ok(()) } else { Err(self.log()) }
         })
         .await;
+    }
+
+    /// The texts of the notices of this kind, oldest first.
+    pub async fn notices(&self, kind: &str) -> Vec<String> {
+        let query = sqlx::query_scalar("SELECT text FROM notices WHERE kind = $1 ORDER BY id");
+        query.bind(kind).fetch_all(self.db()).await.unwrap()
+    }
+
+    /// Waits for a notice of this kind that holds `wanted`.
+    pub async fn notice(&self, kind: &str, wanted: &str) -> String {
+        let all = async || containing(self.notices(kind).await.join("\n"), wanted);
+        eventually(&format!("a notice says {wanted}"), all).await
     }
 
     pub async fn incidents(&self) -> Vec<Value> {

@@ -2,6 +2,8 @@
 
 mod htcondor_jobs;
 mod leftovers;
+mod life_cycle;
 mod mended_memory;
 mod prolog_proof;
 mod reboot_endings;
+mod troubles;

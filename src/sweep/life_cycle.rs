@@ -1,0 +1,137 @@
+//! What follows by itself from an open incident's standing: notices, and its end.
+
+use std::{collections::HashMap, time::Duration};
+
+use sqlx::PgConnection;
+
+use super::Sweep;
+use crate::{
+    cluster::{IncidentId, RunId, Time, words},
+    engine::{self, RunStatus},
+    error::Result,
+    incident::{Incident, Status, episodes, jobs},
+    notice,
+    standing::{self, Phase, Standing, facts::Swept},
+};
+
+/// An incident gets at most one notice in this time that it has grown or come back. Later news waits for the next.
+const RETELL_AFTER: Duration = Duration::from_mins(15);
+
+/// What the sweep before made of an incident.
+#[derive(Clone, Default, PartialEq, sqlx::FromRow)]
+struct Earlier {
+    digest: String,
+    cleared_at: Option<Time>,
+    ended_run: Option<RunId>,
+}
+
+impl Sweep<'_> {
+    pub(super) async fn tend_incidents(&self, db: &mut PgConnection, has_succeeded: bool) -> Result<()> {
+        let swept =
+            Swept { at: if has_succeeded { Some(self.began) } else { self.previous }, is_current: has_succeeded };
+        let open = Incident::unresolved(db, &self.cluster.name).await?;
+        if open.is_empty() {
+            return Ok(());
+        }
+        let ids = Vec::from_iter(open.iter().map(|incident| incident.id));
+        let query = sqlx::query_as(
+            "SELECT incident_id, digest, cleared_at, ended_run FROM standings WHERE incident_id = ANY($1)",
+        );
+        let rows: Vec<(IncidentId, String, Option<Time>, Option<RunId>)> = query.bind(&ids).fetch_all(&mut *db).await?;
+        let rows =
+            rows.into_iter().map(|(id, digest, cleared_at, ended_run)| (id, Earlier { digest, cleared_at, ended_run }));
+        let mut earlier: HashMap<_, _> = rows.collect();
+        for (incident, standing) in open.iter().zip(standing::with_sweep(db, &open, swept).await?) {
+            let earlier = earlier.remove(&incident.id).unwrap_or_default();
+            let is_news = self.record(&standing, &earlier) != earlier;
+            let may_tell = standing.has_untold_news() && !notice::has_told_worse(db, incident.id, RETELL_AFTER).await?;
+            if is_news || may_tell || self.ends(incident, &standing, &earlier) {
+                // A person or a worker may have acted since it was read.
+                let incident = Incident::lock(db, incident.id).await?;
+                let standing = standing::with_sweep(db, std::slice::from_ref(&incident), swept).await?.remove(0);
+                if !incident.is_resolved() {
+                    if may_tell {
+                        tell_the_news(db, &incident, &standing).await?;
+                    }
+                    self.tend(db, &incident, &standing, &earlier).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn record(&self, standing: &Standing, earlier: &Earlier) -> Earlier {
+        let told = standing::Told { as_of: None, ..standing.tell(&self.cluster.settings) };
+        let is_read = standing.run.is_none() && standing.phase != Phase::Checking;
+        Earlier {
+            digest: words::sha256(serde_json::json!(told).to_string().as_bytes()),
+            cleared_at: (standing.phase == Phase::Cleared).then(|| earlier.cleared_at.unwrap_or(self.began)),
+            ended_run: standing.ended_run.as_ref().filter(|_| is_read).map(|run| run.id).or(earlier.ended_run),
+        }
+    }
+
+    /// An incident that a person has reopened is theirs to close, until it has run or cleared anew.
+    fn ends(&self, incident: &Incident, standing: &Standing, earlier: &Earlier) -> bool {
+        let wait = chrono::TimeDelta::from_std(self.cluster.settings.resolve_cleared_after);
+        let has_waited = |since: Time| wait.is_ok_and(|wait| self.began - since >= wait);
+        match standing.phase {
+            _ if !standing.swept.is_current => false,
+            Phase::Finished => standing.ended_run.as_ref().is_some_and(|run| run.ended_at > incident.reopened_at),
+            Phase::Cleared => {
+                earlier.cleared_at.is_some_and(|at| has_waited(incident.reopened_at.unwrap_or(at).max(at)))
+            }
+            _ => false,
+        }
+    }
+
+    async fn tend(
+        &self,
+        db: &mut PgConnection,
+        incident: &Incident,
+        standing: &Standing,
+        earlier: &Earlier,
+    ) -> Result<()> {
+        let now = self.record(standing, earlier);
+        let query = sqlx::query(
+            "INSERT INTO standings VALUES ($1, $2, $3, $4)
+             ON CONFLICT (incident_id) DO UPDATE SET (digest, cleared_at, ended_run) = ($2, $3, $4)",
+        );
+        query.bind(incident.id).bind(&now.digest).bind(now.cleared_at).bind(now.ended_run).execute(&mut *db).await?;
+        if now.cleared_at.is_some() && earlier.cleared_at.is_none() {
+            notice::answer_kind(db, incident.id, notice::Kind::Worse).await?;
+        }
+        if now.ended_run != earlier.ended_run {
+            tell_the_end(db, incident, standing).await?;
+        }
+        if self.ends(incident, standing, earlier) {
+            let resolution = match standing.phase {
+                Phase::Cleared => format!("Cleared since {}.", self.cluster.settings.time(earlier.cleared_at)),
+                _ => "The task has ended, with nothing left in force.".into(),
+            };
+            engine::resolve_unattended(db, incident, &resolution).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Nobody watches a reboot to its end.
+async fn tell_the_end(db: &mut PgConnection, incident: &Incident, standing: &Standing) -> sqlx::Result<()> {
+    let Some(run) = &standing.ended_run else { return Ok(()) };
+    let has_tested = standing.deeds.iter().any(|deed| !deed.tested.is_empty() && deed.at >= run.started_at);
+    let (kind, found) = match (run.status, &standing.failure) {
+        (RunStatus::Failed, Some(failure)) => (notice::Kind::Stopped, failure.found.as_str()),
+        (RunStatus::Succeeded, _) if has_tested => (notice::Kind::Ready, ""),
+        _ => return Ok(()),
+    };
+    notice::answer_kind(db, incident.id, notice::Kind::Ready).await?;
+    notice::add(db, incident.id, kind, &format!("{}. {found}", standing.headline())).await
+}
+
+async fn tell_the_news(db: &mut PgConnection, incident: &Incident, standing: &Standing) -> sqlx::Result<()> {
+    // Someone has said that they know of its nodes, and until when.
+    if incident.status() != Status::Known || standing.has_untold_losses() {
+        notice::add(db, incident.id, notice::Kind::Worse, &standing.news()).await?;
+    }
+    episodes::mark_told(db, incident.id).await?;
+    jobs::mark_told(db, incident.id).await
+}
