@@ -92,8 +92,8 @@ BEGIN
                 (ARRAY['operator', 'operator', 'lead'])[1 + floor(3 * random())], story.category, story.cause, story.fault,
                 story.resolution, 'nodetriage', opened, ended)
         RETURNING * INTO it;
-        INSERT INTO findings (incident_id, key, subject, symptom, found_at, cleared_at)
-        VALUES (it.id, story.kind || ' ' || node, node, story.symptom, opened, ended);
+        INSERT INTO episodes (incident_id, kind, subject, symptom, began_at, ended_at)
+        VALUES (it.id, story.kind, node, story.symptom, opened, ended);
         PERFORM pg_temp.add_entry(it.id, opened, 'nodetriage', 'status', 'Opened: ' || it.title);
         PERFORM pg_temp.add_entry(it.id, opened, 'nodetriage', 'note', 'This is sample data, made up for the demo.');
         PERFORM pg_temp.add_entry(it.id, acted, it.owner, 'attachment', '[Sample] What the node showed',

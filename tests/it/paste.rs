@@ -107,7 +107,8 @@ async fn a_double_click_opens_one_incident() {
     // Neither other words nor a colleague's are lost, and a resolved incident is not the answer.
     open(&operator, "from another mail").await;
     open(&lead, "from a mail").await;
+    assert_has(service.case(&json!(1)).timeline().await, "operator from another mail\nlead Pasted");
     service.case(&json!(1)).post("/resolve", json!({})).await.expect(204);
     open(&operator, "from a mail").await;
-    assert_eq!(service.count("SELECT count(*) FROM incidents").await, 4);
+    assert_eq!(service.count("SELECT count(*) FROM incidents").await, 2);
 }

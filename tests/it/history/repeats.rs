@@ -28,7 +28,7 @@ async fn the_incident_page_shows_earlier_trouble_and_calls_out_a_node_before_its
         assert_has(&page, shown);
     }
     assert!(!page.contains("Change of 3") && !page.contains("n2 keeps coming back"));
-    let link = regex::Regex::new(r#"/incidents\?([^"]+)">3 incidents in 30 days"#).unwrap().captures(&page).unwrap();
+    let link = regex::Regex::new(r#"/incidents\?([^"]+)">3 times in 30 days"#).unwrap().captures(&page).unwrap();
     assert_eq!(found(&service.api(Role::Viewer), &link[1].replace("&#38;", "&")).await, [9, 3, 2]);
 
     let drain = browser.get("/incidents/11").await.expect(200).text();

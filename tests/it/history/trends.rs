@@ -37,7 +37,7 @@ const HISTORY: &str = r#"
                {"key": "ended", "loss": [{"job": "5", "owner": "cms001", "cores": 2, "started": "2025-11-03T06:30:00Z"}]},
                {"key": "alive", "loss": [{"job": "6", "owner": "cms001", "cores": 99, "started": "2025-11-01T00:00:00Z"}]}]'),
            change(6, '2025-11-04 12:30Z', 'succeeded',
-               '[{"key": "a", "loss": [{"job": "7", "owner": "bio003", "cores": 99, "started": "2025-11-01T00:00:00Z"}]}]'),
+               '[{"key": "a", "loss": [{"job": "7", "owner": "bio003", "cores": 2, "started": "2025-11-04T10:30:00Z"}]}]'),
            change(7, '2025-11-05 12:00Z', 'succeeded', '[]'),
            change(2, NULL, 'proposed', '[{"key": "a", "loss": [{"job": "8", "owner": "bio003", "cores": 99, "started": "2025-10-01T00:00:00Z"}]}]');
     UPDATE changes SET skipped = '{gone}',
@@ -69,8 +69,8 @@ const FIGURES: [&str; 14] = [
     "resolve median: 1 [1] | 3.5 [2, 3, 4, 9] | 6 [7] | 3.5 [1, 2, 3, 4, 7, 9]",
     // Half an hour; one more of n1, two of n2, four of n3 and half an hour more of its fence; five.
     "node-hours total: 0.5 [1] | 7.5 [2, 3] | 5 [7] | 13 [1, 2, 3, 7]",
-    // 8 cores from midnight to 03:00 on the clock, which is four hours; 2 cores for an hour and a half.
-    "core-hours total: - | 32 [3] | 3 [5] | 35 [3, 5]",
+    // 8 cores from midnight to 03:00 on the clock, which is four hours; 2 cores for an hour and a half; a task's 4.
+    "core-hours total: - | 32 [3] | 7 [5, 6] | 39 [3, 5, 6]",
     "nodes: n1 3 [1, 2, 4] | n2 2 [2, 5]",
     "submitters: cms001 2 [3, 5]",
 ];
