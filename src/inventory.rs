@@ -199,9 +199,10 @@ pub async fn replace(
 /// Another release may hash differently. That costs one rewrite.
 fn digest(node: &Node, jobs: &[&Job]) -> i64 {
     // Every field is named, so that a new one cannot be forgotten.
-    let Node { name, host, state, flags, closed, reason, cores, cores_used, load, memory_mb, booted, groups } = node;
+    let Node { name, host, state, flags, closed, closures, reason, cores, cores_used, load, memory_mb, booted, groups } =
+        node;
     let mut hasher = DefaultHasher::new();
-    (name, host, state, flags, closed, reason, cores, cores_used).hash(&mut hasher);
+    (name, host, state, flags, closed, closures, reason, cores, cores_used).hash(&mut hasher);
     (load.map(f64::to_bits), memory_mb, booted, groups, jobs).hash(&mut hasher);
     hasher.finish() as i64
 }

@@ -67,6 +67,18 @@ pub struct Job {
     /// Of a held job, where the scheduler tells one hold from the next.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hold: Option<JobHold>,
+    /// Why ending it would end other jobs too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tie: Option<JobTie>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum JobTie {
+    /// It has submitted them, as DAGMan does.
+    Workflow,
+    /// It is one of several jobs that form a parallel one.
+    ParallelPart,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Hash, Serialize, Deserialize, schemars::JsonSchema)]

@@ -33,8 +33,8 @@ pub use id::{
     AccountEventId, ChangeId, DeliveryId, DraftId, EntryId, EpisodeId, FollowUpId, IncidentId, NoticeId, ReadingId,
     RegisterId, RunId, StepId, TokenId,
 };
-pub use job::{Job, JobEnd, JobFiles, JobHold, JobId, JobRecord, JobSeen, JobState, JobVerdict};
-pub use node::{Node, NodeState, Reason};
+pub use job::{Job, JobEnd, JobFiles, JobHold, JobId, JobRecord, JobSeen, JobState, JobTie, JobVerdict};
+pub use node::{Closure, Node, NodeState, Reason};
 pub use operation::{
     AT_ONCE, Args, BYLINE_START, Change, Context, Operation, Probe, Schemas, byline, in_parallel, schema_of,
 };

@@ -14,6 +14,9 @@ pub struct Node {
     pub flags: String,
     /// Someone or something has closed the node to new jobs, whatever else is wrong with it.
     pub closed: bool,
+    /// How, where the scheduler has several ways that are undone differently.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub closures: Vec<Closure>,
     /// May linger on a healthy node: judge by `state`.
     pub reason: Option<Reason>,
     pub cores: u32,
@@ -41,6 +44,15 @@ impl Node {
     pub fn reason_text(&self) -> &str {
         self.reason.as_ref().map_or("", |reason| &reason.text)
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Closure {
+    /// A setting of ours on the node.
+    Setting,
+    /// A request to drain, with its id.
+    Request(String),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize, schemars::JsonSchema)]

@@ -37,6 +37,7 @@ pub struct Fence<'a> {
 }
 
 /// A job that the scheduler has set aside, because it could not start.
+#[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct Deferred {
     pub id: JobId,
     pub owner: String,
@@ -76,9 +77,9 @@ pub trait Rebooting: Sync {
         Ok(())
     }
 
-    /// Why a job that waits has already failed to start, if it has.
-    async fn failed_start(&self, _: Context<'_>, _job: &Job) -> Result<Option<String>, Problem> {
-        Ok(None)
+    /// Of a job that waits.
+    async fn has_failed_to_start(&self, _: Context<'_>, _job: &Job) -> Result<bool, Problem> {
+        Ok(false)
     }
 
     /// Puts the node back, if the scheduler took it out because a job failed to start.

@@ -14,7 +14,7 @@ const STORAGE: [&str; 14] =
 const MEMORY_TOLERANCE: f64 = 0.98;
 
 /// Runs store it, so a new field needs a default.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Boot {
     pub host: String,
     pub kernel: String,

@@ -145,6 +145,7 @@ impl Listed {
             started: time(&self.started),
             ends_by: None,
             hold: None,
+            tie: None,
         })
     }
 }

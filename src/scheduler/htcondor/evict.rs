@@ -1,10 +1,14 @@
 use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use super::{queue, slots};
 use crate::{
     cluster::{
-        Args, Change, Commands, Context, Effect, JobFilter, Loss, Node, NodeState, Plan, Problem, ReadBack, Service,
-        Target, hostlist, shell, words,
+        Commands, Context, Effect, JobFilter, Loss, Node, NodeState, Plan, Problem, ReadBack, Service, Target,
+        TypedChange,
+        arguments::{Nodes, Text},
+        hostlist, shell, words,
     },
     scheduler::common::{drain, job_needs},
 };
@@ -12,22 +16,27 @@ use crate::{
 /// `condor_drain`. Unless the jobs have retirement time, it evicts them at once and deletes their sandboxes.
 pub struct Evict;
 
+#[derive(Deserialize, JsonSchema)]
+pub struct Input {
+    nodes: Nodes,
+    /// What HTCondor shows as the reason.
+    reason: Text,
+}
+
 #[async_trait]
-impl Change for Evict {
+impl TypedChange for Evict {
+    type Input = Input;
+
     fn name(&self) -> &'static str {
         "htcondor.evict"
-    }
-
-    fn params(&self) -> &'static [&'static str] {
-        &["nodes", "reason"]
     }
 
     fn effect(&self) -> Effect {
         Effect::Destroy
     }
 
-    async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
-        let (names, reason) = (args.nodes()?, words::shorten(args.text("reason")?, 300));
+    async fn plan(&self, cx: Context<'_>, input: Input) -> Result<Plan, Problem> {
+        let (names, reason) = (input.nodes, words::shorten(&input.reason, 300));
         // The slots first: a job that starts between the two reads then fails the check below.
         let slots = slots::read(cx, Some(&names)).await?;
         let jobs = cx.scheduler.jobs(cx, JobFilter::OnNodes(&names)).await?;
@@ -38,7 +47,7 @@ impl Change for Evict {
                 plan.left_out.push(format!("{} is already drained, and runs no job.", node.name));
                 continue;
             }
-            if node.flags.contains(slots::DRAINING) {
+            if slots::drain_request(&node).is_some() {
                 let what = format!("{} is already under a condor_drain, and still runs jobs.", node.name);
                 let next = "Wait for their retirement time to end, or use “Cancel or requeue jobs”.";
                 plan.left_out.push(plan.refusal.insert(Problem::new(what, next)).what.clone());
@@ -67,12 +76,12 @@ impl Change for Evict {
         Ok(plan)
     }
 
-    async fn read_back(&self, cx: Context<'_>, _: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
+    async fn read_back(&self, cx: Context<'_>, _: Input, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
         let slots = slots::read(cx, Some(&plan.nodes())).await?;
         let judge = |node: Node| {
             let here = slots.iter().filter(|slot| slot.text("Machine").as_ref() == Some(&node.name));
             let busy: Vec<_> = here.filter(|slot| slot.text("GlobalJobId").is_some()).collect();
-            let retiring = node.flags.contains(slots::DRAINING)
+            let retiring = slots::drain_request(&node).is_some()
                 && busy.iter().all(|slot| slot.text("Activity").as_deref() == Some("Retiring"));
             let jobs = match busy.len() {
                 0 => "runs no job".into(),

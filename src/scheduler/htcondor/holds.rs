@@ -1,5 +1,8 @@
 //! What a hold code means, in words for the job's owner.
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
 use super::{Ad, queue::Queued};
 use crate::cluster::{Finding, JobState, kind, words};
 
@@ -8,11 +11,38 @@ const DELIBERATE: [u64; 3] = [1, 15, 16];
 /// A program that ran for less than this hardly started.
 const BRIEF_RUN_SECONDS: f64 = 10.0;
 
+/// What a held job's ad says about the hold.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Held {
+    codes: (u64, u64),
+    reason: String,
+    exit_code: Option<u64>,
+    by_signal: bool,
+    ran_seconds: f64,
+    /// The files that it should have written.
+    outputs: Option<String>,
+}
+
 pub struct Hold {
     /// The same for all jobs with this cause. Completes "held: …".
     pub cause: String,
     pub explanation: String,
     pub fix: &'static str,
+    /// False if we only repeat the code.
+    pub is_known: bool,
+}
+
+impl Held {
+    pub fn of(ad: &Ad) -> Self {
+        Self {
+            codes: codes(ad),
+            reason: words::shorten(&ad.text("HoldReason").unwrap_or_default(), 300),
+            exit_code: ad.number("ExitCode"),
+            by_signal: ad.is("ExitBySignal"),
+            ran_seconds: ad.real("RemoteWallClockTime").unwrap_or_default(),
+            outputs: ad.text("TransferOutput").map(|names| words::shorten(&names, 200)),
+        }
+    }
 }
 
 pub fn finding(Queued { job, ad }: &Queued) -> Option<Finding> {
@@ -31,10 +61,14 @@ pub fn codes(ad: &Ad) -> (u64, u64) {
 }
 
 pub fn explain(ad: &Ad) -> Hold {
-    let reason = ad.text("HoldReason").unwrap_or_default();
-    let (cause, fix) = match codes(ad) {
-        (12, 2) | (2, 155) => return missing_output(ad),
-        _ if reason.contains("Globus error 155") => return missing_output(ad),
+    in_words(&Held::of(ad))
+}
+
+pub fn in_words(held: &Held) -> Hold {
+    let reason = &held.reason;
+    let (cause, fix) = match held.codes {
+        (12, 2) | (2, 155) => return missing_output(held),
+        _ if reason.contains("Globus error 155") => return missing_output(held),
         (12, _) => {
             ("the output could not be sent back", "Check the quota and the rights of the folder that receives it.")
         }
@@ -60,19 +94,19 @@ pub fn explain(ad: &Ad) -> Hold {
             let cause = format!("code {code}/{subcode}");
             return Hold {
                 cause,
-                explanation: words::shorten(&reason, 300),
+                explanation: reason.clone(),
+                is_known: false,
                 fix: "Follow what the reason says, or ask the site.",
             };
         }
     };
-    Hold { cause: cause.into(), explanation: format!("HTCondor says: {}", words::shorten(&reason, 300)), fix }
+    Hold { cause: cause.into(), explanation: format!("HTCondor says: {reason}"), fix, is_known: true }
 }
 
 /// Once "Globus error 155". The exit status and the run time tell its three causes apart.
-fn missing_output(ad: &Ad) -> Hold {
-    let ran = ad.real("RemoteWallClockTime").unwrap_or_default();
-    let failed = ad.is("ExitBySignal") || ad.number("ExitCode").is_some_and(|status| status != 0);
-    let (why, fix) = match (failed, ad.number("ExitCode"), ran < BRIEF_RUN_SECONDS) {
+fn missing_output(held: &Held) -> Hold {
+    let failed = held.by_signal || held.exit_code.is_some_and(|status| status != 0);
+    let (why, fix) = match (failed, held.exit_code, held.ran_seconds < BRIEF_RUN_SECONDS) {
         (false, Some(0), _) => (
             "The program ended well, so the file's name is probably wrong.",
             "Make transfer_output_files match what the program writes, then submit again.",
@@ -89,11 +123,12 @@ fn missing_output(ad: &Ad) -> Hold {
             "Run it through a script that prints the date and `ls -l` before and after.",
         ),
     };
-    let names = words::shorten(&ad.text("TransferOutput").unwrap_or("its output".into()), 200);
+    let names = held.outputs.as_deref().unwrap_or("its output");
     Hold {
         cause: "an output file is missing".into(),
         explanation: format!("It should have written {names}. {why}"),
         fix,
+        is_known: true,
     }
 }
 

@@ -16,8 +16,8 @@ use ad::Ad;
 use async_trait::async_trait;
 
 use crate::cluster::{
-    Checks, Claim, Commands, Context, Finding, Job, JobAction, JobFiles, JobFilter, JobId, JobRecord, JobState, Node,
-    Operation, Problem, Read, Scheduler, Snapshot, Survey, shell, words,
+    Checks, Claim, Closure, Commands, Context, Finding, Job, JobAction, JobFiles, JobFilter, JobId, JobRecord,
+    JobState, JobTie, Node, Operation, Problem, Read, Scheduler, Snapshot, Survey, shell, words,
 };
 
 const LIBRARY: &str = include_str!("htcondor.sh");
@@ -146,8 +146,7 @@ impl Scheduler for HtCondor {
     }
 
     fn resume(&self, node: &Node) -> Result<Commands, Problem> {
-        let request = node.flags.split('+').find_map(|flag| flag.strip_prefix(slots::DRAINING));
-        match (request, node.flags.contains(slots::REFUSING)) {
+        match (slots::drain_request(node), node.closures.contains(&Closure::Setting)) {
             (None, true) => Ok(Commands::on_node(
                 &node.name,
                 shell::line("drained_for", [node.reason_text()]),
@@ -167,8 +166,11 @@ impl Scheduler for HtCondor {
 
     /// The identity is in the command itself, so a job that has changed cannot be hit.
     fn change_job(&self, job: &Job, action: JobAction, reason: &str) -> Result<Commands, Problem> {
-        let tied = [(queue::WORKFLOW, "runs a workflow"), (queue::PARALLEL_PART, "is one part of a parallel job")];
-        if let Some((_, is)) = tied.iter().find(|(mark, _)| action.destroys() && job.flags.ends_with(mark)) {
+        if let Some(tie) = job.tie.filter(|_| action.destroys()) {
+            let is = match tie {
+                JobTie::Workflow => "runs a workflow",
+                JobTie::ParallelPart => "is one part of a parallel job",
+            };
             let what = format!("Job {} {is}, and ending it also ends jobs that are not shown here.", job.id);
             return Err(Problem::new(what, "Store the evidence of its jobs first, then remove it by hand."));
         }

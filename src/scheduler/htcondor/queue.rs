@@ -5,13 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use serde_json::{Value, value::RawValue};
 
 use super::{Ad, ask};
-use crate::cluster::{Context, Job, JobHold, JobId, JobState, Problem, Read, shell};
+use crate::cluster::{Context, Job, JobHold, JobId, JobState, JobTie, Problem, Read, shell};
 
 pub const LOCAL: &str = "local";
-/// Marks a DAGMan job or the like. Ending it ends the jobs that it has submitted.
-pub const WORKFLOW: &str = " workflow";
-/// Marks one of several procs that form a parallel job. Ending any ends them all.
-pub const PARALLEL_PART: &str = " parallel part";
 const SCHEDULER_UNIVERSE: u64 = 7;
 /// Its jobs have several slots, and `RemoteHost` names only the first.
 pub const PARALLEL_UNIVERSE: u64 = 11;
@@ -154,17 +150,23 @@ pub fn job(schedd: &str, ad: &Ad) -> Option<Job> {
     let machines: Vec<_> = slots.iter().flat_map(|slots| slots.split(',')).map(machine).collect();
     let cores = ad.number("CpusProvisioned").or(ad.number("RequestCpus")).unwrap_or(1);
     let program = ad.text("Cmd").and_then(|path| Some(path.rsplit('/').next()?.to_owned()));
+    let tie = match (ad.number("JobUniverse"), ad.number("TotalSubmitProcs")) {
+        (Some(SCHEDULER_UNIVERSE), _) => Some(JobTie::Workflow),
+        (Some(PARALLEL_UNIVERSE), Some(2..)) => Some(JobTie::ParallelPart),
+        _ => None,
+    };
     Some(Job {
         id: if schedd == LOCAL { number } else { format!("{number}@{schedd}") }.parse().ok()?,
         owner: ad.text("Owner").unwrap_or_default(),
         grid_identity: ad.text("x509userproxysubject").or(ad.text("AuthTokenSubject")),
         name: ad.text("JobBatchName").or(program).unwrap_or_default(),
         state,
-        flags: match (ad.number("JobUniverse"), ad.number("TotalSubmitProcs")) {
-            (Some(SCHEDULER_UNIVERSE), _) => format!("{flags}{WORKFLOW}"),
-            (Some(PARALLEL_UNIVERSE), Some(2..)) => format!("{flags}{PARALLEL_PART}"),
-            _ => flags.into(),
+        flags: match tie {
+            Some(JobTie::Workflow) => format!("{flags} workflow"),
+            Some(JobTie::ParallelPart) => format!("{flags} parallel part"),
+            None => flags.into(),
         },
+        tie,
         reason: ad.text("HoldReason").filter(|_| state == JobState::Held),
         cores: cores.saturating_mul(machines.len().max(1) as u64).min(1 << 20) as u32,
         nodes: indexmap::IndexSet::<_>::from_iter(machines).into_iter().map(str::to_owned).collect(),

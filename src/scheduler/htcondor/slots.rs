@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::{Ad, ask};
-use crate::cluster::{Checks, Context, Finding, Node, NodeState, Problem, Read, Reason, hostlist, kind, shell, words};
+use crate::cluster::{
+    Checks, Closure, Context, Finding, Node, NodeState, Problem, Read, Reason, hostlist, kind, shell, words,
+};
 
 const ATTRIBUTES: &str = "Name,Machine,State,Activity,Cpus,TotalCpus,TotalLoadAvg,TotalMemory,GlobalJobId,Draining,DrainReason,\
                           DrainingRequestId,NodetriageDrain,Absent,Offline";
-/// Flags that `resume` reads back from a node.
-pub const REFUSING: &str = "START=False";
-pub const DRAINING: &str = "condor_drain#";
 
 pub async fn read(cx: Context<'_>, machines: Option<&[String]>) -> Result<Vec<Ad>, Problem> {
     let filter = machines.map(|names| ["-constraint".into(), format!("member(Machine, {})", list(names))]);
@@ -45,18 +44,30 @@ pub fn nodes(slots: &[Ad], checks: &Checks) -> Vec<Node> {
     machines.into_iter().map(|(name, slots)| node(name, &slots, checks)).collect()
 }
 
+/// The id of the `condor_drain` that it is under.
+pub fn drain_request(node: &Node) -> Option<&str> {
+    node.closures.iter().find_map(|closure| match closure {
+        Closure::Request(id) => Some(id.as_str()),
+        Closure::Setting => None,
+    })
+}
+
 fn node(name: String, slots: &[&Ad], checks: &Checks) -> Node {
     let first = |attribute| slots.iter().find_map(|slot| slot.text(attribute));
     let most = |attribute| slots.iter().filter_map(|slot| slot.real(attribute)).reduce(f64::max);
     let busy = slots.iter().filter(|slot| slot.text("GlobalJobId").is_some());
     let cores_used = busy.map(|slot| slot.number("Cpus").unwrap_or(1) as u32).fold(0, u32::saturating_add);
     let (refusing, draining) = (first("NodetriageDrain"), slots.iter().any(|slot| slot.is("Draining")));
+    let request = draining.then(|| Closure::Request(first("DrainingRequestId").unwrap_or_default()));
+    let closures = Vec::from_iter(refusing.as_ref().map(|_| Closure::Setting).into_iter().chain(request));
     let mut flags = vec![if cores_used > 0 { "Claimed" } else { "Unclaimed" }.to_owned()];
-    flags.extend(refusing.as_ref().map(|_| REFUSING.into()));
-    flags.extend(draining.then(|| format!("{DRAINING}{}", first("DrainingRequestId").unwrap_or_default())));
+    flags.extend(closures.iter().map(|closure| match closure {
+        Closure::Setting => "START=False".into(),
+        Closure::Request(id) => format!("condor_drain#{id}"),
+    }));
     // Not a slot's own figures: its LoadAvg and Cpus are only a share.
     let (load, cores) = (most("TotalLoadAvg"), most("TotalCpus").unwrap_or_default());
-    let closed = refusing.is_some() || draining;
+    let closed = !closures.is_empty();
     let state = match (closed, cores_used > 0) {
         _ if slots.iter().any(|slot| slot.is("Absent")) => NodeState::NotResponding,
         _ if slots.iter().any(|slot| slot.is("Offline")) => NodeState::Off,
@@ -74,6 +85,7 @@ fn node(name: String, slots: &[&Ad], checks: &Checks) -> Node {
         state,
         flags: flags.join("+"),
         closed,
+        closures,
         reason,
         cores: cores as u32,
         cores_used,

@@ -120,6 +120,7 @@ fn job(
         started: has_run(&started),
         ends_by: has_run(&ends),
         hold: None,
+        tie: None,
         reason: (reason != "None").then_some(reason),
         owner,
         grid_identity: None,

@@ -3,37 +3,65 @@
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::{ask, nodes, plain_note, queue, server::qmgr};
 use crate::{
     cluster::{
-        Args, Block, Change, Commands, Context, Effect, Host, Need, Outcome, Plan, Probe, Problem, Read, ReadBack, Row,
-        Table, Target, hostlist, shell, words,
+        Block, Commands, Context, Effect, Host, Need, Node, Notes, Plan, Problem, Read, ReadBack, Row, Shown, Table,
+        Target, TypedChange, TypedProbe, View,
+        arguments::{Nodes, OnNodes, Text, Words},
+        hostlist, shell, words,
     },
     register::DRAIN,
     scheduler::common::tasks::plain_name,
 };
 
-/// Without `properties`, all nodes.
 pub struct ByProperty;
 
+#[derive(Deserialize, JsonSchema)]
+pub struct Wanted {
+    /// A node must have them all. Without any, all nodes are listed.
+    properties: Words,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Matches {
+    wanted: Vec<String>,
+    /// The properties that any node has.
+    known: Vec<String>,
+    nodes: Vec<Node>,
+}
+
 #[async_trait]
-impl Probe for ByProperty {
+impl TypedProbe for ByProperty {
+    type Input = Wanted;
+    type Output = Matches;
+    type Results = ();
+
     fn name(&self) -> &'static str {
         "torque.nodes_by_property"
     }
 
-    fn params(&self) -> &'static [&'static str] {
-        &["properties"]
+    async fn read(&self, cx: Context<'_>, input: Wanted, _: &mut Notes) -> Result<Matches, Problem> {
+        let (wanted, mut nodes) =
+            (input.properties.0, Vec::from_iter(nodes::all(cx).await?.into_iter().map(|entry| entry.node)));
+        let known = Vec::from_iter(BTreeSet::from_iter(nodes.iter().flat_map(|node| node.groups.clone())));
+        nodes.retain(|node| wanted.iter().all(|name| node.groups.iter().any(|own| own.eq_ignore_ascii_case(name))));
+        Ok(Matches { wanted, known, nodes })
     }
 
-    async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
-        let (wanted, mut nodes) =
-            (args.names("properties"), Vec::from_iter(nodes::all(cx).await?.into_iter().map(|entry| entry.node)));
-        let known = Vec::from_iter(BTreeSet::from_iter(nodes.iter().flat_map(|node| node.groups.clone()))).join(", ");
-        nodes.retain(|node| wanted.iter().all(|name| node.groups.iter().any(|own| own.eq_ignore_ascii_case(name))));
+    fn found(&self, facts: &Matches) -> bool {
+        !facts.nodes.is_empty()
+    }
+
+    fn results(&self, _: &Matches, _: View<'_>) {}
+
+    fn render(&self, Matches { wanted, known, nodes }: &Matches, _: View<'_>) -> Shown {
         if nodes.is_empty() {
-            return Ok(Outcome::none(format!("No node has {}. The properties in use: {known}.", wanted.join(" and "))));
+            let (wanted, known) = (wanted.join(" and "), known.join(", "));
+            return Shown::new(format!("No node has {wanted}. The properties in use: {known}."));
         }
         let rows = nodes.iter().map(|node| {
             let (used, note) =
@@ -43,39 +71,46 @@ impl Probe for ByProperty {
         });
         let table = Table::new("", &["Node", "State", "Properties", "Cores in use", "Memory", "Note"], rows);
         let names = words::shorten(&hostlist::fold(nodes.iter().map(|node| &node.name)), 300);
-        Ok(Outcome::found(format!("{}: {names}.", words::count(nodes.len(), "node"))).show(Block::Table(table)))
+        Shown::new(format!("{}: {names}.", words::count(nodes.len(), "node"))).show(Block::Table(table))
     }
 }
 
 pub struct Add;
 
-fn new_node(args: &Args) -> Result<(String, u32, Vec<String>), Problem> {
-    let refuse = |what: String| Problem::new(what, "Abandon the run, and start it again.");
-    let name = args.text("name")?.parse::<Host>().map_err(|why| refuse(format!("{why}.")))?.as_str().to_lowercase();
-    let (cores, properties) = (args.number("cores")?, args.names("properties"));
-    properties.iter().try_for_each(|property| plain_name("property", property).map(drop))?;
-    match cores {
-        1..=4096 => Ok((name, cores, properties)),
-        _ => Err(refuse(format!("A node has from 1 to 4096 cores, not {cores}."))),
+#[derive(Deserialize, JsonSchema)]
+pub struct NewNode {
+    name: Text,
+    /// From 1 to 4096.
+    cores: u32,
+    properties: Words,
+}
+
+impl NewNode {
+    fn checked(self) -> Result<(String, u32, Vec<String>), Problem> {
+        let refuse = |what: String| Problem::new(what, "Abandon the run, and start it again.");
+        let name = self.name.parse::<Host>().map_err(|why| refuse(format!("{why}.")))?.as_str().to_lowercase();
+        self.properties.iter().try_for_each(|property| plain_name("property", property).map(drop))?;
+        match self.cores {
+            1..=4096 => Ok((name, self.cores, self.properties.0)),
+            cores => Err(refuse(format!("A node has from 1 to 4096 cores, not {cores}."))),
+        }
     }
 }
 
 #[async_trait]
-impl Change for Add {
+impl TypedChange for Add {
+    type Input = NewNode;
+
     fn name(&self) -> &'static str {
         "torque.add_node"
-    }
-
-    fn params(&self) -> &'static [&'static str] {
-        &["name", "cores", "properties"]
     }
 
     fn effect(&self) -> Effect {
         Effect::Change
     }
 
-    async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
-        let (name, cores, properties) = new_node(args)?;
+    async fn plan(&self, cx: Context<'_>, input: NewNode) -> Result<Plan, Problem> {
+        let (name, cores, properties) = input.checked()?;
         if nodes::find(cx, &name).await?.is_some() {
             return Err(Problem::new(format!("The server already has {name}."), "Check the name."));
         }
@@ -96,8 +131,8 @@ impl Change for Add {
         Ok(Plan { title: format!("Add {name}"), targets: vec![target], ..Plan::default() })
     }
 
-    async fn read_back(&self, cx: Context<'_>, args: &Args, _: &Plan) -> Result<Vec<ReadBack>, Problem> {
-        let (name, cores, properties) = new_node(args)?;
+    async fn read_back(&self, cx: Context<'_>, input: NewNode, _: &Plan) -> Result<Vec<ReadBack>, Problem> {
+        let (name, cores, properties) = input.checked()?;
         let (reached, seen) = match nodes::find(cx, &name).await? {
             None => (false, format!("The server has no {name}")),
             Some(nodes::Entry { node, .. }) => (
@@ -121,52 +156,72 @@ fn subject(node: &str) -> String {
     format!("the definition of {node}")
 }
 
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Defined {
+    node: String,
+    directives: Vec<String>,
+}
+
 #[async_trait]
-impl Probe for Definition {
+impl TypedProbe for Definition {
+    type Input = OnNodes;
+    type Output = Vec<Defined>;
+    type Results = ();
+
     fn name(&self) -> &'static str {
         "torque.node_definition"
     }
 
-    fn params(&self) -> &'static [&'static str] {
-        &["nodes"]
+    async fn read(&self, cx: Context<'_>, input: OnNodes, notes: &mut Notes) -> Result<Vec<Defined>, Problem> {
+        let mut all = Vec::new();
+        for node in input.nodes.0 {
+            let text = ask(cx, Read::on_head(qmgr(&[format!("print node {node}")]))).await?;
+            if !text.contains("create node ") {
+                return Err(Problem::unreadable("qmgr", format!("it does not define {node}")));
+            }
+            notes.cover(subject(&node));
+            let directives = text.lines().filter(|line| !line.starts_with('#')).map(str::to_owned).collect();
+            all.push(Defined { node, directives });
+        }
+        Ok(all)
     }
 
-    async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
-        let names = args.nodes()?;
-        let mut outcome = Outcome::found(format!("Stored the definition of {}.", hostlist::fold(&names)));
-        for name in names {
-            let text = ask(cx, Read::on_head(qmgr(&[format!("print node {name}")]))).await?;
-            let rows = text.lines().filter(|line| !line.starts_with('#')).map(|line| Row::new([line.to_owned()]));
-            if !text.contains("create node ") {
-                return Err(Problem::unreadable("qmgr", format!("it does not define {name}")));
-            }
-            outcome.blocks.push(Block::Table(Table::new("", &["Directive"], rows)));
-            outcome.covers.push(subject(&name));
-        }
-        Ok(outcome)
+    fn results(&self, _: &Vec<Defined>, _: View<'_>) {}
+
+    fn render(&self, all: &Vec<Defined>, _: View<'_>) -> Shown {
+        let tables = all.iter().map(|one| {
+            Block::Table(Table::new("", &["Directive"], one.directives.iter().map(|line| Row::new([line.clone()]))))
+        });
+        let names = hostlist::fold(all.iter().map(|one| &one.node));
+        Shown::new(format!("Stored the definition of {names}.")).show_all(tables)
     }
 }
 
 /// On a node with jobs, `delete node` kills them or leaves their processes behind.
 pub struct Delete;
 
+#[derive(Deserialize, JsonSchema)]
+pub struct Deletion {
+    /// They must be offline and empty.
+    nodes: Nodes,
+    reason: Text,
+}
+
 #[async_trait]
-impl Change for Delete {
+impl TypedChange for Delete {
+    type Input = Deletion;
+
     fn name(&self) -> &'static str {
         "torque.delete_node"
-    }
-
-    fn params(&self) -> &'static [&'static str] {
-        &["nodes", "reason"]
     }
 
     fn effect(&self) -> Effect {
         Effect::Destroy
     }
 
-    async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
-        let mut plan = Plan { reason: Some(words::shorten(args.text("reason")?, 300)), ..Plan::default() };
-        let names = args.nodes()?;
+    async fn plan(&self, cx: Context<'_>, input: Deletion) -> Result<Plan, Problem> {
+        let mut plan = Plan { reason: Some(words::shorten(&input.reason, 300)), ..Plan::default() };
+        let names = input.nodes;
         let (entries, jobs) = (nodes::named(cx, &names).await?, queue::on_nodes(cx, &names).await?);
         for nodes::Entry { node, .. } in entries {
             let name = &node.name;
@@ -193,7 +248,7 @@ impl Change for Delete {
         Ok(plan)
     }
 
-    async fn read_back(&self, cx: Context<'_>, _: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
+    async fn read_back(&self, cx: Context<'_>, _: Deletion, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
         let mut all = Vec::new();
         for key in plan.nodes() {
             let found = nodes::find(cx, &key).await?;

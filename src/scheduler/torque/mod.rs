@@ -48,8 +48,8 @@ impl Scheduler for Torque {
             Operation::Probe(&access::Show),
             Operation::Change(&membership::Add),
             Operation::Change(&membership::Delete),
-            Operation::Change(&access::SET),
-            Operation::Change(&access::RESTORE),
+            Operation::Change(&access::Set),
+            Operation::Change(&access::Restore),
         ]
     }
 

@@ -142,6 +142,7 @@ pub fn job(record: &Record, zone: Tz) -> Result<Job, String> {
         started,
         ends_by: started.zip(limit).and_then(|(started, limit)| started.checked_add_signed(limit)),
         hold: None,
+        tie: None,
     })
 }
 

@@ -51,12 +51,12 @@ impl Rebooting for Torque {
     }
 
     /// Torque puts it back in the queue, and shows nothing but the count of its starts.
-    async fn failed_start(&self, cx: Context<'_>, job: &Job) -> Result<Option<String>, Problem> {
+    async fn has_failed_to_start(&self, cx: Context<'_>, job: &Job) -> Result<bool, Problem> {
         let entries = queue::named(cx, std::slice::from_ref(&job.id)).await?;
         let tried = |entry: &queue::Entry| {
             entry.job.state == job.state && entry.record.get("start_count").parse().is_ok_and(|count: u32| count > 0)
         };
-        Ok(entries.iter().any(tried).then(|| "the node rejected it, and it is back in the queue".into()))
+        Ok(entries.iter().any(tried))
     }
 
     async fn deferred(&self, cx: Context<'_>) -> Result<Vec<Deferred>, Problem> {

@@ -1,12 +1,16 @@
 //! `qmgr`: the server's configuration, and what the SSH account may do.
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::{ask, reservations};
-use crate::cluster::{Args, Block, Context, Outcome, Probe, Problem, Read, Row, Table, shell, words};
+use crate::cluster::{
+    Block, Context, Notes, Problem, Read, Row, Shown, Table, TypedProbe, View, arguments::NoInput, shell, words,
+};
 
 /// One `set` line of `print server`.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Setting {
     /// `None` for the server's own.
     pub queue: Option<String>,
@@ -54,28 +58,35 @@ pub fn qmgr(directives: &[String]) -> String {
 pub struct Configuration;
 
 #[async_trait]
-impl Probe for Configuration {
+impl TypedProbe for Configuration {
+    type Input = NoInput;
+    /// The server's own come first, and then each queue's.
+    type Output = Vec<Setting>;
+    type Results = ();
+
     fn name(&self) -> &'static str {
         "torque.configuration"
     }
 
-    fn params(&self) -> &'static [&'static str] {
-        &[]
-    }
-
-    async fn run(&self, cx: Context<'_>, _: &Args) -> Result<Outcome, Problem> {
+    async fn read(&self, cx: Context<'_>, _: NoInput, _: &mut Notes) -> Result<Vec<Setting>, Problem> {
         let mut settings = settings(cx).await?;
         settings.sort_by_key(|setting| setting.queue.clone());
-        let parts: Vec<_> = settings.chunk_by(|a, b| a.queue == b.queue).collect();
-        let mut outcome = Outcome::found(format!("The server has {}.", words::count(parts.len() - 1, "queue")));
-        for part in parts {
+        Ok(settings)
+    }
+
+    fn results(&self, _: &Vec<Setting>, _: View<'_>) {}
+
+    fn render(&self, settings: &Vec<Setting>, _: View<'_>) -> Shown {
+        let parts = || settings.chunk_by(|a, b| a.queue == b.queue);
+        let tables = parts().map(|part| {
             let rows = part.chunk_by(|a, b| a.name() == b.name()).map(|same| {
                 Row::new([same[0].name().into(), Vec::from_iter(same.iter().map(Setting::value)).join(", ")])
             });
             let title = part[0].queue.as_ref().map_or("Server".into(), |queue| format!("Queue {queue}"));
-            outcome.blocks.push(Block::Table(Table::new(title, &["Setting", "Value"], rows)));
-        }
-        Ok(outcome)
+            Block::Table(Table::new(title, &["Setting", "Value"], rows))
+        });
+        let queues = parts().filter(|part| part[0].queue.is_some()).count();
+        Shown::new(format!("The server has {}.", words::count(queues, "queue"))).show_all(tables)
     }
 }
 

@@ -1,54 +1,95 @@
 //! Users' jobs that the scheduler set aside while their node was out, and that do not return with it.
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::fence;
 use crate::{
     cluster::{
-        Args, Block, Change, Context, Deferred, Effect, JobId, Outcome, Plan, Probe, Problem, ReadBack, Row, Scheduler,
-        Table, Target, hostlist, in_parallel, words,
+        Block, Context, Deferred, Effect, JobId, Notes, Plan, Problem, ReadBack, Row, Scheduler, Shown, Table, Target,
+        TypedChange, TypedProbe, View,
+        arguments::{OnJobs, OnNodes},
+        hostlist, in_parallel, words,
     },
     scheduler::common::nodes::Listed,
 };
 
 pub struct List;
 
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Facts {
+    jobs: Vec<Deferred>,
+    nodes: Vec<String>,
+    /// Those of the nodes that users' jobs cannot start on. Read only if there are jobs.
+    out: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Results {
+    /// Some job is deferred.
+    any: bool,
+    /// The nodes of some deferred job are back in service.
+    ready: bool,
+    /// The deferred jobs whose nodes are still out.
+    waiting: Vec<JobId>,
+    /// Those nodes, as a host list.
+    out: String,
+}
+
+impl Facts {
+    fn must_wait(&self, job: &Deferred) -> bool {
+        match &job.wants[..] {
+            [] => self.out.len() == self.nodes.len(),
+            wants => wants.iter().any(|node| self.out.contains(node)),
+        }
+    }
+}
+
 #[async_trait]
-impl Probe for List {
+impl TypedProbe for List {
+    type Input = OnNodes;
+    type Output = Facts;
+    type Results = Results;
+
     fn name(&self) -> &'static str {
         "scheduler.deferred"
     }
 
-    fn params(&self) -> &'static [&'static str] {
-        &["nodes"]
-    }
-
-    async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
-        let (nodes, mut jobs) = (args.nodes()?, cx.scheduler.rebooting().deferred(cx).await?);
+    async fn read(&self, cx: Context<'_>, input: OnNodes, _: &mut Notes) -> Result<Facts, Problem> {
+        let (nodes, mut jobs) = (input.nodes.0, cx.scheduler.rebooting().deferred(cx).await?);
         // One that names no node may have needed a property that only these have.
         jobs.retain(|job| job.wants.is_empty() || job.wants.iter().any(|node| nodes.contains(node)));
         let out = if jobs.is_empty() { Vec::new() } else { still_out(cx, &nodes).await? };
-        let must_wait = |job: &Deferred| match &job.wants[..] {
-            [] => out.len() == nodes.len(),
-            wants => wants.iter().any(|node| out.contains(node)),
-        };
-        let rows = jobs.iter().map(|job| {
-            let state = if must_wait(job) { "still out of service" } else { "in service" };
+        Ok(Facts { jobs, nodes, out })
+    }
+
+    fn found(&self, facts: &Facts) -> bool {
+        !facts.jobs.is_empty()
+    }
+
+    fn results(&self, facts: &Facts, _: View<'_>) -> Results {
+        let waiting = Vec::from_iter(facts.jobs.iter().filter(|job| facts.must_wait(job)).map(|job| job.id.clone()));
+        Results {
+            any: self.found(facts),
+            ready: waiting.len() < facts.jobs.len(),
+            waiting,
+            out: hostlist::fold(&facts.out),
+        }
+    }
+
+    fn render(&self, facts: &Facts, _: View<'_>) -> Shown {
+        if facts.jobs.is_empty() {
+            return Shown::new("No job was deferred.");
+        }
+        let rows = facts.jobs.iter().map(|job| {
+            let state = if facts.must_wait(job) { "still out of service" } else { "in service" };
             Row::new([job.id.to_string(), job.owner.clone(), hostlist::fold(&job.wants), state.into()])
                 .keyed(&job.id)
-                .marked(!job.wants.is_empty() && !must_wait(job))
+                .marked(!job.wants.is_empty() && !facts.must_wait(job))
         });
-        let outcome = match jobs.len() {
-            0 => Outcome::none("No job was deferred."),
-            count => Outcome::found(format!("Deferred for want of nodes: {}.", words::count(count, "job"))),
-        };
-        let waiting = Vec::from_iter(jobs.iter().filter(|job| must_wait(job)).map(|job| &job.id));
-        Ok(outcome
-            .with("any", !jobs.is_empty())
-            .with("ready", waiting.len() < jobs.len())
-            .with("waiting", waiting)
-            .with("out", hostlist::fold(&out))
-            .show(Block::Table(Table::new("", &["Job", "Owner", "Asks for", "Its nodes are"], rows))))
+        Shown::new(format!("Deferred for want of nodes: {}.", words::count(facts.jobs.len(), "job")))
+            .show(Block::Table(Table::new("", &["Job", "Owner", "Asks for", "Its nodes are"], rows)))
     }
 }
 
@@ -69,22 +110,20 @@ async fn deferred_ids(cx: Context<'_>) -> Result<Vec<JobId>, Problem> {
 }
 
 #[async_trait]
-impl Change for Release {
+impl TypedChange for Release {
+    type Input = OnJobs;
+
     fn name(&self) -> &'static str {
         "scheduler.release_deferred"
-    }
-
-    fn params(&self) -> &'static [&'static str] {
-        &["jobs"]
     }
 
     fn effect(&self) -> Effect {
         Effect::Change
     }
 
-    async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
+    async fn plan(&self, cx: Context<'_>, input: OnJobs) -> Result<Plan, Problem> {
         let (deferred, mut plan) = (deferred_ids(cx).await?, Plan::default());
-        for id in args.jobs()? {
+        for id in input.jobs.0 {
             match cx.scheduler.rebooting().release(&id).filter(|_| deferred.contains(&id)) {
                 Some(commands) => plan.targets.push(Target::new(&id, format!("Job {id}"), commands)),
                 None => plan.left_out.push(format!("Job {id} is not deferred.")),
@@ -94,7 +133,7 @@ impl Change for Release {
         Ok(plan)
     }
 
-    async fn read_back(&self, cx: Context<'_>, _: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
+    async fn read_back(&self, cx: Context<'_>, _: OnJobs, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
         let deferred = deferred_ids(cx).await?;
         let judge = |target: &Target| {
             let reached = !deferred.iter().any(|id| id.as_str() == target.key);

@@ -2,12 +2,16 @@
 //! and the boot id. An exit status proves nothing, and neither does an earlier run's file.
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use super::{account, ask, only_name, only_node};
+use super::{account, ask, node_named, only_name};
 use crate::{
     cluster::{
-        Args, Block, Context, Job, JobFilter, JobId, JobState, NodeState, Outcome, Place, Probe, Problem, Read, shell,
-        words,
+        Block, Context, EntryId, Job, JobFilter, JobId, JobState, NodeState, Notes, Place, Problem, Read, Shown,
+        TypedProbe, View,
+        arguments::{Nodes, OnNodes, Text},
+        shell, words,
     },
     node::boot::Boot,
 };
@@ -23,15 +27,15 @@ pub struct Dummy<'a> {
 }
 
 impl<'a> Dummy<'a> {
-    pub fn of(cx: Context<'a>, args: &'a Args) -> Result<Self, Problem> {
+    pub fn of(cx: Context<'a>, nodes: &Nodes, name: &'a str) -> Result<Self, Problem> {
         let is_ours = |name: &&str| {
             name.strip_prefix(PREFIX)
                 .is_some_and(|token| token.len() == 12 && token.chars().all(|c| c.is_ascii_hexdigit()))
         };
-        let name = Some(args.text("name")?).filter(is_ours).ok_or_else(|| {
+        let name = Some(name).filter(is_ours).ok_or_else(|| {
             Problem::new("That is not the name of a dummy job.", "Take it from a `reboot.name_dummy` step.")
         })?;
-        Ok(Self { node: only_name(args)?, name, account: account(cx)? })
+        Ok(Self { node: only_name(nodes)?.into(), name, account: account(cx)? })
     }
 
     pub fn script(&self, site_script: Option<&String>) -> String {
@@ -68,65 +72,167 @@ impl<'a> Dummy<'a> {
 
 pub struct Name;
 
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Token {
+    /// A fresh name for a dummy job.
+    name: String,
+    /// The line that it must print.
+    proof: String,
+}
+
 #[async_trait]
-impl Probe for Name {
+impl TypedProbe for Name {
+    type Input = OnNodes;
+    type Output = Token;
+    type Results = Token;
+
     fn name(&self) -> &'static str {
         "reboot.name_dummy"
     }
 
-    fn params(&self) -> &'static [&'static str] {
-        &["nodes"]
+    async fn read(&self, cx: Context<'_>, input: OnNodes, _: &mut Notes) -> Result<Token, Problem> {
+        let boot = Boot::of(cx, only_name(&input.nodes)?).await?;
+        let name = format!("{PREFIX}{:012x}", rand::random::<u64>() >> 16);
+        Ok(Token { proof: format!("{name} passed on {} {}", boot.host, boot.id), name })
     }
 
-    async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
-        let boot = Boot::of(cx, &only_name(args)?).await?;
-        let name = format!("{PREFIX}{:012x}", rand::random::<u64>() >> 16);
-        let proof = format!("{name} passed on {} {}", boot.host, boot.id);
-        Ok(Outcome::found(format!("The job must print “{proof}”.")).with("name", name).with("proof", proof))
+    fn results(&self, token: &Token, _: View<'_>) -> Token {
+        token.clone()
+    }
+
+    fn render(&self, token: &Token, _: View<'_>) -> Shown {
+        Shown::new(format!("The job must print “{}”.", token.proof))
     }
 }
 
 pub struct Watch;
 
+#[derive(Deserialize, JsonSchema)]
+pub struct Input {
+    /// One node.
+    nodes: Nodes,
+    /// From a `reboot.name_dummy` step.
+    name: Text,
+    /// From the same step.
+    proof: Text,
+}
+
+/// `output` is the evidence entry that holds what it printed.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "seen", rename_all = "kebab-case")]
+pub enum Facts {
+    Waits {
+        job: JobId,
+    },
+    Runs {
+        job: JobId,
+    },
+    Held {
+        job: JobId,
+        reason: Option<String>,
+    },
+    /// It waits for a node that has gone out of service.
+    NodeOut {
+        job: JobId,
+        node: String,
+        flags: String,
+        reason: String,
+    },
+    /// It is back in the queue after a start that failed.
+    Rejected {
+        job: JobId,
+    },
+    NoOutput {
+        output: EntryId,
+    },
+    WrongOutput {
+        output: EntryId,
+    },
+    Passed {
+        output: EntryId,
+        proof: String,
+    },
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Results {
+    /// `waiting`, `running`, `passed` or `failed`.
+    state: State,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum State {
+    Waiting,
+    Running,
+    Passed,
+    Failed,
+}
+
 #[async_trait]
-impl Probe for Watch {
+impl TypedProbe for Watch {
+    type Input = Input;
+    type Output = Facts;
+    type Results = Results;
+
     fn name(&self) -> &'static str {
         "reboot.dummy"
     }
 
-    fn params(&self) -> &'static [&'static str] {
-        &["nodes", "name", "proof"]
-    }
-
-    async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
-        let (dummy, proof) = (Dummy::of(cx, args)?, args.text("proof")?);
-        let result =
-            |state: &str, summary: String| Outcome::found(format!("The dummy job {summary}.")).with("state", state);
+    /// The job is not noted as seen: it is ours, and the incident must not count its removal as a loss.
+    async fn read(&self, cx: Context<'_>, input: Input, _: &mut Notes) -> Result<Facts, Problem> {
+        let (dummy, scheduler) = (Dummy::of(cx, &input.nodes, &input.name)?, cx.scheduler.rebooting());
         // The queue first: the output is whole only once the job has left it.
         let Some(job) = dummy.job(cx).await? else {
-            let output = cx.read(dummy.file(cx.scheduler.rebooting().output_place(&dummy.node), cx, "out")).await;
-            let outcome = match output.text()? {
-                text if text.lines().any(|line| line == proof) => {
-                    result("passed", format!("has passed: it printed “{proof}”"))
-                }
-                text if text.is_empty() => result("failed", "has failed: it ended without any output".into()),
-                _ => result("failed", "has failed: its output lacks the line that it must print".into()),
-            };
-            return Ok(outcome.show(Block::Excerpt { title: "Its output".into(), evidence: output.evidence }));
+            let answer = cx.read(dummy.file(scheduler.output_place(&dummy.node), cx, "out")).await;
+            let (output, proof) = (answer.evidence, input.proof.0);
+            return Ok(match answer.text()? {
+                text if text.lines().any(|line| line == proof) => Facts::Passed { output, proof },
+                text if text.is_empty() => Facts::NoOutput { output },
+                _ => Facts::WrongOutput { output },
+            });
         };
-        let failure = match job.state {
-            JobState::Held => Some(job.reason.clone().unwrap_or("it is held".into())),
-            JobState::Waiting => match only_node(cx, args).await? {
-                node if node.closed || node.state == NodeState::Down => {
-                    Some(format!("{} is {} {}", node.name, node.flags, node.reason_text()))
-                }
-                _ => cx.scheduler.rebooting().failed_start(cx, &job).await?,
+        Ok(match job.state {
+            JobState::Held => Facts::Held { job: job.id, reason: job.reason },
+            JobState::Waiting => match node_named(cx, &dummy.node).await? {
+                node if node.closed || node.state == NodeState::Down => Facts::NodeOut {
+                    job: job.id,
+                    reason: node.reason_text().into(),
+                    node: node.name,
+                    flags: node.flags,
+                },
+                _ if scheduler.has_failed_to_start(cx, &job).await? => Facts::Rejected { job: job.id },
+                _ => Facts::Waits { job: job.id },
             },
-            _ => return Ok(result("running", format!("{} runs", job.id))),
-        };
-        Ok(match failure {
-            Some(why) => result("failed", format!("{} has failed: {}", job.id, words::shorten(&why, 300))),
-            None => result("waiting", format!("{} waits in the queue", job.id)),
+            _ => Facts::Runs { job: job.id },
         })
+    }
+
+    fn results(&self, facts: &Facts, _: View<'_>) -> Results {
+        let state = match facts {
+            Facts::Waits { .. } => State::Waiting,
+            Facts::Runs { .. } => State::Running,
+            Facts::Passed { .. } => State::Passed,
+            _ => State::Failed,
+        };
+        Results { state }
+    }
+
+    fn render(&self, facts: &Facts, _: View<'_>) -> Shown {
+        let said = |what: &str| Shown::new(format!("The dummy job {what}."));
+        let failed = |job: &JobId, why: &str| said(&format!("{job} has failed: {}", words::shorten(why, 300)));
+        let printed = |output: &EntryId| Block::Excerpt { title: "Its output".into(), evidence: *output };
+        match facts {
+            Facts::Waits { job } => said(&format!("{job} waits in the queue")),
+            Facts::Runs { job } => said(&format!("{job} runs")),
+            Facts::Held { job, reason } => failed(job, reason.as_deref().unwrap_or("it is held")),
+            Facts::NodeOut { job, node, flags, reason } => failed(job, &format!("{node} is {flags} {reason}")),
+            Facts::Rejected { job } => failed(job, "the node rejected it, and it is back in the queue"),
+            Facts::NoOutput { output } => said("has failed: it ended without any output").show(printed(output)),
+            Facts::WrongOutput { output } => {
+                said("has failed: its output lacks the line that it must print").show(printed(output))
+            }
+            Facts::Passed { output, proof } => said(&format!("has passed: it printed “{proof}”")).show(printed(output)),
+        }
     }
 }

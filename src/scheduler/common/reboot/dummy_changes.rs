@@ -1,15 +1,27 @@
 //! Submitting a dummy job, starting it, and clearing it away.
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
-use super::{all_of, dummy::Dummy, fence, fence_for, only_node};
+use super::{all_of, dummy::Dummy, fence, fence_for, node_named};
 use crate::{
     cluster::{
-        Args, Change, Commands, Context, Effect, JobAction, JobState, Node, Place, Plan, Problem, ReadBack, Scheduler,
-        Target, Temporary, shell,
+        Args, Commands, Context, Effect, JobAction, JobState, Node, Place, Plan, Problem, ReadBack, Scheduler, Target,
+        Temporary, TypedChange,
+        arguments::{Nodes, Text},
+        shell,
     },
     register::DUMMY_JOB,
 };
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Input {
+    /// One node.
+    nodes: Nodes,
+    /// From a `reboot.name_dummy` step.
+    name: Text,
+}
 
 pub fn submission(cx: Context<'_>, node: &Node, name: &str) -> Result<Vec<String>, Problem> {
     Ok(cx.scheduler.rebooting().submit(node, &fence_for(cx, &node.name)?, name, &cx.settings.reboot.submit_options))
@@ -32,22 +44,21 @@ impl Dummy<'_> {
 pub struct Submit;
 
 #[async_trait]
-impl Change for Submit {
+impl TypedChange for Submit {
+    type Input = Input;
+
     fn name(&self) -> &'static str {
         "reboot.submit_dummy"
-    }
-
-    fn params(&self) -> &'static [&'static str] {
-        &["nodes", "name"]
     }
 
     fn effect(&self) -> Effect {
         Effect::Change
     }
 
-    async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
-        let (dummy, node) = (Dummy::of(cx, args)?, only_node(cx, args).await?);
-        fence::standing(cx, &node.name).await?;
+    async fn plan(&self, cx: Context<'_>, input: Input) -> Result<Plan, Problem> {
+        let dummy = Dummy::of(cx, &input.nodes, &input.name)?;
+        let node = node_named(cx, &dummy.node).await?;
+        fence::sound(cx, &node.name).await?;
         if let Some(id) = dummy.id(cx).await? {
             return Ok(Plan { left_out: vec![format!("It was submitted as job {id}.")], ..Plan::default() });
         }
@@ -65,8 +76,8 @@ impl Change for Submit {
         Ok(dummy.plan("Submit", vec![Target { temporary: Some(temporary), ..target }]))
     }
 
-    async fn read_back(&self, cx: Context<'_>, args: &Args, _: &Plan) -> Result<Vec<ReadBack>, Problem> {
-        let dummy = Dummy::of(cx, args)?;
+    async fn read_back(&self, cx: Context<'_>, input: Input, _: &Plan) -> Result<Vec<ReadBack>, Problem> {
+        let dummy = Dummy::of(cx, &input.nodes, &input.name)?;
         Ok(vec![match dummy.id(cx).await? {
             Some(id) => dummy.read_back(true, format!("has the id {id}")),
             None => dummy.read_back(false, "was given no id"),
@@ -85,21 +96,19 @@ impl Change for Submit {
 pub struct Start;
 
 #[async_trait]
-impl Change for Start {
+impl TypedChange for Start {
+    type Input = Input;
+
     fn name(&self) -> &'static str {
         "reboot.start_dummy"
-    }
-
-    fn params(&self) -> &'static [&'static str] {
-        &["nodes", "name"]
     }
 
     fn effect(&self) -> Effect {
         Effect::Change
     }
 
-    async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
-        let dummy = Dummy::of(cx, args)?;
+    async fn plan(&self, cx: Context<'_>, input: Input) -> Result<Plan, Problem> {
+        let dummy = Dummy::of(cx, &input.nodes, &input.name)?;
         let Some(job) = dummy.job(cx).await?.filter(|job| job.state == JobState::Waiting) else {
             return Ok(Plan { left_out: vec!["It no longer waits.".into()], ..Plan::default() });
         };
@@ -108,8 +117,8 @@ impl Change for Start {
         Ok(dummy.plan("Start", vec![dummy.target(dummy.name.into(), commands)]))
     }
 
-    async fn read_back(&self, cx: Context<'_>, args: &Args, _: &Plan) -> Result<Vec<ReadBack>, Problem> {
-        let dummy = Dummy::of(cx, args)?;
+    async fn read_back(&self, cx: Context<'_>, input: Input, _: &Plan) -> Result<Vec<ReadBack>, Problem> {
+        let dummy = Dummy::of(cx, &input.nodes, &input.name)?;
         let waits = dummy.job(cx).await?.is_some_and(|job| job.state == JobState::Waiting);
         Ok(vec![dummy.read_back(!waits, if waits { "still waits" } else { "no longer waits" })])
     }
@@ -153,21 +162,19 @@ impl Clear {
 }
 
 #[async_trait]
-impl Change for Clear {
+impl TypedChange for Clear {
+    type Input = Input;
+
     fn name(&self) -> &'static str {
         "reboot.clear_dummy"
-    }
-
-    fn params(&self) -> &'static [&'static str] {
-        &["nodes", "name"]
     }
 
     fn effect(&self) -> Effect {
         Effect::Change
     }
 
-    async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
-        let dummy = Dummy::of(cx, args)?;
+    async fn plan(&self, cx: Context<'_>, input: Input) -> Result<Plan, Problem> {
+        let dummy = Dummy::of(cx, &input.nodes, &input.name)?;
         let mut plan = dummy.plan("Clear away", Self::remains(cx, &dummy).await?);
         if plan.targets.iter().all(|target| target.lifts.is_none()) {
             plan.undone.push((DUMMY_JOB.into(), dummy.name.into()));
@@ -175,8 +182,8 @@ impl Change for Clear {
         Ok(plan)
     }
 
-    async fn read_back(&self, cx: Context<'_>, args: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
-        let dummy = Dummy::of(cx, args)?;
+    async fn read_back(&self, cx: Context<'_>, input: Input, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
+        let dummy = Dummy::of(cx, &input.nodes, &input.name)?;
         // The file with its id is gone by now, so the plan remembers it.
         let ids: Vec<_> = plan.targets.iter().filter_map(|target| target.before.as_ref()?.parse().ok()).collect();
         let queued = !ids.is_empty() && !cx.scheduler.jobs(cx, crate::cluster::JobFilter::Ids(&ids)).await?.is_empty();

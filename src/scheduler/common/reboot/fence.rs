@@ -1,15 +1,18 @@
-//! The fence, and the changes that put a node online behind it.
+//! The fence: reading it, raising it and lifting it.
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
-use super::{account, ask, fence_for, fence_name, only_name, only_node};
+use super::{account, ask, fence_for, fence_name, node_named, only_name};
 use crate::{
     cluster::{
-        Args, Change, Commands, Context, Effect, Node, Plan, Problem, ReadBack, Scheduler, Service, Target, Temporary,
+        Args, Commands, Context, Effect, Node, Plan, Problem, ReadBack, Scheduler, Service, Target, Temporary,
+        TypedChange,
+        arguments::{Flag, Nodes},
         shell,
     },
-    register::{DRAIN, FENCE},
-    scheduler::common::drain::{self, Resume},
+    register::FENCE,
 };
 
 /// A node's fences, as the scheduler has them now.
@@ -53,7 +56,7 @@ impl Fences {
     }
 
     /// Makes `commands` check the fence at the last moment: a crash of Maui forgets a new reservation.
-    fn behind(&self, cx: Context<'_>, commands: &mut Commands) {
+    pub fn behind(&self, cx: Context<'_>, commands: &mut Commands) {
         if commands.place == cx.scheduler.rebooting().fence_place(&self.node) {
             commands.guard = format!("{} && {}", self.guard(), commands.guard);
         }
@@ -65,7 +68,8 @@ pub async fn is_open(cx: Context<'_>, node: &Node) -> Result<bool, Problem> {
     Ok(node.state.in_service() && !node.closed && Fences::read(cx, &node.name).await?.lines.is_empty())
 }
 
-pub async fn standing(cx: Context<'_>, node: &str) -> Result<Fences, Problem> {
+/// The node's fences, if they keep exactly this node for exactly the admin account.
+pub async fn sound(cx: Context<'_>, node: &str) -> Result<Fences, Problem> {
     let fences = Fences::read(cx, node).await?;
     match fences.flaw(account(cx)?) {
         None => Ok(fences),
@@ -78,23 +82,29 @@ pub async fn standing(cx: Context<'_>, node: &str) -> Result<Fences, Problem> {
 
 pub struct Raise;
 
+#[derive(Deserialize, JsonSchema)]
+pub struct Raising {
+    /// One node.
+    nodes: Nodes,
+    /// Warns if the node has come back open and without its fence.
+    after_boot: Flag,
+}
+
 #[async_trait]
-impl Change for Raise {
+impl TypedChange for Raise {
+    type Input = Raising;
+
     fn name(&self) -> &'static str {
         "reboot.fence"
-    }
-
-    fn params(&self) -> &'static [&'static str] {
-        &["nodes", "after_boot"]
     }
 
     fn effect(&self) -> Effect {
         Effect::Change
     }
 
-    async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
-        let node = only_name(args)?;
-        let (fence, found) = (fence_for(cx, &node)?, Fences::read(cx, &node).await?);
+    async fn plan(&self, cx: Context<'_>, input: Raising) -> Result<Plan, Problem> {
+        let node = only_name(&input.nodes)?;
+        let (fence, found) = (fence_for(cx, node)?, Fences::read(cx, node).await?);
         let mut plan = Plan { title: format!("Fence {node} for {}", fence.account), ..Plan::default() };
         match found.flaw(fence.account) {
             None => plan.left_out.push(format!("The fence {} stands.", found.names().join(", "))),
@@ -102,9 +112,9 @@ impl Change for Raise {
                 return Err(Problem::new(format!("A fence is in the way: {flaw}."), "Remove it, then try again."));
             }
             Some(_) => plan.targets.push(Target {
-                nodes: vec![node.clone()],
+                nodes: vec![node.into()],
                 warnings: Vec::from_iter(
-                    (args.is("after_boot") && !cx.scheduler.stays_out(&only_node(cx, args).await?)).then(|| {
+                    (*input.after_boot && !cx.scheduler.stays_out(&node_named(cx, node).await?)).then(|| {
                         format!("{node} came back open and without its fence. A user's job may have been its first.")
                     }),
                 ),
@@ -113,16 +123,16 @@ impl Change for Raise {
                     why: format!("{}: only {} may run jobs here", cx.byline(), fence.account),
                     earlier: "open to all".into(),
                     undo: Lift.name().into(),
-                    undo_args: Args::default().with("nodes", [&node]),
+                    undo_args: Args::default().with("nodes", [node]),
                 }),
-                ..Target::new(&node, &node, found.commands(cx, cx.scheduler.rebooting().fence(&fence)))
+                ..Target::new(node, node, found.commands(cx, cx.scheduler.rebooting().fence(&fence)))
             }),
         }
         Ok(plan)
     }
 
-    async fn read_back(&self, cx: Context<'_>, args: &Args, _: &Plan) -> Result<Vec<ReadBack>, Problem> {
-        let (found, account) = (Fences::read(cx, &only_name(args)?).await?, account(cx)?);
+    async fn read_back(&self, cx: Context<'_>, input: Raising, _: &Plan) -> Result<Vec<ReadBack>, Problem> {
+        let (found, account) = (Fences::read(cx, only_name(&input.nodes)?).await?, account(cx)?);
         let flaw = found.flaw(account);
         let stands = || format!("{} keeps exactly {} for {account}", found.names().join(", "), found.node);
         Ok(vec![ReadBack {
@@ -142,140 +152,55 @@ impl Change for Raise {
     }
 }
 
-/// Resumes a node only while its fence stands.
-pub struct Online;
-
-#[async_trait]
-impl Change for Online {
-    fn name(&self) -> &'static str {
-        "reboot.online"
-    }
-
-    /// The register tells whose the drain is. Runbooks may still pass `drained_here`.
-    fn params(&self) -> &'static [&'static str] {
-        &["nodes", "drained_here"]
-    }
-
-    fn effect(&self) -> Effect {
-        Effect::Change
-    }
-
-    async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
-        let fences = standing(cx, &only_name(args)?).await?;
-        let mut plan = drain::plan_resume(cx, &args.nodes()?, true).await?;
-        plan.targets.iter_mut().for_each(|target| fences.behind(cx, &mut target.commands));
-        Ok(Plan { title: format!("Put {} online behind its fence", fences.node), may_stay_out: true, ..plan })
-    }
-
-    async fn read_back(&self, cx: Context<'_>, args: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
-        Resume.read_back(cx, args, plan).await
-    }
-
-    fn library(&self, scheduler: &dyn Scheduler) -> &'static str {
-        scheduler.rebooting().library()
-    }
-
-    fn must_hold(&self) -> bool {
-        true
-    }
-
-    fn may_be_confirmed_in_advance(&self) -> bool {
-        true
-    }
-}
-
-/// Slurm and Grid Engine take a node out when a job fails to start there, as the first dummy job may.
-pub struct Reopen;
-
-#[async_trait]
-impl Change for Reopen {
-    fn name(&self) -> &'static str {
-        "reboot.reopen"
-    }
-
-    fn params(&self) -> &'static [&'static str] {
-        &["nodes"]
-    }
-
-    fn effect(&self) -> Effect {
-        Effect::Change
-    }
-
-    async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
-        let node = only_node(cx, args).await?;
-        let mut plan = Plan { title: format!("Put {} back after the failed job", node.name), ..Plan::default() };
-        match cx.scheduler.rebooting().reopen(&node) {
-            None => plan.left_out.push(format!("{} is {}.", node.name, node.flags)),
-            Some(mut commands) => {
-                standing(cx, &node.name).await?.behind(cx, &mut commands);
-                let target = Target::new(&node.name, &node.name, commands);
-                plan.targets.push(Target {
-                    nodes: vec![node.name.clone()],
-                    service: Service::PutsBack,
-                    lifts: Some(DRAIN.into()),
-                    ..target
-                });
-            }
-        }
-        Ok(plan)
-    }
-
-    async fn read_back(&self, cx: Context<'_>, args: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
-        Resume.read_back(cx, args, plan).await
-    }
-
-    fn library(&self, scheduler: &dyn Scheduler) -> &'static str {
-        scheduler.rebooting().library()
-    }
-
-    fn may_be_confirmed_in_advance(&self) -> bool {
-        true
-    }
-}
-
 pub struct Lift;
 
+#[derive(Deserialize, JsonSchema)]
+pub struct Lifting {
+    /// One node.
+    nodes: Nodes,
+    /// A dummy job has passed. Otherwise the plan warns.
+    tested: Flag,
+}
+
 #[async_trait]
-impl Change for Lift {
+impl TypedChange for Lift {
+    type Input = Lifting;
+
     fn name(&self) -> &'static str {
         "reboot.lift"
     }
 
-    fn params(&self) -> &'static [&'static str] {
-        &["nodes", "tested"]
-    }
-
     fn effect(&self) -> Effect {
         Effect::Change
     }
 
-    async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
-        let node = only_name(args)?;
-        let found = Fences::read(cx, &node).await?;
+    async fn plan(&self, cx: Context<'_>, input: Lifting) -> Result<Plan, Problem> {
+        let node = only_name(&input.nodes)?;
+        let found = Fences::read(cx, node).await?;
         let mut plan = Plan { title: format!("Lift the fence of {node}"), ..Plan::default() };
         if found.lines.is_empty() {
             plan.left_out.push(format!("{node} has no fence."));
-            plan.undone.push((FENCE.into(), node));
+            plan.undone.push((FENCE.into(), node.into()));
             return Ok(plan);
         }
-        let untested = (!args.is("tested")).then(|| {
+        let untested = (!*input.tested).then(|| {
             format!(
                 "No dummy job has vouched for {node} in this run. If it was rebooted, a user's job will be its first."
             )
         });
         let commands: Vec<_> = found.names().into_iter().map(|name| cx.scheduler.rebooting().lift(name)).collect();
         plan.targets.push(Target {
-            nodes: vec![node.clone()],
+            nodes: vec![node.into()],
             service: Service::PutsBack,
             lifts: Some(FENCE.into()),
             warnings: Vec::from_iter(untested),
-            ..Target::new(&node, &node, found.commands(cx, super::all_of(&commands)))
+            ..Target::new(node, node, found.commands(cx, super::all_of(&commands)))
         });
         Ok(plan)
     }
 
-    async fn read_back(&self, cx: Context<'_>, args: &Args, _: &Plan) -> Result<Vec<ReadBack>, Problem> {
-        let found = Fences::read(cx, &only_name(args)?).await?;
+    async fn read_back(&self, cx: Context<'_>, input: Lifting, _: &Plan) -> Result<Vec<ReadBack>, Problem> {
+        let found = Fences::read(cx, only_name(&input.nodes)?).await?;
         let seen = match found.names().join(", ") {
             none if none.is_empty() => format!("{} has no fence", found.node),
             names => format!("{names} still stands"),

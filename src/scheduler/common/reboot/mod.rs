@@ -1,10 +1,12 @@
 //! A safe reboot: no user's job may be the first on a node that has just booted.
 
+mod back;
 mod deferred;
 mod dummy;
 mod dummy_changes;
 mod fence;
 mod meanwhile;
+mod online;
 mod ready;
 mod remaining;
 mod restart;
@@ -13,17 +15,19 @@ mod state;
 pub use state::need as state_need;
 
 use crate::cluster::{
-    Args, Context, Fence, Node,
+    Block, Context, Fence, Node,
     Operation::{self, Change, Probe},
-    Place, Problem, Read, shell,
+    Place, Problem, Read,
+    arguments::Nodes,
+    hostlist, shell,
 };
 
 pub const OPERATIONS: &[Operation] = &[
     Probe(&ready::Ready),
     Probe(&state::Baseline),
     Probe(&state::Baselines),
-    Probe(&state::Back),
-    Probe(&state::AsBefore),
+    Probe(&back::Back),
+    Probe(&back::AsBefore),
     Probe(&meanwhile::Boots),
     Probe(&meanwhile::Rebooted),
     Probe(&remaining::Remaining),
@@ -31,8 +35,8 @@ pub const OPERATIONS: &[Operation] = &[
     Probe(&dummy::Watch),
     Probe(&deferred::List),
     Change(&fence::Raise),
-    Change(&fence::Online),
-    Change(&fence::Reopen),
+    Change(&online::Online),
+    Change(&online::Reopen),
     Change(&fence::Lift),
     Change(&restart::Reboot),
     Change(&restart::PowerCycle),
@@ -60,15 +64,20 @@ fn fence_for<'a>(cx: Context<'a>, node: &'a str) -> Result<Fence<'a>, Problem> {
     Ok(Fence { node, name: fence_name(node), account: account(cx)? })
 }
 
-fn only_name(args: &Args) -> Result<String, Problem> {
-    let one = <[String; 1]>::try_from(args.nodes()?).map(|[name]| name);
-    one.map_err(|_| Problem::new("This step works on one node at a time.", "Abandon the run, and name one node."))
+fn only_name(nodes: &Nodes) -> Result<&str, Problem> {
+    match &nodes[..] {
+        [name] => Ok(name),
+        _ => Err(Problem::new("This step works on one node at a time.", "Abandon the run, and name one node.")),
+    }
 }
 
-async fn only_node(cx: Context<'_>, args: &Args) -> Result<Node, Problem> {
-    let name = only_name(args)?;
-    let found = cx.scheduler.nodes(cx, std::slice::from_ref(&name)).await?.pop();
+async fn node_named(cx: Context<'_>, name: &str) -> Result<Node, Problem> {
+    let found = cx.scheduler.nodes(cx, &[name.into()]).await?.pop();
     found.ok_or_else(|| Problem::unreadable(cx.scheduler.title(), format!("it lacks {name}")))
+}
+
+fn no_answer(nodes: &[String]) -> Option<Block> {
+    (!nodes.is_empty()).then(|| Block::Warning(format!("No answer over SSH from {}.", hostlist::fold(nodes))))
 }
 
 async fn ask(cx: Context<'_>, place: Place, command: String) -> Result<String, Problem> {

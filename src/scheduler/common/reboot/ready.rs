@@ -1,49 +1,94 @@
 //! The checks before a node is taken out, so that no reboot gets stuck for a reason known at the start.
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::{account, ask, dummy_changes, fence_for, restart};
 use crate::{
     cluster::{
-        Args, Block, Context, Node, Outcome, Place, Probe, Problem, Row, Table, hostlist, in_parallel, shell, words,
+        Block, Context, Node, Notes, Place, Problem, Row, Shown, Table, TypedProbe, View,
+        arguments::{Nodes, OptionalText},
+        hostlist, in_parallel, shell, words,
     },
     node::boot::Boot,
 };
 
 pub struct Ready;
 
+#[derive(Deserialize, JsonSchema)]
+pub struct Input {
+    nodes: Nodes,
+    /// Shown in the command that will drain the nodes.
+    reason: OptionalText,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Facts {
+    account: String,
+    nodes: Vec<String>,
+    /// They do not answer over SSH.
+    hung: Vec<String>,
+    /// For the first node.
+    preview: Option<Preview>,
+}
+
+/// What a confirmation in advance agrees to.
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct Preview {
+    node: String,
+    head: String,
+    /// Its host and its command.
+    drain: Option<(String, String)>,
+    fenced_on: String,
+    fence: String,
+    submit: String,
+    lift: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Results {
+    /// The cluster has a power-cycle command.
+    can_power_cycle: bool,
+}
+
 #[async_trait]
-impl Probe for Ready {
+impl TypedProbe for Ready {
+    type Input = Input;
+    type Output = Facts;
+    type Results = Results;
+
     fn name(&self) -> &'static str {
         "reboot.ready"
     }
 
-    fn params(&self) -> &'static [&'static str] {
-        &["nodes", "reason"]
-    }
-
-    async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
-        let (account, nodes) = (account(cx)?, cx.scheduler.nodes(cx, &args.nodes()?).await?);
+    async fn read(&self, cx: Context<'_>, input: Input, notes: &mut Notes) -> Result<Facts, Problem> {
+        let (account, nodes) = (account(cx)?, cx.scheduler.nodes(cx, &input.nodes).await?);
         let head = Boot::read(cx, Place::Head).await?;
         ask(cx, Place::Head, shell::line("has_home", [account])).await.map_err(|why| unfit(account, &why))?;
         cx.scheduler.rebooting().check_access(cx, account).await?;
-        let (mut outcome, mut hung) = (Outcome::found(""), Vec::new());
+        let mut hung = Vec::new();
         for (node, answers) in nodes.iter().zip(in_parallel(nodes.iter().map(|node| check(cx, &head, node))).await) {
             match answers {
-                Ok(answers) => hung.extend((!answers).then_some(&node.name)),
-                Err(problem) => outcome.doubt(problem),
+                Ok(answers) => hung.extend((!answers).then(|| node.name.clone())),
+                Err(problem) => notes.doubt(problem),
             }
         }
-        let names = hostlist::fold(nodes.iter().map(|node| &node.name));
-        let fit = outcome.blocks.is_empty().then(|| {
-            format!("{account} can submit jobs and has a home on {names}. The fence will admit that account.")
-        });
-        outcome.summarise(fit, "", "A safe reboot cannot begin.");
-        if !hung.is_empty() {
-            outcome.blocks.push(Block::Warning(format!("No answer over SSH from {}.", hostlist::fold(&hung))));
-        }
-        outcome.blocks.extend(nodes.first().map(|node| preview(cx, node, args)).transpose()?);
-        Ok(outcome.with("can_power_cycle", cx.settings.reboot.power_cycle.is_some()))
+        let reason = input.reason.as_deref().unwrap_or_default();
+        let preview = nodes.first().map(|node| Preview::of(cx, node, reason)).transpose()?;
+        Ok(Facts { account: account.into(), nodes: nodes.into_iter().map(|node| node.name).collect(), hung, preview })
+    }
+
+    fn results(&self, _: &Facts, view: View<'_>) -> Results {
+        Results { can_power_cycle: view.settings.reboot.power_cycle.is_some() }
+    }
+
+    fn render(&self, Facts { account, nodes, hung, preview }: &Facts, view: View<'_>) -> Shown {
+        let names = hostlist::fold(nodes);
+        let fit = format!("{account} can submit jobs and has a home on {names}. The fence will admit that account.");
+        view.summarise(None, &fit, "A safe reboot cannot begin.")
+            .show_all(super::no_answer(hung))
+            .show_all(preview.as_ref().map(Preview::block))
     }
 }
 
@@ -67,22 +112,33 @@ fn unfit(account: &str, why: &Problem) -> Problem {
     Problem::new(format!("{account} cannot run a dummy job: {}", why.what), next)
 }
 
-/// What a confirmation in advance agrees to.
-fn preview(cx: Context<'_>, node: &Node, args: &Args) -> Result<Block, Problem> {
-    let (scheduler, fence) = (cx.scheduler.rebooting(), fence_for(cx, &node.name)?);
-    let host = |place: &Place| if *place == Place::Head { cx.head } else { &node.name }.to_owned();
-    let reason = format!("{}: {}", cx.byline(), words::shorten(args.text("reason").unwrap_or_default(), 300));
-    let drain =
-        cx.scheduler.drain(node, &reason).ok().map(|commands| ("Take it offline", commands.place, commands.command));
-    let fenced_at = scheduler.fence_place(&node.name);
-    let rest = [
-        ("Fence it", fenced_at.clone(), scheduler.fence(&fence)),
-        ("Reboot it", Place::Node(node.name.clone()), restart::REBOOT.into()),
-        ("Put it online", fenced_at.clone(), "as “Resume nodes” does".into()),
-        ("Dummy jobs", Place::Head, shell::line("", dummy_changes::submission(cx, node, "NAME")?).trim().into()),
-        ("Lift the fence", fenced_at, scheduler.lift(&fence.name)),
-    ];
-    let rows =
-        drain.into_iter().chain(rest).map(|(step, place, command)| Row::new([step.into(), host(&place), command]));
-    Ok(Block::Table(Table::new(format!("What will be sent for {}", node.name), &["Step", "Host", "Command"], rows)))
+impl Preview {
+    fn of(cx: Context<'_>, node: &Node, reason: &str) -> Result<Self, Problem> {
+        let (scheduler, fence) = (cx.scheduler.rebooting(), fence_for(cx, &node.name)?);
+        let host = |place: &Place| if *place == Place::Head { cx.head } else { &node.name }.to_owned();
+        let reason = format!("{}: {}", cx.byline(), words::shorten(reason, 300));
+        Ok(Self {
+            node: node.name.clone(),
+            head: cx.head.into(),
+            drain: cx.scheduler.drain(node, &reason).ok().map(|commands| (host(&commands.place), commands.command)),
+            fenced_on: host(&scheduler.fence_place(&node.name)),
+            fence: scheduler.fence(&fence),
+            submit: shell::line("", dummy_changes::submission(cx, node, "NAME")?).trim().into(),
+            lift: scheduler.lift(&fence.name),
+        })
+    }
+
+    fn block(&self) -> Block {
+        let Self { node, head, drain, fenced_on, fence, submit, lift } = self;
+        let drain = drain.iter().map(|(host, command)| ["Take it offline", host, command]);
+        let rest: [[&str; 3]; 5] = [
+            ["Fence it", fenced_on, fence],
+            ["Reboot it", node, restart::REBOOT],
+            ["Put it online", fenced_on, "as “Resume nodes” does"],
+            ["Dummy jobs", head, submit],
+            ["Lift the fence", fenced_on, lift],
+        ];
+        let rows = drain.chain(rest).map(|cells| Row::new(cells.map(str::to_owned)));
+        Block::Table(Table::new(format!("What will be sent for {node}"), &["Step", "Host", "Command"], rows))
+    }
 }

@@ -4,15 +4,19 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use super::{
-    fence, only_node,
-    state::{self, Baseline},
+    fence, node_named, only_name,
+    state::{self, Baseline, State},
 };
 use crate::{
     cluster::{
-        Args, Author, Change, Commands, Context, DrainedBy, Effect, Job, JobFilter, JobState, Loss, Need, Node, Place,
-        Plan, Probe, Problem, ReadBack, Scheduler, Settings, Target, shell, words,
+        Author, Commands, Context, DrainedBy, Effect, Job, JobFilter, JobState, Loss, Need, Node, Place, Plan, Problem,
+        ReadBack, Scheduler, Settings, Target, TypedChange, TypedProbe,
+        arguments::{Earlier, Flag, Nodes, Text},
+        shell, words,
     },
     node::boot::Boot,
     scheduler::common::{drain, job_needs},
@@ -48,16 +52,16 @@ struct Sighting {
 }
 
 impl Sighting {
-    async fn of(cx: Context<'_>, args: &Args) -> Result<Self, Problem> {
-        let node = only_node(cx, args).await?;
+    async fn of(cx: Context<'_>, nodes: &Nodes) -> Result<Self, Problem> {
+        let node = node_named(cx, only_name(nodes)?).await?;
         let (head, boot) = tokio::join!(Boot::read(cx, Place::Head), Boot::of(cx, &node.name));
         spare_the_vital(cx, &head?, &node, boot.as_ref().ok())?;
         Ok(Self { node, boot })
     }
 
     /// So that trying a step again does not reboot a node that was only slow to return.
-    fn has_rebooted(&self, args: &Args) -> Option<Plan> {
-        let (before, now) = (state::earlier::<Boot>(args, "before", "boot")?, self.boot.as_ref().ok()?);
+    fn has_rebooted(&self, before: &Earlier<State>) -> Option<Plan> {
+        let (before, now) = (&before.0.as_ref()?.boot, self.boot.as_ref().ok()?);
         let left_out = vec![format!("{} has already rebooted.", self.node.name)];
         (before.id != now.id).then(|| Plan { left_out, ..Plan::default() })
     }
@@ -66,14 +70,7 @@ impl Sighting {
         cx.scheduler.jobs(cx, JobFilter::OnNodes(std::slice::from_ref(&self.node.name))).await
     }
 
-    fn plan(
-        &self,
-        verb: &str,
-        args: &Args,
-        commands: Commands,
-        jobs: &[Job],
-        warnings: Vec<String>,
-    ) -> Result<Plan, Problem> {
+    fn plan(&self, verb: &str, reason: &str, commands: Commands, jobs: &[Job], warnings: Vec<String>) -> Plan {
         let (name, boot) = (&self.node.name, self.boot.as_ref().ok());
         let own = Need {
             probe: Baseline.name().into(),
@@ -89,8 +86,8 @@ impl Sighting {
             warnings,
             ..Target::new(name, name, commands)
         };
-        let reason = Some(words::shorten(args.text("reason")?, 300));
-        Ok(Plan { title: format!("{verb} {name}"), targets: vec![target], reason, ..Plan::default() })
+        let reason = Some(words::shorten(reason, 300));
+        Plan { title: format!("{verb} {name}"), targets: vec![target], reason, ..Plan::default() }
     }
 }
 
@@ -111,23 +108,32 @@ async fn read_back(cx: Context<'_>, plan: &Plan) -> Result<Vec<ReadBack>, Proble
 
 pub struct Reboot;
 
+#[derive(Deserialize, JsonSchema)]
+pub struct Rebooting {
+    /// One node.
+    nodes: Nodes,
+    reason: Text,
+    /// A `reboot.baseline` step. A node that has rebooted since then is left out.
+    before: Earlier<State>,
+    /// This run has drained the node. It matters where the scheduler does not record who did.
+    drained_here: Flag,
+}
+
 #[async_trait]
-impl Change for Reboot {
+impl TypedChange for Reboot {
+    type Input = Rebooting;
+
     fn name(&self) -> &'static str {
         "reboot.reboot"
-    }
-
-    fn params(&self) -> &'static [&'static str] {
-        &["nodes", "reason", "before", "drained_here"]
     }
 
     fn effect(&self) -> Effect {
         Effect::Destroy
     }
 
-    async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
-        let seen = Sighting::of(cx, args).await?;
-        if let Some(nothing) = seen.has_rebooted(args) {
+    async fn plan(&self, cx: Context<'_>, input: Rebooting) -> Result<Plan, Problem> {
+        let seen = Sighting::of(cx, &input.nodes).await?;
+        if let Some(nothing) = seen.has_rebooted(&input.before) {
             return Ok(nothing);
         }
         let (name, boot) = (&seen.node.name, seen.boot.clone()?);
@@ -150,12 +156,12 @@ impl Change for Reboot {
             )
         });
         let commands = Commands::on_node(name, shell::line("same_boot", [&boot.id, &marks]), REBOOT.into());
-        let is_ours = |theirs: &DrainedBy| theirs.author == Author::NotRecorded && args.is("drained_here");
+        let is_ours = |theirs: &DrainedBy| theirs.author == Author::NotRecorded && *input.drained_here;
         let theirs = drain::drained_by(cx, &seen.node).filter(|theirs| !is_ours(theirs)).map(|theirs| theirs.sentence);
-        seen.plan("Reboot", args, commands, &jobs, theirs.into_iter().chain(unlisted).collect())
+        Ok(seen.plan("Reboot", &input.reason, commands, &jobs, theirs.into_iter().chain(unlisted).collect()))
     }
 
-    async fn read_back(&self, cx: Context<'_>, _: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
+    async fn read_back(&self, cx: Context<'_>, _: Rebooting, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
         read_back(cx, plan).await
     }
 
@@ -179,37 +185,44 @@ impl Change for Reboot {
 /// The cluster's own command, on the head, for a node that hangs.
 pub struct PowerCycle;
 
+#[derive(Deserialize, JsonSchema)]
+pub struct Cycling {
+    /// One node.
+    nodes: Nodes,
+    reason: Text,
+    /// A `reboot.baseline` step. A node that has rebooted since then is left out.
+    before: Earlier<State>,
+}
+
 #[async_trait]
-impl Change for PowerCycle {
+impl TypedChange for PowerCycle {
+    type Input = Cycling;
+
     fn name(&self) -> &'static str {
         "reboot.power_cycle"
-    }
-
-    fn params(&self) -> &'static [&'static str] {
-        &["nodes", "reason", "before"]
     }
 
     fn effect(&self) -> Effect {
         Effect::Destroy
     }
 
-    async fn plan(&self, cx: Context<'_>, args: &Args) -> Result<Plan, Problem> {
+    async fn plan(&self, cx: Context<'_>, input: Cycling) -> Result<Plan, Problem> {
         let command = cx.settings.reboot.power_cycle.as_ref().ok_or_else(|| {
             Problem::new(
                 "This cluster has no power-cycle command.",
                 "Set `reboot.power_cycle`, or use the node's BMC yourself.",
             )
         })?;
-        let guard = super::nothing_new_on(cx, &[super::only_name(args)?]).await?;
-        let seen = Sighting::of(cx, args).await?;
-        if let Some(nothing) = seen.has_rebooted(args) {
+        let guard = super::nothing_new_on(cx, &[only_name(&input.nodes)?.into()]).await?;
+        let seen = Sighting::of(cx, &input.nodes).await?;
+        if let Some(nothing) = seen.has_rebooted(&input.before) {
             return Ok(nothing);
         }
         let (name, mut warnings) = (&seen.node.name, Vec::new());
         if seen.boot.is_ok() {
             warnings.push(format!("{name} answers over SSH. Cutting its power loses what it has not written to disk."));
         }
-        if !seen.node.closed && fence::standing(cx, name).await.is_err() {
+        if !seen.node.closed && fence::sound(cx, name).await.is_err() {
             if seen.node.state.in_service() {
                 let what = format!("{name} is in service, so a job could start there at any moment.");
                 return Err(Problem::new(what, "Drain it first."));
@@ -219,10 +232,10 @@ impl Change for PowerCycle {
             ));
         }
         let commands = Commands::on_head(guard, shell::line("sh -c", [command, "power-cycle", name]));
-        seen.plan("Power-cycle", args, commands, &seen.jobs(cx).await?, warnings)
+        Ok(seen.plan("Power-cycle", &input.reason, commands, &seen.jobs(cx).await?, warnings))
     }
 
-    async fn read_back(&self, cx: Context<'_>, _: &Args, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
+    async fn read_back(&self, cx: Context<'_>, _: Cycling, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
         read_back(cx, plan).await
     }
 

@@ -1,12 +1,14 @@
-//! A node before and after its reboot.
+//! Storing what a reboot wipes: the processes, the mounts and the kernel's messages.
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use super::{ask, only_name, only_node};
+use super::{node_named, only_name};
 use crate::{
     cluster::{
-        Args, Block, Context, Need, NodeState, Outcome, Place, Probe, Problem, Read, Row, Table, hostlist, in_parallel,
-        shell, words,
+        Block, Context, Need, Notes, Problem, Read, Row, Shown, Table, Time, TypedProbe, View, arguments::OnNodes,
+        hostlist, in_parallel, words,
     },
     node::{
         boot::{self, Boot},
@@ -14,38 +16,64 @@ use crate::{
     },
 };
 
-/// What a reboot wipes: the processes, the mounts and the kernel's messages.
-pub struct Baseline;
+/// Later steps take it as `before`. Runs store it, so a new field needs a default.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct State {
+    /// Its boot id, memory and mounts. Pass the whole step as `before`.
+    pub boot: Boot,
+    /// When it booted, as far as the scheduler knows.
+    pub registered: Option<Time>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Stored {
+    node: String,
+    state: State,
+    processes: usize,
+}
+
+async fn store(cx: Context<'_>, name: &str) -> Result<Stored, Problem> {
+    let boot = Boot::of(cx, name).await?;
+    let (snapshot, messages, known) = tokio::join!(
+        processes::snapshot(cx, name),
+        cx.read(Read::on_node(name, "end_of_dmesg").using(boot::LIBRARY)),
+        node_named(cx, name)
+    );
+    messages.text()?;
+    let state = State { boot, registered: known.ok().and_then(|node| node.booted) };
+    Ok(Stored { node: name.into(), state, processes: snapshot?.processes.len() })
+}
 
 pub fn subject(node: &str, boot: Option<&Boot>) -> String {
     format!("node {node} boot {}", boot.map_or("unknown", |boot| &boot.id))
 }
 
+pub struct Baseline;
+
 #[async_trait]
-impl Probe for Baseline {
+impl TypedProbe for Baseline {
+    type Input = OnNodes;
+    type Output = Stored;
+    type Results = State;
+
     fn name(&self) -> &'static str {
         "reboot.baseline"
     }
 
-    fn params(&self) -> &'static [&'static str] {
-        &["nodes"]
+    async fn read(&self, cx: Context<'_>, input: OnNodes, notes: &mut Notes) -> Result<Stored, Problem> {
+        let stored = store(cx, only_name(&input.nodes)?).await?;
+        notes.cover(subject(&stored.node, Some(&stored.state.boot)));
+        Ok(stored)
     }
 
-    async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
-        let name = only_name(args)?;
-        let boot = Boot::of(cx, &name).await?;
-        let (snapshot, messages, known) = tokio::join!(
-            processes::snapshot(cx, &name),
-            cx.read(Read::on_node(&name, "end_of_dmesg").using(boot::LIBRARY)),
-            only_node(cx, args)
-        );
-        messages.text()?;
-        let count = words::count(snapshot?.processes.len(), "process");
-        let mut outcome =
-            Outcome::found(format!("Stored the state of {name}: {count}, its mounts and the kernel's messages."));
-        outcome.covers.push(subject(&name, Some(&boot)));
-        let registered = known.ok().and_then(|node| node.booted);
-        Ok(outcome.show(table(&[("", &boot)])).with("boot", boot).with("registered", registered))
+    fn results(&self, stored: &Stored, _: View<'_>) -> State {
+        stored.state.clone()
+    }
+
+    fn render(&self, Stored { node, state, processes }: &Stored, _: View<'_>) -> Shown {
+        let count = words::count(*processes, "process");
+        Shown::new(format!("Stored the state of {node}: {count}, its mounts and the kernel's messages."))
+            .show(table([("", &state.boot)]))
     }
 }
 
@@ -58,36 +86,40 @@ pub fn need(host: &str, boot: Option<&Boot>) -> Need {
 }
 
 #[async_trait]
-impl Probe for Baselines {
+impl TypedProbe for Baselines {
+    type Input = OnNodes;
+    type Output = Vec<Stored>;
+    type Results = ();
+
     fn name(&self) -> &'static str {
         "node.state"
     }
 
-    fn params(&self) -> &'static [&'static str] {
-        &["nodes"]
-    }
-
-    async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
-        let (hosts, mut outcome, mut stored) = (args.nodes()?, Outcome::found(""), Vec::new());
-        let each: Vec<_> = hosts.iter().map(|host| Args::default().with("nodes", [host])).collect();
-        for (host, read) in hosts.iter().zip(in_parallel(each.iter().map(|one| Baseline.run(cx, one))).await) {
+    async fn read(&self, cx: Context<'_>, input: OnNodes, notes: &mut Notes) -> Result<Vec<Stored>, Problem> {
+        let mut all = Vec::new();
+        for (host, read) in input.nodes.iter().zip(in_parallel(input.nodes.iter().map(|host| store(cx, host))).await) {
             match read {
-                Ok(one) => {
-                    stored.push(host);
-                    outcome.covers.extend(one.covers);
-                    outcome.blocks.extend(one.blocks);
+                Ok(stored) => {
+                    notes.cover(subject(host, Some(&stored.state.boot)));
+                    all.push(stored);
                 }
-                Err(problem) => outcome.miss(subject(host, None), problem),
+                Err(problem) => notes.miss(subject(host, None), problem),
             }
         }
-        let stored = if stored.is_empty() { "no host".into() } else { hostlist::fold(stored) };
-        outcome.summary = format!("Stored the processes, mounts and kernel messages of {stored}.");
-        Ok(outcome)
+        Ok(all)
+    }
+
+    fn results(&self, _: &Vec<Stored>, _: View<'_>) {}
+
+    fn render(&self, all: &Vec<Stored>, _: View<'_>) -> Shown {
+        let hosts = if all.is_empty() { "no host".into() } else { hostlist::fold(all.iter().map(|one| &one.node)) };
+        Shown::new(format!("Stored the processes, mounts and kernel messages of {hosts}."))
+            .show(table(all.iter().map(|one| ("", &one.state.boot))))
     }
 }
 
-fn table(boots: &[(&str, &Boot)]) -> Block {
-    let rows = boots.iter().map(|(when, boot)| {
+pub fn table<'a>(boots: impl IntoIterator<Item = (&'a str, &'a Boot)>) -> Block {
+    let rows = boots.into_iter().map(|(when, boot)| {
         let uptime = words::span(chrono::TimeDelta::from_std(boot.uptime).unwrap_or_default());
         let mounts = words::shorten(&boot.mounts.join(", "), 500);
         let cells =
@@ -95,73 +127,4 @@ fn table(boots: &[(&str, &Boot)]) -> Block {
         Row::new([format!("{} {when}", boot.host)].into_iter().chain(cells))
     });
     Block::Table(Table::new("", &["Node", "Boot id", "Up for", "Kernel", "Memory", "Mounts"], rows))
-}
-
-/// A result of an earlier step that was passed whole. A hung node has none.
-pub fn earlier<T: serde::de::DeserializeOwned>(args: &Args, step: &str, result: &str) -> Option<T> {
-    serde_json::from_value(args.0.get(step)?.get(result)?.clone()).ok()
-}
-
-/// A short reboot never shows as down, so the scheduler's word alone proves nothing.
-pub struct Back;
-
-#[async_trait]
-impl Probe for Back {
-    fn name(&self) -> &'static str {
-        "reboot.back"
-    }
-
-    fn params(&self) -> &'static [&'static str] {
-        &["nodes", "before"]
-    }
-
-    async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
-        let (name, daemon) = (only_name(args)?, cx.scheduler.rebooting().daemon());
-        let not_yet = |why: String| Ok(Outcome::none(format!("{name} stays offline: {why}.")).with("back", false));
-        let Ok(boot) = Boot::of(cx, &name).await else { return not_yet("it does not answer over SSH".into()) };
-        if earlier::<Boot>(args, "before", "boot").is_some_and(|before| before.id == boot.id) {
-            return not_yet("its boot id is the same, so it has not rebooted".into());
-        }
-        if ask(cx, Place::Node(name.clone()), shell::line("pgrep -x", [daemon])).await.is_err() {
-            return not_yet(format!("{daemon} does not run"));
-        }
-        let node = only_node(cx, args).await?;
-        // Resumed before it has registered its new boot, Slurm would call the reboot unexpected.
-        let stale = node.booted.is_some() && node.booted == earlier(args, "before", "registered");
-        if stale || matches!(node.state, NodeState::NotResponding | NodeState::Unknown) {
-            return not_yet(format!("{} has not heard from it", cx.scheduler.title()));
-        }
-        let rebooted = if earlier::<Boot>(args, "before", "boot").is_some() { "has rebooted and " } else { "" };
-        let summary =
-            format!("{name} {rebooted}answers over SSH. {daemon} runs, and {} hears from it.", cx.scheduler.title());
-        Ok(Outcome::found(summary).with("back", true))
-    }
-}
-
-pub struct AsBefore;
-
-#[async_trait]
-impl Probe for AsBefore {
-    fn name(&self) -> &'static str {
-        "reboot.as_before"
-    }
-
-    fn params(&self) -> &'static [&'static str] {
-        &["nodes", "before"]
-    }
-
-    async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
-        let name = only_name(args)?;
-        let before: Boot = earlier(args, "before", "boot").ok_or_else(|| {
-            let what = format!("{name} could not be read before its reboot, so there is nothing to compare with.");
-            Problem::new(what, "Look at its memory and mounts yourself, then skip this step.")
-        })?;
-        let now = Boot::of(cx, &name).await?;
-        let lacks = now.lacks(&before);
-        let outcome = match lacks.is_empty() {
-            true => Outcome::none(format!("{name} has its memory and mounts as before.")),
-            false => Outcome::found(format!("{name} stays offline: {}.", words::shorten(&lacks.join("; "), 500))),
-        };
-        Ok(outcome.with("same", lacks.is_empty()).show(table(&[("before", &before), ("now", &now)])))
-    }
 }

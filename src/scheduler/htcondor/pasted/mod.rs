@@ -35,7 +35,7 @@ fn banner(text: &str) -> Option<&str> {
 /// The sweep's finding for a held job, as far as the paste tells its cause.
 fn held(id: Option<&str>, mut ad: Ad) -> Option<(Finding, String)> {
     let reason = ad.text("HoldReason").unwrap_or_default();
-    let is_explained = |ad: &Ad| !holds::explain(ad).cause.starts_with("code ");
+    let is_explained = |ad: &Ad| holds::explain(ad).is_known;
     let lower = reason.to_lowercase();
     if let Some(&(_, code, subcode)) = CODES.iter().find(|(words, ..)| !is_explained(&ad) && lower.contains(words)) {
         let subcode = if code == 12 && lower.contains("(errno 2)") { 2 } else { subcode };

@@ -1,13 +1,16 @@
-//! The checks that user support makes on a job. Their sentences go to the job's owner.
+//! The checks that user support makes on a job.
 
 use std::time::Duration;
 
-use super::super::{Ad, holds, queue::Queued};
-use crate::cluster::{Checks, JobState, Problem, hostlist, words};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::super::{Ad, holds::Held, queue::Queued};
+use crate::cluster::{Checks, JobState, Problem, Time, words};
 
 const SHARED_FILE_SYSTEMS: [&str; 5] = ["nfs", "lustre", "gpfs", "ceph", "smb"];
 
-pub struct Facts<'a> {
+pub struct Sources<'a> {
     pub queued: &'a Queued,
     pub owners_jobs: Result<Vec<JobState>, Problem>,
     pub files: Result<Files, Problem>,
@@ -20,64 +23,118 @@ pub struct Facts<'a> {
 
 pub struct Files {
     pub folder: String,
-    pub file_system: String,
-    /// Each path's role, name and state.
-    pub paths: Vec<(&'static str, String, String)>,
+    /// `None` if the folder is missing.
+    pub file_system: Option<String>,
+    pub paths: Vec<(Role, String, PathState)>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
-#[strum(serialize_all = "lowercase")]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    Program,
+    Input,
+    Output,
+}
+
+/// As `check_files` prints it.
+#[derive(Clone, Copy, PartialEq, strum::Display, strum::EnumString, Serialize, Deserialize, JsonSchema)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(rename_all = "kebab-case")]
+pub enum PathState {
+    Fine,
+    Missing,
+    Unreadable,
+    ReadOnly,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Topic {
+    Hold,
+    Worker,
+    Program,
+    Input,
+    Output,
+    Grid,
+    Match,
+    Proxy,
+    RunTime,
+    RunningJobs,
+    Memory,
+    ManySlots,
+    Streaming,
+    Scratch,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
 pub enum Grade {
     Problem,
-    #[strum(to_string = "could not tell")]
     Unknown,
     Fine,
 }
 
-pub struct Check {
-    pub name: &'static str,
-    pub grade: Grade,
-    pub finding: String,
-    pub fix: &'static str,
+/// Lengths of time are in seconds, and memory is in MB.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Seen {
+    Unread(Problem),
+    Hold(Held),
+    WorkersAnswer(Vec<String>),
+    WorkersSilent(Vec<String>),
+    FolderMissing(String),
+    Paths { role: Role, bad: Vec<(String, PathState)> },
+    Grid { resource: String, silent_since: Option<Time>, status: Option<String> },
+    Match { unmet: Option<String> },
+    Proxy { left: u64, may_run: Option<u64> },
+    RunTime { ran: u64, queue: String, limit: u64 },
+    RunningJobs { running: usize, cap: usize },
+    Memory { asked: Option<u64>, used: u64, over_site_limit: Option<u64> },
+    ManySlots(u64),
+    Streaming { owners_jobs: usize },
+    Scratch { shared_file_system: Option<String> },
 }
 
-/// Whether it is a fault, what was found, and the fix. `None` if the check does not apply.
-type Finding = Result<Option<(bool, String, &'static str)>, Problem>;
-type Test = fn(&Facts) -> Finding;
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Check {
+    pub topic: Topic,
+    pub grade: Grade,
+    pub seen: Seen,
+}
+
+/// `None` if the check does not apply.
+type Graded = Result<Option<(Grade, Seen)>, Problem>;
+type Test = fn(&Sources) -> Graded;
 
 /// Problems come first.
-pub fn run(facts: &Facts) -> Vec<Check> {
-    let tests: [(&str, Test); 14] = [
-        ("Hold", hold),
-        ("Worker", worker),
-        ("Program", |facts| paths(facts, "program", "Correct the executable line.")),
-        ("Input files", |facts| paths(facts, "input", "Correct transfer_input_files, or put the file back.")),
-        ("Output folder", |facts| paths(facts, "output", "Create the folder, or correct the output and error lines.")),
-        ("Grid site", grid),
-        ("Match", matching),
-        ("Proxy lifetime", proxy),
-        ("Run time", run_time),
-        ("Running jobs", running_cap),
-        ("Memory", memory),
-        ("Many slots", many_slots),
-        ("Streaming", streaming),
-        ("Scratch files", scratch),
+pub fn run(facts: &Sources) -> Vec<Check> {
+    let tests: [(Topic, Test); 14] = [
+        (Topic::Hold, hold),
+        (Topic::Worker, worker),
+        (Topic::Program, |facts| paths(facts, Role::Program)),
+        (Topic::Input, |facts| paths(facts, Role::Input)),
+        (Topic::Output, |facts| paths(facts, Role::Output)),
+        (Topic::Grid, grid),
+        (Topic::Match, matching),
+        (Topic::Proxy, proxy),
+        (Topic::RunTime, run_time),
+        (Topic::RunningJobs, running_cap),
+        (Topic::Memory, memory),
+        (Topic::ManySlots, many_slots),
+        (Topic::Streaming, streaming),
+        (Topic::Scratch, scratch),
     ];
-    let check = |(name, test): (&'static str, Test)| {
-        let (grade, finding, fix) = match test(facts).transpose()? {
-            Ok((true, finding, fix)) => (Grade::Problem, finding, fix),
-            Ok((false, finding, _)) => (Grade::Fine, finding, ""),
-            Err(problem) => (Grade::Unknown, problem.what, ""),
-        };
-        Some(Check { name, grade, finding, fix })
+    let check = |(topic, test): (Topic, Test)| {
+        let (grade, seen) = test(facts).transpose()?.unwrap_or_else(|problem| (Grade::Unknown, Seen::Unread(problem)));
+        Some(Check { topic, grade, seen })
     };
     let mut checks: Vec<_> = tests.into_iter().filter_map(check).collect();
     checks.sort_by_key(|check| check.grade);
     checks
 }
 
-fn span(seconds: u64) -> String {
-    words::span(chrono::TimeDelta::seconds(seconds.min(1 << 40) as i64))
+fn graded(is_fault: bool, seen: Seen) -> Graded {
+    Ok(Some((if is_fault { Grade::Problem } else { Grade::Fine }, seen)))
 }
 
 /// A value from an old submit file's `globusrsl = (queue=long)(host_xcount=20)`.
@@ -87,7 +144,7 @@ fn rsl(ad: &Ad, key: &str) -> Option<String> {
 }
 
 /// A job that names no queue is in the shortest.
-fn queue_limit(facts: &Facts) -> Option<(String, Duration)> {
+fn queue_limit(facts: &Sources) -> Option<(String, Duration)> {
     let (ad, limits) = (&facts.queued.ad, &facts.site.queue_limits);
     let named = rsl(ad, "queue").or(ad.text("BatchQueue")).or(ad.text("JobFlavour")).map(|name| name.to_lowercase());
     let queue =
@@ -95,62 +152,39 @@ fn queue_limit(facts: &Facts) -> Option<(String, Duration)> {
     Some((queue.0.clone(), *queue.1))
 }
 
-fn hold(facts: &Facts) -> Finding {
-    let hold = (facts.queued.job.state == JobState::Held).then(|| holds::explain(&facts.queued.ad));
-    Ok(hold.map(|hold| (true, format!("The cause of the hold: {}. {}", hold.cause, hold.explanation), hold.fix)))
+fn hold(Sources { queued, .. }: &Sources) -> Graded {
+    Ok((queued.job.state == JobState::Held).then(|| (Grade::Problem, Seen::Hold(Held::of(&queued.ad)))))
 }
 
 /// The schedd lists a job as running until its lease ends, whatever has become of its worker.
-fn worker(facts: &Facts) -> Finding {
-    match hostlist::fold(&facts.silent_workers) {
-        _ if !facts.queued.job.is_on_a_node() => Ok(None),
-        none if none.is_empty() => {
-            Ok(Some((false, format!("{} answers.", hostlist::fold(&facts.queued.job.nodes)), "")))
-        }
-        silent => Err(Problem::new(format!("{silent} does not answer."), "Check its power and its startd.")),
-    }
-}
-
-fn paths(facts: &Facts, role: &str, fix: &'static str) -> Finding {
-    let files = facts.files.as_ref().map_err(Clone::clone)?;
-    if files.file_system == "missing" {
-        return Ok(Some((
-            true,
-            format!("The working folder {} is missing.", words::shorten(&files.folder, 200)),
-            "Create it again.",
-        )));
-    }
-    let own: Vec<_> = files.paths.iter().filter(|path| path.0 == role).collect();
-    let bad = own.iter().filter(|(.., state)| state != "fine" && (state != "read-only" || role == "output"));
-    let bad: Vec<_> = bad.map(|(_, path, state)| format!("{} is {state}", words::shorten(path, 200))).collect();
-    let finding =
-        if bad.is_empty() { "In place.".into() } else { format!("{}.", words::shorten(&bad.join("; "), 600)) };
-    Ok((!own.is_empty()).then_some((!bad.is_empty(), finding, fix)))
-}
-
-fn grid(facts: &Facts) -> Finding {
-    let ad = &facts.queued.ad;
-    Ok(ad.text("GridResource").map(|resource| {
-        let resource = words::shorten(&resource, 200);
-        match ad.time("GridResourceUnavailableTime") {
-            Some(since) => (
-                true,
-                format!("{resource} has not answered for {}.", words::since(Some(since))),
-                "Wait, or ask that site.",
-            ),
-            None => (
-                false,
-                format!(
-                    "{resource} reports: {}.",
-                    words::shorten(&ad.text("GridJobStatus").unwrap_or("nothing yet".into()), 60)
-                ),
-                "",
-            ),
-        }
+fn worker(facts: &Sources) -> Graded {
+    Ok(facts.queued.job.is_on_a_node().then(|| match &facts.silent_workers[..] {
+        [] => (Grade::Fine, Seen::WorkersAnswer(facts.queued.job.nodes.clone())),
+        silent => (Grade::Unknown, Seen::WorkersSilent(silent.to_vec())),
     }))
 }
 
-fn matching(facts: &Facts) -> Finding {
+fn paths(facts: &Sources, role: Role) -> Graded {
+    let files = facts.files.as_ref().map_err(Clone::clone)?;
+    if files.file_system.is_none() {
+        return graded(true, Seen::FolderMissing(words::shorten(&files.folder, 200)));
+    }
+    let own: Vec<_> = files.paths.iter().filter(|path| path.0 == role).collect();
+    let will_do = |state| state == PathState::Fine || (state == PathState::ReadOnly && role != Role::Output);
+    let bad = own.iter().filter(|(.., state)| !will_do(*state));
+    let bad: Vec<_> = bad.map(|(_, path, state)| (words::shorten(path, 200), *state)).collect();
+    if own.is_empty() { Ok(None) } else { graded(!bad.is_empty(), Seen::Paths { role, bad }) }
+}
+
+fn grid(facts: &Sources) -> Graded {
+    let ad = &facts.queued.ad;
+    let Some(resource) = ad.text("GridResource").map(|text| words::shorten(&text, 200)) else { return Ok(None) };
+    let silent_since = ad.time("GridResourceUnavailableTime");
+    let status = ad.text("GridJobStatus").map(|text| words::shorten(&text, 60));
+    graded(silent_since.is_some(), Seen::Grid { resource, silent_since, status })
+}
+
+fn matching(facts: &Sources) -> Graded {
     let Some(text) = facts.analysis.clone().transpose()?.filter(|_| facts.queued.ad.text("GridResource").is_none())
     else {
         return Ok(None);
@@ -160,103 +194,68 @@ fn matching(facts: &Facts) -> Finding {
         Some((words.next()?.parse::<u64>().ok()?, words.collect::<Vec<_>>().join(" ")))
     });
     let conditions: Vec<_> = conditions.collect();
-    match conditions.iter().find(|(slots, _)| *slots == 0) {
-        _ if conditions.is_empty() => Err(Problem::unreadable("condor_q -better-analyze", "it lists no condition")),
-        Some((_, clause)) => Ok(Some((
-            true,
-            format!("No slot meets {}.", words::shorten(clause, 200)),
-            "Ask for less, or loosen that requirement.",
-        ))),
-        None => Ok(Some((false, "Some slots meet its requirements; it waits for its turn.".into(), ""))),
+    if conditions.is_empty() {
+        return Err(Problem::unreadable("condor_q -better-analyze", "it lists no condition"));
     }
+    let unmet = conditions.iter().find(|(slots, _)| *slots == 0).map(|(_, clause)| words::shorten(clause, 200));
+    graded(unmet.is_some(), Seen::Match { unmet })
 }
 
-fn proxy(facts: &Facts) -> Finding {
+fn proxy(facts: &Sources) -> Graded {
     let ad = &facts.queued.ad;
     let Some((expires, now)) = ad.number("x509UserProxyExpiration").zip(ad.number("ServerTime")) else {
         return Ok(None);
     };
-    let (left, fix) =
-        (expires.saturating_sub(now), "Renew the proxy for more than twice the run time (myproxy-logon -t HOURS).");
-    Ok(Some(match ad.number("MaxRuntime").or(queue_limit(facts).map(|(_, limit)| limit.as_secs())) {
-        _ if left == 0 => (true, "The proxy has expired.".into(), fix),
-        Some(run) => (
-            left / 2 < run,
-            format!("The proxy lasts {} more, and the job may run for {}.", span(left), span(run)),
-            fix,
-        ),
-        None => (false, format!("The proxy lasts {} more.", span(left)), fix),
-    }))
+    let left = expires.saturating_sub(now);
+    let may_run = ad.number("MaxRuntime").or(queue_limit(facts).map(|(_, limit)| limit.as_secs()));
+    graded(left == 0 || may_run.is_some_and(|run| left / 2 < run), Seen::Proxy { left, may_run })
 }
 
-fn run_time(facts: &Facts) -> Finding {
+fn run_time(facts: &Sources) -> Graded {
     let Queued { job, ad } = facts.queued;
+    let Some((queue, limit)) = queue_limit(facts) else { return Ok(None) };
     let running = job.started.zip(ad.time("ServerTime")).map(|(start, now)| (now - start).num_seconds().max(0) as u64);
     let ran = running.or(ad.number("LastRemoteWallClockTime")).or(ad.number("RemoteWallClockTime")).unwrap_or_default();
-    Ok(queue_limit(facts).map(|(queue, limit)| {
-        let finding = format!("It has run for {}; the queue {queue} allows {}.", span(ran), span(limit.as_secs()));
-        (ran as f64 >= limit.as_secs_f64() * 0.9, finding, "Choose a longer queue, or split the work.")
-    }))
+    graded(ran as f64 >= limit.as_secs_f64() * 0.9, Seen::RunTime { ran, queue, limit: limit.as_secs() })
 }
 
-fn running_cap(facts: &Facts) -> Finding {
+fn running_cap(facts: &Sources) -> Graded {
     let Some(cap) = facts.site.max_running_per_user else { return Ok(None) };
     let running = facts.owners_jobs.clone()?.into_iter().filter(|state| state.has_processes()).count();
-    let finding = format!("Its owner has {} running, of at most {cap}.", words::count(running, "job"));
-    Ok(Some((
-        running >= cap && facts.queued.job.state == JobState::Waiting,
-        finding,
-        "Nothing: it starts when one of the others ends.",
-    )))
+    graded(running >= cap && facts.queued.job.state == JobState::Waiting, Seen::RunningJobs { running, cap })
 }
 
-fn memory(facts: &Facts) -> Finding {
+fn memory(facts: &Sources) -> Graded {
     let ad = &facts.queued.ad;
     let used =
         ad.number("MemoryUsage").or(ad.number("ResidentSetSize").map(|kb| kb.div_ceil(1024))).unwrap_or_default();
     let asked = ad.number("RequestMemory").or(ad.number("MemoryProvisioned"));
-    let finding = format!(
-        "It asked for {} and has used {}.",
-        asked.map_or("the default".into(), words::megabytes),
-        words::megabytes(used)
-    );
-    Ok(Some(match facts.site.max_job_memory_mb.filter(|most| used.max(asked.unwrap_or_default()) > *most) {
-        Some(most) => {
-            (true, format!("{finding} This site allows {}.", words::megabytes(most)), "Use less, or ask the site.")
-        }
-        None => (asked.is_some_and(|asked| used > asked), finding, "Raise request_memory."),
-    }))
+    let over_site_limit = facts.site.max_job_memory_mb.filter(|most| used.max(asked.unwrap_or_default()) > *most);
+    let is_fault = over_site_limit.is_some() || asked.is_some_and(|asked| used > asked);
+    graded(is_fault, Seen::Memory { asked, used, over_site_limit })
 }
 
-fn many_slots(facts: &Facts) -> Finding {
+fn many_slots(facts: &Sources) -> Graded {
     let Queued { job, ad } = facts.queued;
     let slots = rsl(ad, "host_xcount").and_then(|count| count.parse().ok()).or(ad.number("MinHosts")).unwrap_or(1);
     let waits = job.state == JobState::Waiting && slots >= facts.site.many_slots;
-    Ok((slots > 1).then(|| {
-        (waits, format!("It needs {slots} slots at once."), "Wait for that many to be free, or ask for fewer.")
-    }))
+    if slots > 1 { graded(waits, Seen::ManySlots(slots)) } else { Ok(None) }
 }
 
-fn streaming(facts: &Facts) -> Finding {
+fn streaming(facts: &Sources) -> Graded {
     if !facts.queued.ad.is("StreamOut") && !facts.queued.ad.is("StreamErr") {
         return Ok(None);
     }
-    let jobs = facts.owners_jobs.clone()?.len();
-    let finding = format!("It streams its output, and its owner has {} in the queue.", words::count(jobs, "job"));
-    Ok(Some((jobs >= facts.site.many_jobs, finding, "Set stream_output and stream_error to False.")))
+    let owners_jobs = facts.owners_jobs.clone()?.len();
+    graded(owners_jobs >= facts.site.many_jobs, Seen::Streaming { owners_jobs })
 }
 
-fn scratch(facts: &Facts) -> Finding {
+fn scratch(facts: &Sources) -> Graded {
     let files = facts.files.as_ref().map_err(Clone::clone)?;
-    let shared = SHARED_FILE_SYSTEMS.iter().any(|kind| files.file_system.starts_with(kind));
-    Ok(Some(match shared && facts.queued.ad.text("ShouldTransferFiles").is_none_or(|how| how != "YES") {
-        true => (
-            true,
-            format!("It works in a shared folder ({}), which is slow for many small writes.", files.file_system),
-            "Write temporary files to $_CONDOR_SCRATCH_DIR.",
-        ),
-        false => (false, "It does not work on a shared file system.".into(), ""),
-    }))
+    let works_there = facts.queued.ad.text("ShouldTransferFiles").is_none_or(|how| how != "YES");
+    let is_shared = |kind: &String| SHARED_FILE_SYSTEMS.iter().any(|shared| kind.starts_with(shared));
+    let shared_file_system = files.file_system.clone().filter(|kind| works_there && is_shared(kind));
+    graded(shared_file_system.is_some(), Seen::Scratch { shared_file_system })
 }
 
 #[cfg(test)]
@@ -273,15 +272,15 @@ mod tests {
             max_job_memory_mb: Some(2048),
             ..Checks::default()
         };
-        let facts = Facts {
+        let facts = Sources {
             queued: &Queued { job: queue::job(queue::LOCAL, &ad).unwrap(), ad },
             owners_jobs: Ok(vec![JobState::Running; 12]),
-            files: Ok(Files { folder: "/home".into(), file_system: file_system.into(), paths: Vec::new() }),
+            files: Ok(Files { folder: "/home".into(), file_system: Some(file_system.into()), paths: Vec::new() }),
             analysis: None,
             silent_workers: Vec::new(),
             site: &site,
         };
-        run(&facts).iter().filter(|check| check.grade == Grade::Problem).map(|check| check.name).collect()
+        run(&facts).iter().filter(|check| check.grade == Grade::Problem).map(|check| check.topic.name()).collect()
     }
 
     #[test]

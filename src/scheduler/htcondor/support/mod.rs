@@ -1,13 +1,14 @@
 //! Why jobs are held, idle or slow. One job of each owner is checked, and stands for that owner's others.
 
+mod advice;
 mod checks;
 mod explanation;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
-use checks::{Facts, Files};
-use explanation::{Example, Explanation};
+use checks::{Files, Role, Sources};
+use explanation::{Example, Explanation, Results, Returned};
 use serde_json::json;
 
 use super::{
@@ -16,7 +17,10 @@ use super::{
     slots, starters,
 };
 use crate::{
-    cluster::{Args, Block, Context, Job, JobState, Outcome, Probe, Problem, Read, in_parallel, shell},
+    cluster::{
+        Context, Job, JobState, Notes, Problem, Read, Shown, TypedProbe, View, arguments::OnJobs, in_parallel, shell,
+        words,
+    },
     node::files,
 };
 
@@ -25,18 +29,19 @@ const MAX_INPUTS: usize = 50;
 pub struct Explain;
 
 #[async_trait]
-impl Probe for Explain {
+impl TypedProbe for Explain {
+    type Input = OnJobs;
+    type Output = Explanation;
+    type Results = Results;
+
     fn name(&self) -> &'static str {
         "htcondor.explain"
     }
 
-    fn params(&self) -> &'static [&'static str] {
-        &["jobs"]
-    }
-
-    async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
-        let queued = queue::by_ids(cx, &args.jobs()?, false).await?;
+    async fn read(&self, cx: Context<'_>, input: OnJobs, notes: &mut Notes) -> Result<Explanation, Problem> {
+        let queued = queue::by_ids(cx, &input.jobs, false).await?;
         let jobs: Vec<_> = queued.into_iter().map(|queued| queued.job).collect();
+        notes.saw(&jobs);
         let silent = silent_workers(cx, &jobs).await;
         let rank = |job: &&Job| (job.state != JobState::Held, !job.nodes.iter().any(|node| silent.contains(node)));
         let mut by_owner = BTreeMap::<_, Vec<_>>::new();
@@ -44,7 +49,19 @@ impl Probe for Explain {
         let mut chosen: Vec<_> = by_owner.into_values().filter_map(|own| own.into_iter().min_by_key(rank)).collect();
         chosen.sort_by_key(rank);
         let examples = in_parallel(chosen.into_iter().map(|job| examine(cx, job, &silent))).await;
-        Ok(Explanation { examples: examples.into_iter().collect::<Result<_, _>>()?, jobs }.outcome())
+        Ok(Explanation { examples: examples.into_iter().collect::<Result<_, _>>()?, jobs })
+    }
+
+    fn found(&self, facts: &Explanation) -> bool {
+        !facts.is_well()
+    }
+
+    fn results(&self, facts: &Explanation, view: View<'_>) -> Results {
+        facts.results(view)
+    }
+
+    fn render(&self, facts: &Explanation, view: View<'_>) -> Shown {
+        facts.render(view)
     }
 }
 
@@ -77,11 +94,10 @@ async fn examine(cx: Context<'_>, job: &Job, silent: &BTreeSet<String>) -> Resul
         .and_then(queue::Queues::whole)
         .map(|jobs| jobs.into_iter().map(|queued| queued.job.state).collect());
     let silent_workers = queued.job.nodes.iter().filter(|node| silent.contains(*node)).cloned().collect();
-    let facts = Facts { queued: &queued, owners_jobs, files, analysis, silent_workers, site: &cx.settings.checks };
+    let facts = Sources { queued: &queued, owners_jobs, files, analysis, silent_workers, site: &cx.settings.checks };
     Ok(Example {
         checks: checks::run(&facts),
-        silent_workers: facts.silent_workers,
-        arguments: queued.ad.text("Arguments").or(queued.ad.text("Args")),
+        arguments: queued.ad.text("Arguments").or(queued.ad.text("Args")).map(|text| words::shorten(&text, 500)),
         output,
         job: queued.job,
     })
@@ -90,12 +106,12 @@ async fn examine(cx: Context<'_>, job: &Job, silent: &BTreeSet<String>) -> Resul
 async fn look_at_files(cx: Context<'_>, Queued { job, ad }: &Queued) -> Result<Files, Problem> {
     let inputs = ad.text("TransferInput").unwrap_or_default();
     let inputs = inputs.split(',').map(str::trim).filter(|path| !path.is_empty() && !path.contains("://"));
-    let mut paths: Vec<(&'static str, String)> = inputs.take(MAX_INPUTS).map(|path| ("input", path.into())).collect();
-    paths.extend(ad.text("In").map(|path| ("input", path)));
-    paths.extend(ad.text("Cmd").filter(|_| !ad.is_not("TransferExecutable")).map(|path| ("program", path)));
+    let mut paths: Vec<(Role, String)> = inputs.take(MAX_INPUTS).map(|path| (Role::Input, path.into())).collect();
+    paths.extend(ad.text("In").map(|path| (Role::Input, path)));
+    paths.extend(ad.text("Cmd").filter(|_| !ad.is_not("TransferExecutable")).map(|path| (Role::Program, path)));
     for path in ["Out", "Err"].into_iter().filter_map(|attribute| ad.text(attribute)).filter(|path| path != "/dev/null")
     {
-        paths.push(("output", path.rsplit_once('/').map_or(".".into(), |(folder, _)| format!("{folder}/"))));
+        paths.push((Role::Output, path.rsplit_once('/').map_or(".".into(), |(folder, _)| format!("{folder}/"))));
     }
     let folder = ad.text("Iwd").unwrap_or_default();
     let command =
@@ -104,13 +120,12 @@ async fn look_at_files(cx: Context<'_>, Queued { job, ad }: &Queued) -> Result<F
         .read(Read::at(starters::submit_host(job), command).using(files::LIBRARY).using(include_str!("files.sh")))
         .await
         .text()?;
-    let mut lines = text.lines().map(str::to_owned);
-    let file_system = lines.next().unwrap_or_default();
-    Ok(Files {
-        folder,
-        file_system,
-        paths: paths.into_iter().zip(lines).map(|((role, path), state)| (role, path, state)).collect(),
-    })
+    let mut lines = text.lines();
+    let file_system = Some(lines.next().unwrap_or_default()).filter(|kind| *kind != "missing").map(str::to_owned);
+    let states: Result<Vec<_>, _> = lines.map(str::parse).collect();
+    let states = states.map_err(|_| Problem::unreadable("check_files", "it names an unknown state"))?;
+    let paths = paths.into_iter().zip(states).map(|((role, path), state)| (role, path, state)).collect();
+    Ok(Files { folder, file_system, paths })
 }
 
 async fn analyse(cx: Context<'_>, Queued { job, .. }: &Queued) -> Option<Result<String, Problem>> {
@@ -121,17 +136,15 @@ async fn analyse(cx: Context<'_>, Queued { job, .. }: &Queued) -> Option<Result<
 }
 
 /// A job that is held for a missing file has still sent back what it printed.
-async fn returned_output(cx: Context<'_>, Queued { job, .. }: &Queued) -> Vec<Block> {
-    let mut blocks = Vec::new();
+async fn returned_output(cx: Context<'_>, Queued { job, .. }: &Queued) -> Vec<Returned> {
+    let mut returned = Vec::new();
     if job.state == JobState::Held {
         for (label, place, path) in
             starters::files(cx, std::slice::from_ref(job)).await.into_iter().flatten().flat_map(|files| files.outputs)
         {
-            blocks.push(match files::tail(cx, &place, &job.owner, &path).await {
-                Ok(tail) => tail.block(label, &path),
-                Err(problem) => Block::Warning(problem.what),
-            });
+            let tail = files::tail(cx, &place, &job.owner, &path).await;
+            returned.push(Returned { stream: label.into(), path, tail });
         }
     }
-    blocks
+    returned
 }
