@@ -65,8 +65,9 @@ async fn a_second_test_lifts_no_other_drain_without_a_tick() {
     let (service, case, _) = failed_reboot(&lab).await;
     let other = service.open(json!({"nodes": "node01"})).await;
     assert_ne!(other.id, case.id);
-    other.start("drain", json!({"nodes": "node02", "reason": "loose cable"})).await;
-    other.step("drain", "done").await;
+    other.start("maintenance", json!({"nodes": "node02", "reason": "loose cable"})).await;
+    other.step("work", "waiting").await;
+    other.abandon().await.expect(204);
     case.start("drain", json!({"nodes": "node02", "reason": "bad fan"})).await;
     case.step_where("drain", |step| step["summary"].to_string().contains("Already out of service")).await;
     lab.drain("node02", "bad DIMM");
