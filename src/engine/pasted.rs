@@ -13,7 +13,7 @@ use crate::{
     incident::{
         Incident, NewIncident,
         episodes::{self, Beginning},
-        timeline,
+        locks, timeline,
     },
     input, inventory, paste,
 };
@@ -58,6 +58,7 @@ impl Engine {
         let form =
             SentForm::new(&by.name, &["paste", &words::sha256(&bytes), &name, typed.finding, &title, typed.note]);
         let mut db = self.pool.begin().await?;
+        locks::take_turn(&mut db, &name).await?;
         if let Some(incident) = form.has_opened(&mut db).await? {
             return Ok(incident);
         }
