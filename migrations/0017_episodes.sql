@@ -107,10 +107,14 @@ CREATE TABLE standings (
     digest text NOT NULL DEFAULT '',
     cleared_at timestamptz,
     -- The latest run whose end has been dealt with.
-    ended_run bigint
+    ended_run bigint,
+    -- The latest failed step that a notice has told.
+    failed_step bigint
 );
-INSERT INTO standings (incident_id, ended_run)
-SELECT incident_id, max(id) FROM runs WHERE parent_step_id IS NULL AND ended_at IS NOT NULL GROUP BY 1;
+INSERT INTO standings (incident_id, ended_run, failed_step)
+SELECT incident_id, max(id) FILTER (WHERE parent_step_id IS NULL AND ended_at IS NOT NULL),
+       max((SELECT max(id) FROM steps WHERE run_id = runs.id AND runs.status = 'paused'))
+FROM runs GROUP BY 1;
 
 ALTER TABLE notices
     -- The step that it asks a person to look at.

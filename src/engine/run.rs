@@ -127,6 +127,11 @@ impl Run {
         self.params.0.0.get(UNDOES)?.as_i64().map(RegisterId)
     }
 
+    /// Nobody watches a wait, or a run that was confirmed in advance.
+    pub fn is_unwatched(&self) -> bool {
+        self.advance.is_some() || self.current_step().is_some_and(|step| step.wait.is_some())
+    }
+
     pub fn current_step(&self) -> Option<&Step> {
         self.runbook().steps.get(self.position as usize).filter(|_| self.ended_at.is_none())
     }

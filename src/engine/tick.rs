@@ -240,12 +240,15 @@ impl Tick<'_> {
         };
         self.record.set(db, status, outcome, None).await?;
         let pauses = matches!(next, Next::Failed(_)) && self.step.on_fail == OnFail::Pause;
-        // Nobody is watching a wait, or a run that was confirmed in advance. A wanted approval has a notice of its own.
+        // A wanted approval has a notice of its own.
         let asks = matches!(next, Next::Person(_)) && !approval::is_awaited(db, self.record.id).await?;
-        if (self.run.advance.is_some() || self.step.wait.is_some()) && (pauses || asks) {
-            let (title, nodes) = (&self.step.title, hostlist::fold(self.run.nodes()));
-            let text = format!("{nodes}: “{title}” {}.", if pauses { "has failed" } else { "waits for you" });
+        if asks && self.run.is_unwatched() {
+            let text = format!("{}: “{}” waits for you.", hostlist::fold(self.run.nodes()), self.step.title);
             notice::add_for_step(db, self.record.id, notice::Kind::Stopped, &text).await?;
+        }
+        // The sweep tells the failure, with the state in which it has left the nodes.
+        if pauses && self.run.is_unwatched() {
+            crate::inventory::ask_for_sweep(db, &self.cluster.name).await?;
         }
         match next {
             _ if pauses => self.run.set(db, RunStatus::Paused, None).await,

@@ -1,7 +1,7 @@
 //! All that an incident's standing follows from.
 
 use crate::{
-    cluster::{IncidentId, JobAction, Loss, NodeState, RunId, Time},
+    cluster::{IncidentId, JobAction, Loss, NodeState, RunId, StepId, Time},
     engine::RunStatus,
     incident::{episodes::Episode, jobs::KnownJob},
 };
@@ -90,4 +90,11 @@ pub struct Failure {
     pub nodes: Vec<String>,
     /// What the step found.
     pub found: String,
+    /// The step at which a run is paused that nobody watches.
+    pub unwatched: Option<StepId>,
+}
+
+/// Runs from this one on belong to the latest that a person has started or touched.
+pub(super) fn latest_attended(runs: &[RunFacts]) -> Option<RunId> {
+    runs.iter().filter(|run| run.is_top && !run.background).map(|run| run.id).max()
 }

@@ -151,7 +151,9 @@ async fn runs(db: &mut PgConnection, incidents: &[IncidentId]) -> sqlx::Result<V
 }
 
 async fn failure(db: &mut PgConnection, runs: &[RunFacts]) -> Result<Option<Failure>> {
-    let paused = runs.iter().filter(|run| run.status == RunStatus::Paused).max_by_key(|run| run.id);
+    let latest = super::facts::latest_attended(runs);
+    let paused =
+        runs.iter().filter(|run| run.status == RunStatus::Paused && Some(run.id) >= latest).max_by_key(|run| run.id);
     let failed = runs.iter().filter(|run| run.is_top).max_by_key(|run| run.id);
     let Some(first) = paused.or(failed.filter(|run| run.status == RunStatus::Failed)) else { return Ok(None) };
     let mut run = Run::get(db, first.id).await?;
@@ -160,11 +162,15 @@ async fn failure(db: &mut PgConnection, runs: &[RunFacts]) -> Result<Option<Fail
         step: first.step.clone(),
         nodes: Vec::new(),
         found: String::new(),
+        unwatched: None,
     };
     // Down through the runbooks that it ran, to the step that found something.
     loop {
         failure.nodes = Some(run.nodes()).filter(|nodes| !nodes.is_empty()).unwrap_or(failure.nodes);
         let records = run.steps(db).await?;
+        if run.status == RunStatus::Paused && run.is_unwatched() {
+            failure.unwatched = records.last().map(|record| record.id);
+        }
         let steps = records.iter().map(|record| (record, &run.runbook().steps[record.position as usize]));
         let telling = steps.filter(|(record, step)| match record.status {
             StepStatus::Failed => step.end.is_none(),

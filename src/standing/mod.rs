@@ -94,7 +94,10 @@ pub struct Standing {
 impl Standing {
     pub fn of(facts: &Facts) -> Self {
         let live = || facts.runs.iter().filter(|run| run.ended_at.is_none());
-        let urgency = |run: &&RunFacts| (run.status == RunStatus::Paused, run.status == RunStatus::Waiting, run.id);
+        let attended = facts::latest_attended(&facts.runs);
+        let urgency = |run: &&RunFacts| {
+            (Some(run.id) >= attended, run.status == RunStatus::Paused, run.status == RunStatus::Waiting, run.id)
+        };
         let latest = facts.runs.iter().filter(|run| run.is_top).max_by_key(|run| run.id);
         let (recovered, removed) = recovered(&facts.episodes);
         let in_service = facts.nodes.iter().filter(|(_, state)| state.in_service());

@@ -2,7 +2,10 @@
 
 use indexmap::IndexMap;
 
-use super::{How, Lost, Phase, Standing, Trouble, facts::DeedResult};
+use super::{
+    How, Lost, Phase, Standing, Trouble,
+    facts::{DeedResult, Failure},
+};
 use crate::{
     cluster::{IncidentId, JobAction, NodeState, Settings, Source, Time, adjective, hostlist, kind, words},
     engine::RunStatus,
@@ -104,21 +107,17 @@ impl Standing {
     }
 
     pub fn headline(&self) -> String {
-        let is_settled = self.run.is_none() || self.phase == Phase::Cleared;
+        let is_under_way = matches!(self.phase, Phase::Working | Phase::Waiting);
         let clauses = self.clauses();
         let shown = clauses.iter().take(MAX_IN_HEADLINE).cloned();
         let shown =
             Vec::from_iter(shown.chain((clauses.len() > MAX_IN_HEADLINE).then(|| "and more".into()))).join("; ");
         match (&self.failure, &self.run) {
             _ if self.phase == Phase::Checking => "Reading the cluster again after the last change".into(),
-            (Some(failure), _) if self.phase == Phase::Failed => {
-                let (names, _) = nodes(failure.nodes.iter().map(String::as_str));
-                let place = if names.is_empty() { names } else { format!(" on {names}") };
-                format!("“{}” failed{place} at “{}”", failure.run, failure.step)
-            }
+            (Some(failure), _) if self.phase == Phase::Failed => failure.place(),
             _ if !clauses.is_empty() && self.resolved_at.is_some() => format!("When this was resolved, {shown}"),
             _ if !clauses.is_empty() => sentence(shown),
-            (_, Some(run)) if !is_settled && self.recovered.is_empty() => format!("“{}” is under way", run.title),
+            (_, Some(run)) if is_under_way && self.recovered.is_empty() => format!("“{}” is under way", run.title),
             _ => self.good_news(),
         }
     }
@@ -233,6 +232,12 @@ impl Standing {
         by_hand(&self.lost).first().map(|(how, what, _)| how.tell(what, 0.0).trim_end_matches('.').into())
     }
 
+    /// For a notice.
+    pub fn failure_in_full(&self) -> String {
+        let told = |failure: &Failure| format!("{}. {}", failure.place(), failure.found);
+        self.failure.as_ref().map_or_else(|| self.headline(), told)
+    }
+
     /// For a notice: what has been added, has come back or was lost since the last one.
     pub fn news(&self) -> String {
         let troubles = self.untold.iter().map(|(trouble, lasts)| {
@@ -263,6 +268,9 @@ impl Standing {
             (Phase::Finished, _) => "Nothing needs a person, so this closes itself.".into(),
             (Phase::Working, Some(run)) => format!("Nothing needs a person yet. The run is at “{}”.", run.step),
             (Phase::Waiting, Some(run)) => format!("“{}” waits for a person.", run.step),
+            (_, Some(run)) if self.failure.is_none() => {
+                format!("“{}” is still paused at “{}”. Try that again, or abandon the run.", run.title, run.step)
+            }
             (_, Some(run)) => format!("Find out why “{}” failed. Then try it again, or abandon the run.", run.step),
             _ if !to_test.is_empty() => format!("Mend the cause, then test {to_test} again."),
             (Phase::Failed, _) => "Mend the cause, then start the runbook again.".into(),
@@ -270,6 +278,14 @@ impl Standing {
             (Phase::InForce, _) => "Undo what is in force once it is not needed.".into(),
             _ => "Resolve the incident if it is over.".into(),
         }
+    }
+}
+
+impl Failure {
+    fn place(&self) -> String {
+        let (names, _) = nodes(self.nodes.iter().map(String::as_str));
+        let on = if names.is_empty() { names } else { format!(" on {names}") };
+        format!("“{}” failed{on} at “{}”", self.run, self.step)
     }
 }
 

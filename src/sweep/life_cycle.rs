@@ -6,7 +6,7 @@ use sqlx::PgConnection;
 
 use super::Sweep;
 use crate::{
-    cluster::{IncidentId, RunId, Time, words},
+    cluster::{IncidentId, RunId, StepId, Time, words},
     engine::{self, RunStatus},
     error::Result,
     incident::{Incident, Status, episodes, jobs},
@@ -18,11 +18,13 @@ use crate::{
 const RETELL_AFTER: Duration = Duration::from_mins(15);
 
 /// What the sweep before made of an incident.
-#[derive(Clone, Default, PartialEq, sqlx::FromRow)]
+#[derive(PartialEq, sqlx::FromRow)]
 struct Earlier {
+    incident_id: IncidentId,
     digest: String,
     cleared_at: Option<Time>,
     ended_run: Option<RunId>,
+    failed_step: Option<StepId>,
 }
 
 impl Sweep<'_> {
@@ -34,15 +36,17 @@ impl Sweep<'_> {
             return Ok(());
         }
         let ids = Vec::from_iter(open.iter().map(|incident| incident.id));
-        let query = sqlx::query_as(
-            "SELECT incident_id, digest, cleared_at, ended_run FROM standings WHERE incident_id = ANY($1)",
-        );
-        let rows: Vec<(IncidentId, String, Option<Time>, Option<RunId>)> = query.bind(&ids).fetch_all(&mut *db).await?;
-        let rows =
-            rows.into_iter().map(|(id, digest, cleared_at, ended_run)| (id, Earlier { digest, cleared_at, ended_run }));
-        let mut earlier: HashMap<_, _> = rows.collect();
+        let query = sqlx::query_as("SELECT * FROM standings WHERE incident_id = ANY($1)");
+        let rows: Vec<Earlier> = query.bind(&ids).fetch_all(&mut *db).await?;
+        let mut earlier: HashMap<_, _> = rows.into_iter().map(|row| (row.incident_id, row)).collect();
         for (incident, standing) in open.iter().zip(standing::with_sweep(db, &open, swept).await?) {
-            let earlier = earlier.remove(&incident.id).unwrap_or_default();
+            let earlier = earlier.remove(&incident.id).unwrap_or(Earlier {
+                incident_id: incident.id,
+                digest: String::new(),
+                cleared_at: None,
+                ended_run: None,
+                failed_step: None,
+            });
             let is_news = self.record(&standing, &earlier) != earlier;
             let may_tell = standing.has_untold_news() && !notice::has_told_worse(db, incident.id, RETELL_AFTER).await?;
             if is_news || may_tell || self.ends(incident, &standing, &earlier) {
@@ -64,6 +68,8 @@ impl Sweep<'_> {
         let told = standing::Told { as_of: None, ..standing.tell(&self.cluster.settings) };
         let is_read = standing.run.is_none() && standing.phase != Phase::Checking;
         Earlier {
+            incident_id: earlier.incident_id,
+            failed_step: standing.failure.as_ref().and_then(|failure| failure.unwatched).or(earlier.failed_step),
             digest: words::sha256(serde_json::json!(told).to_string().as_bytes()),
             cleared_at: (standing.phase == Phase::Cleared).then(|| earlier.cleared_at.unwrap_or(self.began)),
             ended_run: standing.ended_run.as_ref().filter(|_| is_read).map(|run| run.id).or(earlier.ended_run),
@@ -93,12 +99,22 @@ impl Sweep<'_> {
     ) -> Result<()> {
         let now = self.record(standing, earlier);
         let query = sqlx::query(
-            "INSERT INTO standings VALUES ($1, $2, $3, $4)
-             ON CONFLICT (incident_id) DO UPDATE SET (digest, cleared_at, ended_run) = ($2, $3, $4)",
+            "INSERT INTO standings VALUES ($1, $2, $3, $4, $5)
+             ON CONFLICT (incident_id) DO UPDATE SET (digest, cleared_at, ended_run, failed_step) = ($2, $3, $4, $5)",
         );
-        query.bind(incident.id).bind(&now.digest).bind(now.cleared_at).bind(now.ended_run).execute(&mut *db).await?;
+        query
+            .bind(incident.id)
+            .bind(&now.digest)
+            .bind(now.cleared_at)
+            .bind(now.ended_run)
+            .bind(now.failed_step)
+            .execute(&mut *db)
+            .await?;
         if now.cleared_at.is_some() && earlier.cleared_at.is_none() {
             notice::answer_kind(db, incident.id, notice::Kind::Worse).await?;
+        }
+        if let Some(step) = now.failed_step.filter(|_| now.failed_step != earlier.failed_step) {
+            notice::add_for_step(db, step, notice::Kind::Stopped, &standing.failure_in_full()).await?;
         }
         if now.ended_run != earlier.ended_run {
             tell_the_end(db, incident, standing).await?;
@@ -118,13 +134,13 @@ impl Sweep<'_> {
 async fn tell_the_end(db: &mut PgConnection, incident: &Incident, standing: &Standing) -> sqlx::Result<()> {
     let Some(run) = &standing.ended_run else { return Ok(()) };
     let has_tested = standing.deeds.iter().any(|deed| !deed.tested.is_empty() && deed.at >= run.started_at);
-    let (kind, found) = match (run.status, &standing.failure) {
-        (RunStatus::Failed, Some(failure)) => (notice::Kind::Stopped, failure.found.as_str()),
-        (RunStatus::Succeeded, _) if has_tested => (notice::Kind::Ready, ""),
+    let (kind, text) = match run.status {
+        RunStatus::Failed => (notice::Kind::Stopped, standing.failure_in_full()),
+        RunStatus::Succeeded if has_tested => (notice::Kind::Ready, format!("{}.", standing.headline())),
         _ => return Ok(()),
     };
     notice::answer_kind(db, incident.id, notice::Kind::Ready).await?;
-    notice::add(db, incident.id, kind, &format!("{}. {found}", standing.headline())).await
+    notice::add(db, incident.id, kind, &text).await
 }
 
 async fn tell_the_news(db: &mut PgConnection, incident: &Incident, standing: &Standing) -> sqlx::Result<()> {

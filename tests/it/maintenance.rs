@@ -33,7 +33,7 @@ async fn nodes_are_called_ready_only_while_they_are_drained() {
     waiting().await;
     lab.resume("node03");
     stopped("node03").await;
-    assert_eq!(service.count("SELECT count(*) FROM notices WHERE text LIKE '%jobs to end” has failed.'").await, 1);
+    service.notice("stopped", "at “Wait for their jobs to end”. The drain of").await;
 
     waiting().await;
     let entry = drains(&service).await.into_iter().find(|entry| entry["node"] == "node02").unwrap();

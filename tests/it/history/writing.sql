@@ -24,5 +24,9 @@ CREATE FUNCTION change(incident bigint, sent timestamptz, state text, targets js
              SELECT id, 0, CASE WHEN sent IS NULL THEN 'waiting' ELSE 'done' END FROM run RETURNING id)
     INSERT INTO changes (incident_id, step_id, operation, args, effect, state, plan, nodes, unmet, plan_hash, sent_at, settled_at)
     SELECT incident, id, 'scheduler.resume', '{}', 'change', state,
-           jsonb_build_object('title', 'Change of ' || incident, 'targets', targets), '{}', '[]', '', sent, sent FROM step
+           jsonb_build_object('title', 'Change of ' || incident, 'targets', (
+               SELECT coalesce(jsonb_agg('{"label": "", "commands": {"place": "head", "guard": "", "command": ""}}' || target
+                   || jsonb_build_object('loss', ARRAY(
+                       SELECT '{"name": "", "cores": 0}' || loss FROM jsonb_array_elements(target->'loss') loss))), '[]')
+               FROM jsonb_array_elements(targets) target)), '{}', '[]', '', sent, sent FROM step
 $$;

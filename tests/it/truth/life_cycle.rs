@@ -89,6 +89,12 @@ async fn a_reboot_says_how_it_ended_and_a_failed_test_says_where() {
     let state = cases[1].phase("failed").await;
     assert_eq!(state["headline"], "“Safe reboot” failed on node02 at “Second dummy job, which must pass”");
     assert_has(&state["wrong"][0]["text"], "failed");
+    assert_has(pages.get(&cases[1].page()).await.text(), "runbooks/test-again\">Test nodes again");
+    service.notice("stopped", "“Safe reboot” failed on node02 at “Second dummy job, which must pass”. ").await;
+    cases[1]
+        .post(&format!("/runs/{}/abandon", cases[1].read().await["runs"][0]["id"]), json!({"reason": "later"}))
+        .await
+        .expect(204);
     assert_has(pages.get(&cases[1].page()).await.text(), "runbooks/test-again?nodes=node02\">Test again");
 }
 

@@ -45,7 +45,7 @@ async fn a_crash_under_our_own_drain_is_told_with_the_job_that_it_cost() {
     );
     assert_has(case.report().await, "We ended no job.");
     case.start("inspect-node", json!({})).await;
-    assert_has(&case.step("state", "done").await["summary"], "and stopped answering Slurm");
+    case.step_where("state", |step| step["summary"].to_string().contains("and stopped answering Slurm")).await;
     assert_eq!(service.incidents().await.len(), 1);
 }
 
