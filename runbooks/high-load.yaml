@@ -49,6 +49,18 @@ steps:
         - {id: suspend, label: Suspend the selected jobs. They keep their processes and files., rows: true}
         - {id: cancel, label: Remove the selected jobs., rows: true}
         - {id: hold, label: Hold the selected jobs. This also ends their processes., rows: true}
+      recommend:
+        - when: mounts.ok and mounts.trouble
+          grounds: "{{ mounts.summary }} Processes that wait for a file system count as load, and ending jobs does not mend it."
+          category: storage
+        - when: not progress.ok
+          grounds: No job was judged. {{ jobs.summary }}
+        - when: progress.jobs | selectattr('suspect') | list
+          grounds: "{{ progress.summary }} A job that waits on purpose looks the same, so read its output before you end it."
+        - when: progress.jobs and progress.jobs | length == jobs.ids | length and not progress.jobs | rejectattr('verdict', 'eq', 'working') | list
+          choice: leave
+          grounds: Every job is getting somewhere, so ending one would lose its work.
+        - grounds: "{{ progress.summary }}"
   - id: ours
     title: Open a follow-up incident
     when: decide.ok and decide.fault == 'ours'
@@ -58,24 +70,33 @@ steps:
     when: decide.ok and decide.fault == 'not-ours'
     draft:
       flag: true
-      subject: Failing jobs overload {{ params.nodes | join(', ') }}
+      subject: Jobs overload {{ params.nodes | join(', ') }}
       body: |
         {% set all = progress.jobs if progress.ok else [] -%}
-        {% set meant = all | selectattr('id', 'in', decide.selected) | list or all | selectattr('suspect') | list -%}
+        {% set suspects = all | selectattr('suspect') | list -%}
+        {% set meant = all | selectattr('id', 'in', decide.selected) | list if decide.selected else suspects or all -%}
+        {% set unjudged = decide.selected | reject('in', all | map(attribute='id') | list) | list -%}
+        {% set blames_another = incident.cause == decide.suggested_cause and suspects and suspects[0] not in meant -%}
         {% set plans = {'leave': 'leave them running', 'suspend': 'suspend them', 'cancel': 'remove them', 'hold': 'hold them'} -%}
         Hello,
 
-        Jobs are failing at our site, for a cause that is not ours to mend.
+        {{ params.nodes | join(', ') }} at our site is overloaded, for a cause that is not ours to mend. That slows every job there.
+        {% if meant or unjudged %}
+        {{ 'This is about these jobs:' if decide.selected or suspects else 'No single job stands out. These run there:' }}
 
         {% for job in meant -%}
         - Job {{ job.id }} of {{ job.owner }}{{ ' (' ~ job.identity ~ ')' if job.identity else '' }}, on {{ job.node }} for {{ job.running_for }}: {{ job.verdict }}. {{ job.grounds }}
-        {% endfor %}
+        {% endfor -%}
+        {% for id in unjudged -%}
+        - Job {{ id }}
+        {% endfor -%}
+        {% endif -%}
+        {% if not blames_another %}
         The cause, as far as we can see: {{ incident.cause }}
-
-        The effect on the site: {{ params.nodes | join(', ') }} is overloaded, which slows every job there.{% if meant %} These jobs hold {{ meant | map(attribute='cores') | sum }} of its cores.{% endif %}
-
-        We intend to {{ plans[decide.choice] }}. We ask the submitter to look into this before sending more. We keep their output and process trees, and can send them on request.
-
+        {% endif -%}
+        {% if meant or unjudged %}
+        {% if not unjudged %}These jobs took {{ meant | map(attribute='cores') | sum }} of its cores. {% endif %}We have decided to {{ plans[decide.choice] }}. We ask the submitter to look into this before sending more. We keep their output and process trees, and can send them on request.
+        {% endif %}
         {{ incident.owner }} (incident {{ incident.id }})
   - id: suspend
     title: Suspend the jobs

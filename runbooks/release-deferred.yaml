@@ -24,4 +24,6 @@ steps:
       choose:
         - {id: release, label: Release the selected jobs., rows: true}
         - {id: leave, label: Leave them deferred.}
+      recommend:
+        - {choice: release, grounds: "{{ deferred.summary }}"}
   - {id: release, title: Release the jobs, when: choose.ok and choose.choice == 'release', act: scheduler.release_deferred, with: {jobs: choose.selected}}

@@ -20,9 +20,15 @@ steps:
         - {id: ask, label: Ask the owners of the selected processes first., rows: true}
         - {id: kill, label: Kill the selected processes., rows: true}
         - {id: leave, label: Leave the processes alone.}
+      recommend:
+        - when: processes.ok and processes.strays
+          choice: ask
+          grounds: "{{ processes.summary }} Asking loses nobody's work."
+          category: user-job
+        - {when: processes.ok, choice: leave, grounds: "{{ processes.summary }}"}
   - id: mail
     title: Draft a mail to the owners
-    when: decide.ok and decide.choice == 'ask'
+    when: &asks decide.ok and decide.choice == 'ask' and processes.strays | selectattr('key', 'in', decide.selected) | list
     draft:
       to: processes.strays | selectattr('key', 'in', decide.selected) | map(attribute='owner') | list
       subject: Processes of yours outside any job on {{ params.nodes | join(', ') }}
@@ -39,7 +45,7 @@ steps:
         {{ incident.owner }} (incident {{ incident.id }})
   - id: reply
     title: Wait for the owners' answer
-    when: decide.ok and decide.choice == 'ask'
+    when: *asks
     guide: Send the mail that is drafted below. The run waits here for as long as it takes.
     ask:
       note: What they said

@@ -80,7 +80,7 @@ async function refresh(url) {
   for (const region of document.querySelectorAll("[data-live]")) {
     const fresh = page.getElementById(region.id);
     if (!fresh || fresh.innerHTML === shown.get(region.id)) continue;
-    if (isBeingFilledIn(region)) complete = false;
+    if (region.toggleAttribute("data-behind", isBeingFilledIn(region))) complete = false;
     else swap(region, fresh);
   }
   if (complete) version = page.querySelector("main")?.dataset.version;

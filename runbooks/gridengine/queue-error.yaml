@@ -19,5 +19,10 @@ steps:
       cause: true
       choose:
         - {id: clear, label: It is repaired. Clear the error.}
-        - {id: leave, label: Leave the queue in error.}
+        - {id: leave, label: Leave the queue in error., until: true}
+      recommend:
+        - when: mounts.ok and mounts.trouble
+          grounds: "{{ mounts.summary }} A job that needs it will bring the error back."
+          category: storage
+        - grounds: Only a job can show whether the node works again. Clear the error once you have mended the cause.
   - {id: clear, title: Clear the error, when: decide.ok and decide.choice == 'clear', act: gridengine.clear_error}

@@ -20,38 +20,13 @@ steps:
       note: Anything to add for the owner
       choose:
         - {id: leave, label: Only write to the owner.}
-        - {id: release, label: "Write to the owner, and release the jobs.", when: checks.ok and checks.held}
-        - {id: cancel, label: "Write to the owner, and remove the jobs."}
-  - id: mail
-    title: Draft the answer
-    when: checks.ok and decide.ok
-    draft:
-      to: checks.owner
-      subject: Your job {{ checks.example }} is {{ checks.state }}
-      body: |
-        {% set plans = {
-          'leave': 'We have changed nothing.',
-          'release': 'We are releasing the jobs.',
-          'cancel': 'We are removing the jobs. Please submit them again once this is mended.',
-        } -%}
-        Hello,
-
-        Your job {{ checks.example }} on {{ incident.cluster }} is {{ checks.state }}{{ ', like ' ~ checks.alike ~ ' more of yours' if checks.alike else '' }}.
-
-        {% for problem in checks.problems -%}
-        - {{ problem.finding }}
-          What to do: {{ problem.fix }}
-        {% else -%}
-        Our checks found no fault in it.
-        {% endfor %}
-        {% for job in (progress.jobs if progress.ok else []) if job.id == checks.example -%}
-        Seen on its worker: {{ job.verdict }}. {{ job.grounds }}
-        {% endfor %}
-        {{ decide.note or '' }}
-
-        {{ plans[decide.choice] }}
-
-        {{ incident.owner }} (incident {{ incident.id }})
+        - {id: release, label: "Release the jobs, and write to the owner.", when: checks.ok and checks.held}
+        - {id: cancel, label: "Remove the jobs, and write to the owner."}
+      recommend:
+        - when: checks.ok and checks.held
+          choice: leave
+          grounds: "{{ checks.summary }} A released job is held again unless that is mended."
+        - {when: checks.ok, choice: leave, grounds: "{{ checks.summary }}"}
   - id: release
     title: Release the jobs
     when: decide.ok and decide.choice == 'release'
@@ -62,3 +37,36 @@ steps:
     when: decide.ok and decide.choice == 'cancel'
     act: scheduler.end_jobs
     with: {how: decide.choice}
+  - id: mail
+    title: Draft the answer
+    when: checks.ok and decide.ok
+    each: checks.owners
+    draft:
+      to: item.owner
+      subject: Your job {{ item.example }} {{ 'is' if decide.choice == 'leave' else 'was' }} {{ item.state }}
+      body: |
+        {% set them = 'it' if item.jobs | length == 1 else 'them' -%}
+        Hello,
+
+        Your job {{ item.example }} on {{ incident.cluster }} {{ 'is' if decide.choice == 'leave' else 'was' }} {{ item.state }}{{ ', like ' ~ item.alike ~ ' more of yours' if item.alike else '' }}.
+        {%- if item.jobs | length > 1 %} This is about {{ item.jobs[:50] | join(', ') }}{{ ' and ' ~ (item.jobs | length - 50) ~ ' more' if item.jobs | length > 50 else '' }}.{% endif %}
+
+        {% for problem in item.problems -%}
+        - {{ problem.finding }}
+          What to do: {{ problem.fix }}
+        {% else -%}
+        Our checks found no fault in it.
+        {% endfor %}
+        {% for job in (progress.jobs if progress.ok else []) if job.id == item.example -%}
+        Seen on its worker: {{ job.verdict }}. {{ job.grounds }}
+        {% endfor %}
+        {{ decide.note or '' }}
+
+        {% if decide.choice == 'leave' -%}
+        We leave {{ them }} to you.
+        {% elif release.ok -%}
+        {{ 'We have released what was held.' if release.sent else 'Nothing was held any more when we came to release ' ~ them ~ '.' }}
+        {% else -%}
+        {{ 'We have removed ' ~ them ~ '.' if remove.sent else 'Nothing was left in the queue when we came to remove ' ~ them ~ '.' }} Please submit {{ them }} again once this is mended.
+        {% endif %}
+        {{ incident.owner }} (incident {{ incident.id }})

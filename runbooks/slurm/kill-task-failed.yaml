@@ -11,7 +11,14 @@ steps:
   - {id: remains, title: The stuck processes, probe: slurm.remains}
   - {id: mounts, title: Full or hung file systems, probe: node.file_systems, on_fail: continue}
   - {id: daemon, title: slurmd's log, probe: slurm.daemon, on_fail: continue}
-  - {id: decide, title: Record the cause, ask: {cause: true}}
+  - id: decide
+    title: Record the cause
+    ask:
+      cause: true
+      recommend:
+        - when: mounts.ok and mounts.trouble
+          grounds: "{{ mounts.summary }} A process that waits for a file system cannot be killed."
+          category: storage
   - id: gone
     title: Wait until they are gone
     wait: {probe: slurm.remains, until: result.clean, deadline: 14d}

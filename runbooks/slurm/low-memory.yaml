@@ -9,6 +9,7 @@ params:
 steps:
   - {id: state, title: The scheduler's view, probe: scheduler.nodes}
   - {id: jobs, title: Jobs on the node, probe: scheduler.jobs_on}
+  - {id: daemon, title: Is slurmd alive?, probe: slurm.daemon, on_fail: continue}
   - {id: memory, title: Its memory beside its peers', probe: slurm.memory}
   - id: decide
     title: Record the cause and decide
@@ -19,7 +20,28 @@ steps:
       choose:
         - {id: override, label: "Override RealMemory with the safe value, and resume the node.", when: memory.ok and memory.proposals}
         - {id: resume, label: The memory is repaired and slurmd has restarted. Resume the node.}
-        - {id: leave, label: Leave it drained.}
+        - {id: leave, label: Leave it drained., until: true}
+      recommend:
+        - when: not state.ok or not memory.ok
+          grounds: The node's state or its memory was not read.
+        - when: state.in_service
+          grounds: "{{ state.summary }}"
+        - when: state.silent or not daemon.ok or not daemon.alive
+          grounds: A node can take jobs only if its slurmd runs, and that was not seen on every node. {{ daemon.summary }}
+        - when: memory.proposals and memory.lost_hardware
+          choice: override
+          grounds: "{{ memory.summary }} With less RealMemory, it can work until it is repaired."
+          category: hardware
+        - when: memory.proposals
+          choice: override
+          grounds: "{{ memory.summary }}"
+          category: configuration
+        - when: state.unresumable
+          grounds: >-
+            It has its memory again, but Slurm would refuse to resume it until slurmd has registered that. Restart
+            slurmd, then look again.
+        - choice: resume
+          grounds: It has its memory again, and Slurm has accepted its registration.
   - id: override
     title: Override RealMemory
     when: decide.ok and decide.choice == 'override'

@@ -19,7 +19,24 @@ steps:
       choose:
         - {id: restart, label: "Restart the dead daemons, then resume all nodes that pass.", when: ladder.ok and (ladder.without_slurmd or ladder.without_munge)}
         - {id: resume, label: Resume all nodes that pass.}
-        - {id: leave, label: Leave them out of service.}
+        - {id: leave, label: Leave them out of service., until: true}
+      recommend:
+        - when: not state.ok or not ladder.ok
+          grounds: The nodes' state or their rungs were not read.
+        - when: state.in_service
+          grounds: "{{ state.summary }}"
+        - when: ladder.without_slurmd or ladder.without_munge
+          choice: restart
+          grounds: "{{ ladder.summary }}"
+          category: software
+        - when: ladder.passing | length < params.nodes | length
+          grounds: "{{ ladder.summary }} Neither a restart nor a resume helps a node that does not pass."
+        - when: state.unresumable
+          grounds: >-
+            Slurm would refuse to resume {{ state.unresumable[:10] | join(', ') }}. It does so while a node has less
+            hardware than slurm.conf says (INVALID_REG), or has been told to reboot.
+        - choice: resume
+          grounds: "{{ ladder.summary }}"
   - {id: leave, title: Leave them, when: decide.ok and decide.choice == 'leave', end: succeeded}
   - id: munge
     title: Restart munge

@@ -16,7 +16,12 @@ steps:
       cause: true
       choose:
         - {id: resume, label: "It is repaired. Resume it, test it, and release the held jobs."}
-        - {id: leave, label: Leave it drained.}
+        - {id: leave, label: Leave it drained., until: true}
+      recommend:
+        - when: mounts.ok and mounts.trouble
+          grounds: "{{ mounts.summary }} A prolog that needs it will fail again."
+          category: storage
+        - grounds: Only a job can show whether the prolog works again. Resume the node once you have mended the cause.
   - {id: leave, title: Leave it drained, when: decide.ok and decide.choice == 'leave', end: succeeded}
   - id: resume
     title: Resume the node

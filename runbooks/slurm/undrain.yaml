@@ -43,7 +43,26 @@ steps:
         - {id: resume, label: Resume the node. Its jobs keep running.}
         - {id: requeue, label: Requeue the selected jobs first. They start again elsewhere., rows: true}
         - {id: cancel, label: Cancel the selected jobs first., rows: true}
-        - {id: leave, label: Leave it drained.}
+        - {id: leave, label: Leave it drained., until: true}
+      recommend:
+        - when: not state.ok
+          grounds: Slurm's view of the nodes was not read.
+        - when: state.in_service
+          grounds: "{{ state.summary }}"
+        - when: state.unresumable
+          grounds: >-
+            Slurm would refuse to resume {{ state.unresumable[:10] | join(', ') }}. It does so while a node has less
+            hardware than slurm.conf says (INVALID_REG), or has been told to reboot.
+        - when: state.silent
+          grounds: Slurm gets no answer from {{ state.silent[:10] | join(', ') }}.
+        - when: not daemon.ok or not daemon.alive
+          grounds: A node can take jobs only if its slurmd runs, and that was not seen on every node. {{ daemon.summary }}
+        - when: settings.ok and not settings.agrees
+          grounds: "{{ settings.summary }}"
+        - choice: resume
+          grounds: >-
+            {{ daemon.summary }} Nothing that was read speaks against new jobs. Only you can tell whether the reason
+            for the drain has been dealt with.
   - id: leave
     title: Leave it drained
     when: decide.ok and decide.choice == 'leave'

@@ -39,7 +39,10 @@ impl Tick<'_> {
         let Some((entries, done, total)) = recorder.take_batch() else { return Ok(()) };
         let (mut db, incident) = self.run.tenure().begin(self.pool).await?;
         timeline::add_all(&mut db, incident.id, entries).await?;
-        self.record.set(&mut db, StepStatus::Running, Some(&Outcome::under_way(done, total)), None).await?;
+        // A step that is being repeated shows its earlier result meanwhile.
+        if self.record.status == StepStatus::Running {
+            self.record.set(&mut db, StepStatus::Running, Some(&Outcome::under_way(done, total)), None).await?;
+        }
         Ok(db.commit().await?)
     }
 }

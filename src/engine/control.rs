@@ -2,7 +2,9 @@
 
 use sqlx::PgConnection;
 
-use super::{Decision, Engine, Run, RunStatus, StepRecord, StepStatus, answer};
+use super::{
+    Decision, Engine, Run, RunStatus, StepRecord, StepStatus, Watch, answer, back, line::Line, paperwork, watch::Unsent,
+};
 use crate::{
     auth::{Actor, accounts},
     cluster::{Effect, IncidentId, Outcome, RunId, StepId},
@@ -33,10 +35,15 @@ pub enum StepAction<'a> {
     /// Tries a failed step again, or makes a waiting plan afresh.
     Retry,
     Skip(&'a str),
+    /// Reads a question's facts again. It keeps these fields of its form for the person who asks.
+    LookAgain(Option<Vec<(String, String)>>),
+    /// From a failed step or a waiting plan to the question before it.
+    GoBack,
 }
 
 impl Engine {
-    /// `step` names one try of a step, so a form that is sent twice finds it closed. Returns its run.
+    /// `step` names one try of a step, so a form that is sent twice finds it closed. A question that has been read
+    /// again is still known by its earlier tries. Returns the run.
     pub async fn act_on_step(
         &self,
         incident: IncidentId,
@@ -48,12 +55,26 @@ impl Engine {
         let cluster = self.fleet.get(&Incident::get(&mut db, incident).await?.cluster)?;
         locks::take_turn(&mut db, &cluster.name).await?;
         let mut incident = Incident::lock(&mut db, incident).await?;
-        let (run, record) = open_step(&mut db, incident.id, step).await?;
+        let (mut run, record, named) = open_step(&mut db, incident.id, step).await?;
         crate::notice::answer(&mut db, incident.id, Some(run.id)).await?;
+        let fault = incident.fault;
         match (action, record.status) {
             (StepAction::Answer(typed), StepStatus::Waiting) => {
-                let outcome = answer::accept(&mut db, cluster, &mut incident, (&run, &record), by, typed).await?;
-                close_step(&mut db, (&run, &record), StepStatus::Done, outcome, by).await?;
+                answer::accept(&mut db, cluster, &mut incident, (&run, &record, &named), by, typed).await?;
+            }
+            (StepAction::LookAgain(fields), StepStatus::Waiting) => {
+                if run.rereadable_from(&run.steps(&mut db).await?, run.position).is_none() {
+                    return Err(Error::conflict(
+                        "No reads lead up to this step, so there is nothing to look at again.",
+                    ));
+                }
+                let unsent = fields.map(|fields| Unsent { by: by.name.clone(), fields });
+                Watch::of(&mut db, run.id).await?.note_look(&mut db, unsent).await?;
+                // A reading that is under way may be older than what the person has just mended.
+                run.set(&mut db, RunStatus::Waiting, Some(std::time::Duration::ZERO)).await?;
+            }
+            (StepAction::GoBack, _) => {
+                run = back::go_back(&mut db, &self.catalogue, &incident, (&run, &record), by).await?;
             }
             (StepAction::Confirm(typed), _) => {
                 people::confirm(&mut db, cluster, &mut incident, step, by, typed).await?;
@@ -84,7 +105,10 @@ impl Engine {
             }
             (StepAction::Retry, _) => retry(&mut db, &run, &record, by).await?,
             (StepAction::Skip(reason), _) => skip(&mut db, cluster, &run, &record, by, reason).await?,
-            (StepAction::Answer(_), _) => return Err(moved_on()),
+            (StepAction::Answer(_) | StepAction::LookAgain(_), _) => return Err(moved_on()),
+        }
+        if incident.fault != fault {
+            paperwork::heed_fault(&mut db, &incident).await?;
         }
         Run::bring_forward(&mut db, run.id).await?;
         incident.adopt(&mut db, by).await?;
@@ -109,13 +133,14 @@ impl Engine {
     pub async fn abandon(&self, incident: IncidentId, run: RunId, reason: &str, by: &Actor) -> Result<()> {
         let mut db = self.pool.begin().await?;
         let run = unfinished_run(&mut db, incident, run).await?.top(&mut db).await?;
-        let scheduler = Incident::get(&mut db, incident).await?.scheduler;
-        let next = self.catalogue.after_abandoning(&scheduler, &run.runbook().id);
+        let own = Incident::get(&mut db, incident).await?;
+        let next = self.catalogue.after_abandoning(&own.scheduler, &run.runbook().id);
         let params = crate::cluster::Args::default().with("nodes", run.nodes());
-        abandon_tree(&mut db, run, by, Some(&input::text("reason", reason)?)).await?;
+        abandon_tree(&mut db, run.clone(), by, Some(&input::text("reason", reason)?)).await?;
         for book in next {
             super::start::insert(&mut db, incident, None, &book, &params, &by.name).await?;
         }
+        Line::call_next(&mut db, &own, &run).await?;
         Ok(db.commit().await?)
     }
 }
@@ -133,14 +158,20 @@ async fn unfinished_run(db: &mut PgConnection, incident: IncidentId, run: RunId)
     }
 }
 
-async fn open_step(db: &mut PgConnection, incident: IncidentId, step: StepId) -> Result<(Run, StepRecord)> {
+/// The run, the try at which it stands, and the try that was named.
+async fn open_step(db: &mut PgConnection, incident: IncidentId, step: StepId) -> Result<(Run, StepRecord, StepRecord)> {
     let query = sqlx::query_as(
         "SELECT runs.* FROM runs JOIN steps ON run_id = runs.id WHERE steps.id = $1 AND incident_id = $2",
     );
     let run: Run = query.bind(step).bind(incident).fetch_optional(&mut *db).await?.ok_or(Error::NotFound("step"))?;
-    let current = run.steps(db).await?.pop().filter(|last| last.id == step && last.position == run.position);
+    let current = run.steps(db).await?.pop().filter(|last| last.position == run.position);
     let record = current.filter(|_| run.ended_at.is_none()).ok_or_else(moved_on)?;
-    Ok((run, record))
+    let is_question = record.status == StepStatus::Waiting && run.current_step().is_some_and(|own| own.ask.is_some());
+    let named = match record.id == step {
+        true => record.clone(),
+        false => record.earlier_version(db, step).await?.filter(|_| is_question).ok_or_else(moved_on)?,
+    };
+    Ok((run, record, named))
 }
 
 async fn set_going(db: &mut PgConnection, run: &Run, record: &StepRecord) -> sqlx::Result<()> {
@@ -189,34 +220,23 @@ async fn skip(
         return Err(Error::conflict("What follows is not safe without this step. Finish it, or abandon the run."));
     }
     // The confirmation in advance was given for the runbook as it is written.
-    let query = sqlx::query("UPDATE runs SET advance = $2 WHERE id = $1").bind(run.id);
-    query.bind(run.advance.as_ref().map(|advance| sqlx::types::Json(advance.void()))).execute(&mut *db).await?;
+    run.set_advance(db, run.advance.as_ref().map(|advance| advance.void())).await?;
     let outcome = Outcome { summary: format!("Skipped: {}", input::text("reason", reason)?), ..record.outcome() };
     for child in unfinished_children(db, run.id).await? {
         abandon_tree(db, child, by, None).await?;
     }
     // The reading's own tables are not copied, so that a purge of it leaves nothing behind.
-    close_step(db, (run, record), StepStatus::Skipped, Outcome { blocks: Vec::new(), ..outcome }, by).await
-}
-
-async fn close_step(
-    db: &mut PgConnection,
-    (run, record): (&Run, &StepRecord),
-    status: StepStatus,
-    outcome: Outcome,
-    by: &Actor,
-) -> Result<()> {
-    record.set(db, status, Some(&outcome), Some(&by.name)).await?;
+    let outcome = Outcome { blocks: Vec::new(), ..outcome };
+    record.set(db, StepStatus::Skipped, Some(&outcome), Some(&by.name)).await?;
     run.go_on(db).await?;
-    let summary = format!("{}: {}", title(run), outcome.summary);
-    Ok(timeline::add(db, run.incident_id, NewEntry::new(&by.name, Kind::Run, summary)).await?)
+    Ok(run.tell(db, &by.name, format!("{}: {}", title(run), outcome.summary)).await?)
 }
 
 fn title(run: &Run) -> &str {
     run.current_step().map_or("", |step| &step.title)
 }
 
-async fn unfinished_children(db: &mut PgConnection, run: RunId) -> sqlx::Result<Vec<Run>> {
+pub(super) async fn unfinished_children(db: &mut PgConnection, run: RunId) -> sqlx::Result<Vec<Run>> {
     let query = sqlx::query_as(
         "SELECT runs.* FROM runs JOIN steps ON steps.id = parent_step_id WHERE run_id = $1 AND runs.ended_at IS NULL",
     );

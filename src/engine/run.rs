@@ -7,10 +7,12 @@ use serde_json::json;
 use sqlx::{PgConnection, types::Json};
 
 use crate::{
+    auth::SERVICE,
     cluster::{Args, IncidentId, Outcome, ReadingId, RegisterId, RunId, StepId, Time},
     error::{Error, Result},
     gate::{Advance, Tenure},
-    runbook::{Book, ParamKind, Runbook, Step, expression::Scope},
+    incident::timeline::{self, Kind, NewEntry},
+    runbook::{Book, Param, ParamKind, Runbook, Step, expression::Scope},
 };
 
 /// A key of a run's parameters. No runbook can declare it, because of the dash.
@@ -56,7 +58,9 @@ pub struct Run {
     pub params: Json<Args>,
     pub status: RunStatus,
     pub position: i32,
+    started_by: String,
     pub ended_at: Option<Time>,
+    pub(super) wake_at: Option<Time>,
     pub assignee: Option<String>,
     pub background: bool,
     pub epoch: i64,
@@ -71,6 +75,7 @@ pub struct StepRecord {
     pub started_at: Time,
     pub ended_at: Option<Time>,
     pub ended_by: Option<String>,
+    reading_id: Option<ReadingId>,
     pub result: Option<Json<Outcome>>,
     /// The database's clock when the row was read.
     pub now: Time,
@@ -89,13 +94,23 @@ impl Run {
         sqlx::query_as("SELECT * FROM runs WHERE incident_id = $1 ORDER BY id").bind(incident).fetch_all(db).await
     }
 
+    pub(super) async fn unfinished(db: &mut PgConnection, incident: IncidentId) -> sqlx::Result<Vec<Self>> {
+        let query = sqlx::query_as("SELECT * FROM runs WHERE incident_id = $1 AND ended_at IS NULL ORDER BY id");
+        query.bind(incident).fetch_all(db).await
+    }
+
     /// The run that no other started, at or above this one.
     pub async fn top(mut self, db: &mut PgConnection) -> sqlx::Result<Self> {
-        while let Some(step) = self.parent_step_id {
-            let query = sqlx::query_as("SELECT runs.* FROM runs JOIN steps ON run_id = runs.id WHERE steps.id = $1");
-            self = query.bind(step).fetch_one(&mut *db).await?;
+        while let Some(parent) = self.parent(db).await? {
+            self = parent;
         }
         Ok(self)
+    }
+
+    pub(super) async fn parent(&self, db: &mut PgConnection) -> sqlx::Result<Option<Self>> {
+        let Some(step) = self.parent_step_id else { return Ok(None) };
+        let query = sqlx::query_as("SELECT runs.* FROM runs JOIN steps ON run_id = runs.id WHERE steps.id = $1");
+        query.bind(step).fetch_optional(db).await
     }
 
     /// A person now waits for this run, and so for those above and below it. A probe under way is dropped
@@ -120,6 +135,49 @@ impl Run {
 
     pub fn nodes(&self) -> Vec<String> {
         self.runbook().values(&self.params, [ParamKind::Node, ParamKind::Nodes])
+    }
+
+    /// A sweep has started it, so it follows the incident's nodes or jobs until its question is answered.
+    pub(super) fn leads(&self) -> bool {
+        self.parent_step_id.is_none() && self.started_by == SERVICE
+    }
+
+    fn subject_param(&self) -> Option<(&Param, Vec<String>)> {
+        let is_meant =
+            |param: &&Param| param.kind.names_nodes() || matches!(param.kind, ParamKind::Job | ParamKind::Jobs);
+        let mut params = self.runbook().params.iter().filter(is_meant);
+        params.find_map(|param| Some((param, self.params.list(&param.name).ok()?)))
+    }
+
+    /// The nodes or jobs that it is about.
+    pub(super) fn subjects(&self) -> Vec<String> {
+        self.subject_param().map(|(_, subjects)| subjects).unwrap_or_default()
+    }
+
+    /// Only for a run that is about a list of them.
+    pub(super) fn with_subjects(&self, subjects: &[String]) -> Self {
+        let named = self.subject_param().map(|(param, _)| self.params.0.clone().with(&param.name, subjects));
+        Self { params: named.map_or(self.params.clone(), Json), ..self.clone() }
+    }
+
+    pub(super) async fn store_params(&self, db: &mut PgConnection) -> sqlx::Result<()> {
+        let query = sqlx::query("UPDATE runs SET params = $2 WHERE id = $1");
+        query.bind(self.id).bind(&self.params).execute(db).await.map(drop)
+    }
+
+    pub(super) async fn set_advance(&self, db: &mut PgConnection, advance: Option<Advance>) -> sqlx::Result<()> {
+        let query = sqlx::query("UPDATE runs SET advance = $2 WHERE id = $1");
+        query.bind(self.id).bind(advance.map(Json)).execute(db).await.map(drop)
+    }
+
+    /// Adds to the timeline.
+    pub(super) async fn tell(&self, db: &mut PgConnection, by: &str, summary: impl Into<String>) -> sqlx::Result<()> {
+        timeline::add(db, self.incident_id, NewEntry::new(by, Kind::Run, summary.into())).await
+    }
+
+    /// Whether a worker has it, or is about to take it. `record` gives the time.
+    pub fn is_due(&self, record: &StepRecord) -> bool {
+        self.wake_at.is_some_and(|at| at <= record.now)
     }
 
     /// The entry of the register whose undo it is.
@@ -186,6 +244,12 @@ impl Run {
         self.set(db, RunStatus::Active, Some(Duration::ZERO)).await
     }
 
+    /// Has a worker attend to it at that time or before. It goes on waiting, and a worker that has it keeps it.
+    pub(super) async fn wake_by(&self, db: &mut PgConnection, time: Time) -> sqlx::Result<()> {
+        let query = sqlx::query("UPDATE runs SET wake_at = least(wake_at, $2) WHERE id = $1");
+        query.bind(self.id).bind(time).execute(db).await.map(drop)
+    }
+
     pub(super) async fn go_on(&self, db: &mut PgConnection) -> sqlx::Result<()> {
         sqlx::query("UPDATE runs SET position = position + 1 WHERE id = $1").bind(self.id).execute(&mut *db).await?;
         self.wake(db).await
@@ -225,6 +289,42 @@ impl StepRecord {
              WHERE id = $1",
         );
         query.bind(self.id).bind(status).bind(outcome.map(Json)).bind(by).execute(db).await.map(drop)
+    }
+
+    /// The try of a question that `self` has replaced by reading again, if nobody has answered since.
+    pub(super) async fn earlier_version(&self, db: &mut PgConnection, id: StepId) -> sqlx::Result<Option<Self>> {
+        let query = sqlx::query_as(
+            "SELECT old.*, old.outcome AS result, now() FROM steps old JOIN steps new USING (run_id, position)
+             WHERE old.id = $1 AND new.id = $2 AND NOT EXISTS (
+                 SELECT FROM steps WHERE (run_id, position) = (old.run_id, old.position)
+                   AND id >= $1 AND id < $2 AND status <> 'abandoned')",
+        );
+        query.bind(id).bind(self.id).fetch_optional(db).await
+    }
+
+    pub(super) fn has_reading(&self) -> bool {
+        self.reading_id.is_some()
+    }
+
+    pub(super) fn repeated(self, status: StepStatus, outcome: Option<Outcome>, started_at: Time) -> Self {
+        Self { status, started_at, result: outcome.map(Json), ended_by: None, ..self }
+    }
+
+    pub(super) async fn store_repeated(&self, db: &mut PgConnection, reading: Option<ReadingId>) -> sqlx::Result<()> {
+        let query = sqlx::query(
+            "UPDATE steps SET status = $2, started_at = $3, ended_at = now(), ended_by = NULL, reading_id = $4, outcome = $5
+             WHERE id = $1",
+        );
+        let outcome = self.result.as_ref().filter(|_| reading.is_none());
+        query
+            .bind(self.id)
+            .bind(self.status)
+            .bind(self.started_at)
+            .bind(reading)
+            .bind(outcome)
+            .execute(db)
+            .await
+            .map(drop)
     }
 
     pub(super) async fn show_reading(&self, db: &mut PgConnection, reading: ReadingId) -> sqlx::Result<()> {

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::json;
 use sqlx::{PgConnection, types::Json};
 
-use super::{Engine, Run, run::UNDOES};
+use super::{Engine, Run, line, run::UNDOES};
 use crate::{
     auth::{Actor, SERVICE},
     cluster::{Args, IncidentId, RegisterId, RunId, StepId, words},
@@ -18,9 +17,6 @@ use crate::{
     register,
     runbook::{Book, Catalogue, ParamKind, Runbook},
 };
-
-/// Beyond this many unfinished runs, nodes that join an incident get no run of their own.
-const MAX_LEADING_RUNS: i64 = 5;
 
 /// Each parameter's text, as in a form.
 pub type TypedParams = BTreeMap<String, String>;
@@ -113,8 +109,8 @@ pub(super) async fn start(
     Ok(insert(db, incident.id, None, book, params, &by.name).await?)
 }
 
-/// Starts the runbook of the incident's kind and each node's drain reason. It stops at the first step that needs a person.
-pub async fn start_leading_steps(
+/// For an incident that a person opens: starts the runbook of its kind and each node's drain reason.
+pub(super) async fn start_leading_steps(
     db: &mut PgConnection,
     catalogue: &Catalogue,
     incident: &Incident,
@@ -122,12 +118,7 @@ pub async fn start_leading_steps(
     jobs: &[String],
     by: &str,
 ) -> sqlx::Result<()> {
-    let query = sqlx::query_as(
-        "SELECT name, coalesce(node->'reason'->>'text', '') FROM nodes
-         WHERE cluster = $1 AND name = ANY($2) AND ((node->'closed')::bool OR node->>'state' = 'down')",
-    );
-    let reasons: BTreeMap<String, String> =
-        query.bind(&incident.cluster).bind(nodes).fetch_all(&mut *db).await?.into_iter().collect();
+    let reasons = line::reasons(db, incident, &Vec::from_iter(nodes.iter().map(String::as_str))).await?;
     let (mut by_reason, mut by_runbook) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
     for node in nodes {
         by_reason.entry(reasons.get(node).map_or("", String::as_str)).or_default().push(node.clone());
@@ -143,36 +134,9 @@ pub async fn start_leading_steps(
     for (id, mut nodes) in by_runbook {
         let Ok(book) = catalogue.book(&incident.scheduler, id) else { continue };
         nodes.sort();
-        start_unasked(db, incident, &book, &nodes, jobs, by).await?;
+        insert(db, incident.id, None, &book, &line::params_for(book.runbook(), &nodes, jobs), by).await?;
     }
     Ok(())
-}
-
-async fn start_unasked(
-    db: &mut PgConnection,
-    incident: &Incident,
-    book: &Book,
-    nodes: &[String],
-    jobs: &[String],
-    by: &str,
-) -> sqlx::Result<()> {
-    let query = sqlx::query_scalar("SELECT count(*) FROM runs WHERE incident_id = $1 AND ended_at IS NULL");
-    let unfinished: i64 = query.bind(incident.id).fetch_one(&mut *db).await?;
-    if unfinished >= MAX_LEADING_RUNS {
-        return Ok(());
-    }
-    let mut params = Args::default();
-    for param in &book.runbook().params {
-        let value = match param.kind {
-            ParamKind::Nodes => json!(nodes),
-            ParamKind::Node => json!(nodes.first()),
-            ParamKind::Jobs => json!(jobs),
-            ParamKind::Job => json!(jobs.first()),
-            _ => json!(null),
-        };
-        params.0.insert(param.name.clone(), value);
-    }
-    insert(db, incident.id, None, book, &params, by).await.map(drop)
 }
 
 /// A child inherits a confirmation in advance, unless it is a second try.

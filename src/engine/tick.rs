@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sqlx::{PgConnection, PgPool};
 
-use super::{Run, RunStatus, StepRecord, StepStatus, answer};
+use super::{Engine, Run, RunStatus, StepRecord, StepStatus, line::Line};
 use crate::{
     auth::SERVICE,
     cluster::{Args, Certainty, Change, Outcome, Problem, hostlist, words},
@@ -12,10 +12,10 @@ use crate::{
     evidence::Reading,
     fleet::Cluster,
     gate::{ChangeRecord, Passage, Verdict, approval},
-    incident::timeline::{self, Kind, NewEntry},
+    incident::Incident,
     notice, register,
     runbook::{
-        self, Action, ChangingScript, Ending, OnFail, ReadingScript, Script, Step, Wait,
+        self, Action, Ask, Catalogue, ChangingScript, Ending, OnFail, ReadingScript, Script, Step, Wait,
         expression::{self, Scope},
     },
 };
@@ -68,6 +68,7 @@ impl<E: Into<Error>> From<E> for Stop {
 pub(super) struct Tick<'a> {
     pub pool: &'a PgPool,
     pub cluster: &'a Cluster,
+    pub catalogue: &'a Catalogue,
     pub run: &'a Run,
     pub step: &'a Step,
     pub record: StepRecord,
@@ -75,10 +76,12 @@ pub(super) struct Tick<'a> {
     pub scope: Scope,
 }
 
-pub async fn tick(pool: &PgPool, cluster: &Cluster, run: &Run) -> Result<()> {
-    let (mut db, _) = run.tenure().begin(pool).await?;
+pub async fn tick(engine: &Engine, cluster: &Cluster, run: &Run) -> Result<()> {
+    let Engine { pool, catalogue, .. } = engine;
+    let (mut db, incident) = run.tenure().begin(pool).await?;
     let Some(step) = run.current_step() else {
         finish(&mut db, run, Ending::Succeeded).await?;
+        Line::call_next(&mut db, &incident, run).await?;
         return Ok(db.commit().await?);
     };
     let mut earlier = run.steps(&mut db).await?;
@@ -87,7 +90,7 @@ pub async fn tick(pool: &PgPool, cluster: &Cluster, run: &Run) -> Result<()> {
         None => run.begin_step(&mut db).await?,
     };
     db.commit().await?;
-    let tick = Tick { pool, cluster, run, step, record, scope: run.scope(&earlier), earlier };
+    let tick = Tick { pool, cluster, catalogue, run, step, record, scope: run.scope(&earlier), earlier };
     match tick.work().await {
         Ok(()) => Ok(()),
         Err(Stop::Problem(problem)) => {
@@ -102,23 +105,28 @@ impl Tick<'_> {
     async fn work(&self) -> Result<(), Stop> {
         let action = self.step.action();
         let (next, reading) = match action {
+            Action::Draft(_) | Action::FollowUp(_) | Action::Notify(_) => return self.do_paperwork().await,
+            Action::Ask(ask) if self.record.status == StepStatus::Waiting => return self.read_again(ask).await,
+            Action::Ask(ask) if self.record.ended_by.is_some() => return self.read_for_ticked(ask).await,
             _ if !expression::holds(self.step.when.as_deref(), &self.scope)? => (Next::NotNeeded, None),
             Action::Probe(name) => after(self.read(name).await?),
             Action::Script(script) => self.script(script).await?,
             Action::Wait(wait) => self.wait(wait).await?,
-            Action::Ask(ask) => (Next::Person(Some(answer::question(self, ask)?)), None),
+            Action::Ask(ask) => (self.ask(ask).await?, None),
             Action::Act(name) => (self.act(name).await?, None),
             Action::Undo(step) => (self.undo(step).await?, None),
             Action::Run(runbook) => return self.tend_children(runbook).await,
-            Action::Draft(draft) => return self.draft(draft).await,
-            Action::FollowUp(title) => return self.follow_up(title).await,
-            Action::Notify(text) => return self.notify(text).await,
             Action::End(ending) => (Next::End(ending), None),
         };
         Ok(self.conclude(next, reading).await?)
     }
 
-    async fn read(&self, name: &str) -> Result<Reading, Stop> {
+    async fn ask(&self, ask: &Ask) -> Result<Next, Stop> {
+        let incident = Incident::get(&mut *self.pool.acquire().await?, self.run.incident_id).await?;
+        Ok(Next::Person(Some(self.question(ask, incident.suggested_cause.as_deref())?.outcome())))
+    }
+
+    pub(super) async fn read(&self, name: &str) -> Result<Reading, Stop> {
         let probe = runbook::probe(self.cluster.scheduler, name)?;
         let args = expression::arguments(self.step, probe.params().iter().copied(), &self.scope)?;
         Ok(self.read_in_batches(probe, &args).await?)
@@ -221,7 +229,11 @@ impl Tick<'_> {
             let reading = reading.store(&mut db, incident.id).await?;
             self.record.show_reading(&mut db, reading).await?;
         }
+        let ends = matches!(next, Next::End(_));
         self.apply(&mut db, next).await?;
+        if ends {
+            Line::call_next(&mut db, &incident, self.run).await?;
+        }
         db.commit().await?;
         tracing::debug!(run = self.run.id.0, step = self.step.id, "stored a step");
         Ok(())
@@ -253,6 +265,7 @@ impl Tick<'_> {
         match next {
             _ if pauses => self.run.set(db, RunStatus::Paused, None).await,
             Next::Done(_) | Next::Failed(_) | Next::NotNeeded | Next::Declined(_) => self.run.go_on(db).await,
+            Next::Person(_) if self.step.ask.is_some() => self.wait_for_answer(db).await,
             Next::Person(_) => self.run.set(db, RunStatus::Waiting, None).await,
             Next::Later(pause) => self.run.set(db, RunStatus::Active, Some(pause)).await,
             Next::Children => self.run.set(db, RunStatus::Active, None).await,
@@ -281,6 +294,5 @@ async fn finish(db: &mut PgConnection, run: &Run, ending: Ending) -> sqlx::Resul
          WHERE id = (SELECT run_id FROM steps WHERE id = $1 AND status = 'running')",
     );
     wake_parent.bind(run.parent_step_id).execute(&mut *db).await?;
-    timeline::add(db, run.incident_id, NewEntry::new(SERVICE, Kind::Run, format!("{word} “{}”", run.runbook().title)))
-        .await
+    run.tell(db, SERVICE, format!("{word} “{}”", run.runbook().title)).await
 }

@@ -101,7 +101,7 @@ async fn attend(engine: Arc<Engine>, cluster: String, run: Run) {
     let renewal = move || {
         sqlx::query("UPDATE runs SET lease_until = now() + $3 WHERE id = $1 AND epoch = $2").bind(id).bind(epoch)
     };
-    let mut work = Box::pin(tick(&engine.pool, cluster, &run));
+    let mut work = Box::pin(tick(&engine, cluster, &run));
     let lost = lease::renew_until_lost(&engine.pool, renewal);
     let result = if run.background {
         // A probe of a storm takes minutes. Once a person has ended its run, it frees its slot.

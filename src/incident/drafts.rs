@@ -46,15 +46,28 @@ impl Draft {
 pub async fn add(
     db: &mut PgConnection,
     incident: IncidentId,
+    origin: &str,
     recipients: &[String],
     subject: &str,
     body: &str,
 ) -> sqlx::Result<()> {
     let query = sqlx::query(
-        "INSERT INTO drafts (incident_id, recipients, subject, body, written_after)
-         SELECT id, $2, $3, $4, chain_length FROM incidents WHERE id = $1",
+        "INSERT INTO drafts (incident_id, recipients, subject, body, written_after, origin)
+         SELECT id, $2, $3, $4, chain_length, $5 FROM incidents WHERE id = $1",
     );
-    query.bind(incident).bind(recipients).bind(subject).bind(body).execute(db).await.map(drop)
+    query.bind(incident).bind(recipients).bind(subject).bind(body).bind(origin).execute(db).await.map(drop)
+}
+
+/// Those that a runbook's step wrote for these readers, unless a person has saved or sent them. Returns how many.
+pub async fn discard_untouched(
+    db: &mut PgConnection,
+    incident: IncidentId,
+    origin: &str,
+    recipients: &[String],
+) -> sqlx::Result<u64> {
+    let query =
+        sqlx::query("DELETE FROM drafts WHERE incident_id = $1 AND origin = $2 AND recipients = $3 AND lists IS NULL");
+    Ok(query.bind(incident).bind(origin).bind(recipients).execute(db).await?.rows_affected())
 }
 
 /// `incident` is as the report saw it.

@@ -23,7 +23,18 @@ const PRESENTED: &str = "Presented at the meeting";
 pub(super) const MEETING_ENTRIES: [&str; 3] = [FLAGGED, UNFLAGGED, PRESENTED];
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantArray, Serialize, sqlx::Type, schemars::JsonSchema,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Display,
+    EnumString,
+    VariantArray,
+    Serialize,
+    Deserialize,
+    sqlx::Type,
+    schemars::JsonSchema,
 )]
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 #[serde(rename_all = "kebab-case")]

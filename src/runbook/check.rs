@@ -116,6 +116,7 @@ pub(super) fn expressions(step: &Step) -> impl Iterator<Item = (&'static str, &S
         .filter_map(|(key, text)| Some((key, text.as_ref()?)))
         .chain(step.with.values().map(|text| ("with", text)))
         .chain(step.wait.iter().flat_map(|wait| wait.fail_if.iter().chain([&wait.until])).map(|text| ("wait", text)))
+        .chain(rules(step).flat_map(|rule| &rule.when).map(|text| ("ask", text)))
         .chain(choices.map(|text| ("ask", text)))
         .chain(step.draft.iter().flat_map(|draft| &draft.to).map(|text| ("draft", text)))
 }
@@ -124,7 +125,11 @@ pub(super) fn templates(step: &Step) -> impl Iterator<Item = (&'static str, &Str
     let drafts = step.draft.iter().flat_map(|draft| [("draft", &draft.subject), ("draft", &draft.body)]);
     let others =
         step.follow_up.iter().map(|text| ("follow_up", text)).chain(step.notify.iter().map(|text| ("notify", text)));
-    drafts.chain(others)
+    drafts.chain(others).chain(rules(step).map(|rule| ("ask", &rule.grounds)))
+}
+
+fn rules(step: &Step) -> impl Iterator<Item = &super::format::Rule> {
+    step.ask.iter().flat_map(|ask| &ask.recommend)
 }
 
 /// `others` are the runbooks that this scheduler has.
@@ -175,8 +180,9 @@ impl StepInBook<'_> {
         let message = format!("an id is a unique word in lower case, and none of {}", RESERVED.join(", "));
         require(plain && self.earlier_step(&step.id).is_err(), "id", message)?;
         require(step.actions().count() == 1, "id", format!("it needs exactly one of {}", ACTIONS.join(", ")))?;
-        let paired = (step.each.is_none() || step.run.is_some()) && (step.at_once.is_none() || step.each.is_some());
-        require(paired, "each", "`each` goes with `run`, and `at_once` with `each`")?;
+        let repeats = step.run.is_some() || (step.draft.is_some() && step.at_once.is_none());
+        let paired = (step.each.is_none() || repeats) && (step.at_once.is_none() || step.each.is_some());
+        require(paired, "each", "`each` goes with `run` or `draft`, and `at_once` with `run` and `each`")?;
         for (key, expression) in [("when", &step.when), ("each", &step.each), ("at_once", &step.at_once)] {
             expression.iter().try_for_each(|expression| self.expression(expression, None)).map_err(at(key))?;
         }
@@ -250,12 +256,20 @@ impl StepInBook<'_> {
                 if ids.len() < ask.choose.len() {
                     return Err("two choices have the same id".into());
                 }
+                for rule in &ask.recommend {
+                    let ids = || ask.choose.iter().map(|choice| choice.id.as_str());
+                    if let Some(id) = rule.choice.as_deref().filter(|id| !ids().any(|own| own == *id)) {
+                        return Err(unknown("choice", id, ids()));
+                    }
+                    rule.when.iter().try_for_each(|when| self.expression(when, None))?;
+                    self.names(expression::names_in_template(&rule.grounds)?, None)?;
+                }
                 ask.select.iter().try_for_each(|id| self.earlier_step(id).map(drop))?;
                 ask.choose.iter().flat_map(|choice| &choice.when).try_for_each(|when| self.expression(when, None))?;
                 Ok(Vec::new())
             }
             Action::Draft(draft) => {
-                draft.to.iter().try_for_each(|to| self.expression(to, None))?;
+                draft.to.iter().try_for_each(|to| self.expression(to, self.item()))?;
                 self.template(&draft.subject).and(self.template(&draft.body))
             }
             Action::FollowUp(text) | Action::Notify(text) => self.template(text),
@@ -288,7 +302,13 @@ impl StepInBook<'_> {
     }
 
     fn template(&self, template: &str) -> Result<Vec<&str>, String> {
-        self.names(expression::names_in_template(template)?, Some("incident")).map(|()| Vec::new())
+        let mut names = expression::names_in_template(template)?;
+        names.retain(|name| name.split('.').next() != self.item());
+        self.names(names, Some("incident")).map(|()| Vec::new())
+    }
+
+    fn item(&self) -> Option<&'static str> {
+        self.step.each.as_ref().map(|_| "item")
     }
 
     fn expression(&self, expression: &str, extra: Option<&str>) -> Result<(), String> {
@@ -349,6 +369,9 @@ mod tests {
             ("{id: b, end: failed, when: later.ok}", "no earlier step `later`"),
             ("{id: b, end: failed, when: params.node}", "no parameter `node`"),
             ("{id: b, ask: {choose: [{id: go, label: A, advance: true}, {id: go, label: B}]}}", "the same id"),
+            ("{id: b, ask: {choose: [{id: go, label: A}], recommend: [{choice: og, grounds: G}]}}", "no choice `og`"),
+            ("{id: b, ask: {recommend: [{grounds: '{{ c.summary }}'}]}}", "no earlier step `c`"),
+            ("{id: b, ask: {recommend: [{grounds: G, category: hardwear}]}}", "hardware"),
             ("{id: b, end: failed, retry_from: b}", "no earlier step `b`"),
             ("{id: b, wait: {probe: node.vitals, until: a.ok, fail_if: c.ok, deadline: 1m}}", "no earlier step `c`"),
             ("{id: b, undo: a}", "not an act"),

@@ -216,6 +216,31 @@ pub struct Ask {
     pub note: Option<String>,
     /// Whether the operator records the incident's cause here.
     pub cause: bool,
+    /// The first whose `when` holds is shown. Without one, no choice is preselected.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub recommend: Vec<Rule>,
+}
+
+impl Ask {
+    /// Otherwise it only pauses, as for work by hand.
+    pub fn decides(&self) -> bool {
+        self.cause || self.select.is_some() || !self.choose.is_empty()
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    #[serde(default)]
+    pub when: Option<String>,
+    /// The id of the choice to preselect. Leave it out where the facts support none.
+    #[serde(default)]
+    pub choice: Option<String>,
+    /// A template that says which facts it rests on.
+    pub grounds: String,
+    /// Prefills the category of the cause.
+    #[serde(default)]
+    pub category: Option<crate::incident::Category>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -231,6 +256,9 @@ pub struct Choice {
     /// It confirms the run's later steps in advance, as far as the gate allows.
     #[serde(default)]
     pub advance: bool,
+    /// It leaves the trouble as it is, so it asks until when.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub until: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -26,6 +26,10 @@ pub struct Answered<'a> {
     pub choice: Option<&'a str>,
     /// The keys of the ticked rows.
     pub selected: &'a [String],
+    /// The nodes or jobs that were unticked. `params` no longer has them.
+    pub unticked: &'a [String],
+    /// The cause, if it was recorded as it was prefilled.
+    pub suggested_cause: Option<&'a str>,
     /// What was typed.
     pub note: Option<String>,
     /// Whose fault the incident is.

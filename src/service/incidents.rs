@@ -29,7 +29,11 @@ impl Service {
 
     pub async fn record_cause(&self, id: IncidentId, typed: &Cause, by: &Actor) -> Result<()> {
         let (mut db, mut incident) = self.lock(id).await?;
+        let fault = incident.fault;
         incident.record_cause(&mut db, by, typed).await?;
+        if incident.fault != fault {
+            crate::engine::heed_fault(&mut db, &incident).await?;
+        }
         Ok(db.commit().await?)
     }
 

@@ -102,6 +102,7 @@ impl Sweep<'_> {
                 register::close_undone(&mut db, &self.cluster.name, register::RESERVATION, &lapsed, self.began).await?;
                 self.reconcile(&mut db, survey).await?;
                 self.follow_jobs(&mut db, survey, &inquiry).await?;
+                self.engine.heed_sweep(&mut db, &self.cluster.name, survey, self.began).await?;
             }
             Err(problem) => self.report_failure(&mut db, problem, attempts).await?,
         }

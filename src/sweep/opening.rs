@@ -11,7 +11,6 @@ use super::{Sweep, findings::attach};
 use crate::{
     auth::SERVICE,
     cluster::{Finding, kind, words},
-    engine::start_leading_steps,
     error::Result,
     incident::{
         Incident, NewIncident, Status,
@@ -89,7 +88,6 @@ impl Sweep<'_> {
             for group in also.values() {
                 attach(db, incident.id, group, "Also found").await?;
             }
-            start_leading_steps(db, &self.engine.catalogue, &incident, &nodes, &jobs, SERVICE).await?;
         }
         Ok(())
     }

@@ -5,8 +5,8 @@ use serde::Serialize;
 use sqlx::PgConnection;
 
 use crate::{
-    cluster::{Args, Certainty, Effect, IncidentId, Loss, Place, RunId, SiteScript, StepId},
-    engine::{self, Run, RunStatus, StepRecord, StepStatus},
+    cluster::{Args, Certainty, Effect, IncidentId, Loss, Place, Problem, RunId, SiteScript, StepId, Time},
+    engine::{self, Lapsed, Recommendation, Run, RunStatus, StepRecord, StepStatus, Watch, WayBack},
     fleet::Cluster,
     gate::{ChangeRecord, HostScript, Preview, State},
     incident::Incident,
@@ -39,6 +39,8 @@ struct Step {
     summary: String,
     question: Option<Question>,
     change: Option<Change>,
+    /// Whether `back` leads from here to a question.
+    can_go_back: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -48,6 +50,20 @@ struct Question {
     rows: Vec<String>,
     /// Whether the answer records the cause.
     cause: bool,
+    /// The nodes or jobs that it is about. An answer may name some of them.
+    subjects: Vec<String>,
+    /// Absent where no rule of the runbook holds, or the facts are known to be out of date.
+    recommendation: Option<Recommendation>,
+    /// When its facts were read. With it, `look-again` reads them again.
+    read_at: Option<Time>,
+    /// They are being read again. It can be answered meanwhile.
+    reading: bool,
+    /// A sweep has seen a node's or a job's state change since.
+    outdated: bool,
+    /// Why they could not be read again.
+    problem: Option<Problem>,
+    /// The sweep finds the trouble on none of its subjects any more.
+    recovered: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -58,6 +74,8 @@ struct Choice {
     rows: bool,
     /// Whether it confirms, in advance, every later step that loses no job, reboots included.
     advance: bool,
+    /// Whether it leaves the trouble as it is, and takes a date in `until`.
+    until: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -80,6 +98,8 @@ struct Change {
     check: Option<SiteScript>,
     diff: Option<String>,
     left_out: Vec<String>,
+    /// The keys of the targets that a sweep has since found in no need of it. `notice` says why.
+    needless: Vec<String>,
     /// With any, a confirmation needs a `waiver`.
     missing_evidence: Vec<MissingEvidence>,
     /// What is sent to each host. Several targets may share one command.
@@ -126,14 +146,17 @@ impl RunView {
         incident: &Incident,
         run: Run,
     ) -> sqlx::Result<Self> {
-        let mut steps = Vec::new();
-        for record in run.steps(db).await? {
+        let (mut steps, records, watch) = (Vec::new(), run.steps(db).await?, Watch::of(db, run.id).await?);
+        for record in &records {
             let mut preview = None;
             if let Some(change) = ChangeRecord::of_step(db, record.id).await? {
                 let step = &run.runbook().steps[record.position as usize];
                 preview = Some(Preview::of(db, cluster, incident, step, change).await?);
             }
-            steps.push(step(&run, &record, preview));
+            let can_go_back = WayBack::find(db, &run, record).await?.is_some();
+            let lapsed = preview.as_ref().and_then(|preview| watch.lapsed(&preview.change));
+            let change = preview.map(|preview| change(preview, lapsed));
+            steps.push(step(&run, record, question(&run, record, &records, &watch), change, can_go_back));
         }
         Ok(Self {
             id: run.id,
@@ -147,19 +170,32 @@ impl RunView {
     }
 }
 
-fn step(run: &Run, record: &StepRecord, preview: Option<Preview>) -> Step {
-    let (step, outcome) = (&run.runbook().steps[record.position as usize], record.outcome());
-    let question = step.ask.as_ref().filter(|_| record.status == StepStatus::Waiting).map(|ask| {
-        let (choices, rows) = engine::offered(ask, record);
-        let choices = choices.iter().map(|own| Choice {
-            id: own.id.clone(),
-            label: own.label.clone(),
-            rows: own.rows,
-            advance: own.advance,
-        });
-        let rows = rows.into_iter().flat_map(|table| table.rows).filter_map(|row| row.key);
-        Question { choices: choices.collect(), rows: rows.collect(), cause: ask.cause }
+fn question(run: &Run, record: &StepRecord, records: &[StepRecord], watch: &Watch) -> Option<Question> {
+    let ask = run.current_step()?.ask.as_ref().filter(|_| record.status == StepStatus::Waiting)?;
+    let question = engine::Question::shown(run, record, records, watch);
+    let choices = question.choices(ask).into_iter().map(|own| Choice {
+        id: own.id.clone(),
+        label: own.label.clone(),
+        rows: own.rows,
+        advance: own.advance,
+        until: own.until,
     });
+    Some(Question {
+        choices: choices.collect(),
+        rows: question.row_keys().cloned().collect(),
+        cause: ask.cause,
+        subjects: question.subjects,
+        recommendation: question.recommendation,
+        read_at: question.read_at,
+        reading: run.is_due(record),
+        outdated: watch.is_outdated() && question.read_at.is_some(),
+        problem: question.problem,
+        recovered: question.recovered,
+    })
+}
+
+fn step(run: &Run, record: &StepRecord, question: Option<Question>, change: Option<Change>, can_go_back: bool) -> Step {
+    let (step, outcome) = (&run.runbook().steps[record.position as usize], record.outcome());
     Step {
         id: record.id,
         step: step.id.clone(),
@@ -168,11 +204,12 @@ fn step(run: &Run, record: &StepRecord, preview: Option<Preview>) -> Step {
         certainty: record.result.is_some().then_some(outcome.certainty),
         summary: outcome.summary,
         question,
-        change: preview.map(change),
+        change,
+        can_go_back,
     }
 }
 
-fn change(Preview { change, hosts, holders, lacks_cause, refusals, .. }: Preview) -> Change {
+fn change(Preview { change, hosts, holders, lacks_cause, refusals, .. }: Preview, lapsed: Option<&Lapsed>) -> Change {
     let plan = change.plan.0;
     let targets = plan.targets.into_iter().map(|target| Target {
         key: target.key,
@@ -188,7 +225,12 @@ fn change(Preview { change, hosts, holders, lacks_cause, refusals, .. }: Preview
         title: plan.title,
         effect: change.effect,
         state: change.state,
-        notice: change.notice,
+        notice: lapsed
+            .map(Lapsed::sentences)
+            .into_iter()
+            .chain(change.notice)
+            .reduce(|all, more| format!("{all} {more}")),
+        needless: lapsed.map(Lapsed::keys).unwrap_or_default(),
         plan_hash: change.plan_hash,
         confirmed_by: change.confirmed_by,
         approved_by: change.approved_by,

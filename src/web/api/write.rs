@@ -217,6 +217,14 @@ pub async fn retry(State(app): State<App>, by: By, Path((id, step)): Within) -> 
     done(app.act_on_step(id, step, StepAction::Retry, &by).await)
 }
 
+pub async fn look_again(State(app): State<App>, by: By, Path((id, step)): Within) -> Done {
+    done(app.act_on_step(id, step, StepAction::LookAgain(None), &by).await)
+}
+
+pub async fn back(State(app): State<App>, by: By, Path((id, step)): Within) -> Done {
+    done(app.act_on_step(id, step, StepAction::GoBack, &by).await)
+}
+
 pub async fn skip(State(app): State<App>, by: By, Path((id, step)): Within, Json(typed): Json<Reason>) -> Done {
     done(app.act_on_step(id, step, StepAction::Skip(&typed.reason), &by).await)
 }

@@ -2,15 +2,15 @@
 
 use sqlx::PgConnection;
 
-use super::steps::StepView;
+use super::{question::QuestionForm, steps::StepView};
 use crate::{
-    cluster::{Effect, Outcome, Problem, ReadingId, Settings, StepId, Table, Time},
-    engine::{self, Run, StepStatus},
+    cluster::{Effect, Outcome, Problem, ReadingId, Settings, StepId, Time},
+    engine::{Lapsed, Run, StepStatus, Watch, WayBack},
     evidence::coverage::{Coverage, Covered},
     gate::{ChangeRecord, Preview, State},
     incident::Incident,
-    runbook::{Ask, Choice, Step},
-    web::{App, error::Result},
+    runbook::Step,
+    web::{App, error::Result, page::Page},
 };
 
 pub struct Card {
@@ -28,13 +28,17 @@ pub struct Card {
     pub will_destroy: bool,
     /// Those of its run, as a host list.
     pub nodes: String,
+    /// The title of the question that it can go back to.
+    pub way_back: Option<String>,
+    /// The targets of its plan that no longer need it.
+    pub lapsed: Option<Lapsed>,
     pub kind: CardKind,
 }
 
 pub enum CardKind {
     Working(Option<Box<ChangeRecord>>),
     Failed,
-    Ask { ask: Ask, choices: Vec<Choice>, rows: Option<Table> },
+    Ask(Box<QuestionForm>),
     Confirm(Box<Preview>),
     Approve(Box<Preview>),
     ByHand(Box<Preview>),
@@ -45,6 +49,7 @@ impl Card {
     /// A `run` step has no card while its children have theirs.
     pub async fn of(
         app: &App,
+        page: &Page,
         db: &mut PgConnection,
         incident: &Incident,
         runs: &[Run],
@@ -52,11 +57,13 @@ impl Card {
     ) -> Result<Option<Self>> {
         let change = ChangeRecord::of_step(db, view.id()).await?;
         let (planned, cluster) = (change.is_some(), app.fleet.get(&incident.cluster).ok());
+        let Some(run) = runs.iter().find(|run| run.id == view.run) else { return Ok(None) };
+        let watch = Watch::of(db, run.id).await?;
+        let lapsed = change.as_ref().and_then(|change| watch.lapsed(change)).cloned();
         let kind = match (view.record.as_ref().map(|record| (record, record.status)), change, &view.step.ask) {
             (Some((_, StepStatus::Failed)), ..) => CardKind::Failed,
             (Some((record, StepStatus::Waiting)), _, Some(ask)) => {
-                let (choices, rows) = engine::offered(ask, record);
-                CardKind::Ask { ask: ask.clone(), choices: choices.into_iter().cloned().collect(), rows }
+                CardKind::Ask(Box::new(QuestionForm::of(page, run, ask, &run.steps(db).await?, record, &watch)))
             }
             (Some((_, StepStatus::Waiting)), Some(change), _) => {
                 let preview = Box::new(Preview::of(db, cluster, incident, &view.step, change).await?);
@@ -72,31 +79,39 @@ impl Card {
             }
             (_, change, _) => CardKind::Working(change.map(Box::new)),
         };
-        let run = runs.iter().find(|run| run.id == view.run);
-        let effect = run
-            .zip(cluster)
-            .map(|(run, cluster)| run.book.effect_of(&view.step, cluster.scheduler, &cluster.settings.vouched));
+        let effect =
+            cluster.map(|cluster| run.book.effect_of(&view.step, cluster.scheduler, &cluster.settings.vouched));
         let only_reads = effect == Some(Effect::Read) && !planned && view.record.is_some();
-        let mut steps = run.into_iter().flat_map(|run| &run.runbook().steps);
+        let mut steps = run.runbook().steps.iter();
         let retry_from =
             steps.find(|step| view.step.retry_from.as_ref() == Some(&step.id)).map(|step| step.title.clone());
-        let worst =
-            run.zip(cluster).map(|(run, cluster)| run.book.effect(cluster.scheduler, &cluster.settings.vouched));
+        let worst = cluster.map(|cluster| run.book.effect(cluster.scheduler, &cluster.settings.vouched));
         let will_destroy = worst.is_none_or(|worst| worst == Effect::Destroy);
-        let is_advanced = run.is_some_and(|run| run.advance.is_some());
-        let nodes = crate::cluster::hostlist::fold(run.map(Run::nodes).unwrap_or_default());
+        let is_advanced = run.advance.is_some();
+        let nodes = crate::cluster::hostlist::fold(run.nodes());
+        let way_back = match &view.record {
+            Some(record) => WayBack::find(db, run, record).await?.map(|way| way.title().to_owned()),
+            None => None,
+        };
         Ok(Some(Self {
             id: view.id(),
             step: view.step.clone(),
             outcome: view.outcome.clone(),
-            runbook: run.map(|run| run.runbook().title.clone()).unwrap_or_default(),
+            runbook: run.runbook().title.clone(),
             only_reads,
             retry_from,
             is_advanced,
             will_destroy,
             nodes,
+            way_back,
+            lapsed,
             kind,
         }))
+    }
+
+    /// No target of its plan needs it any more.
+    pub fn is_needless(&self) -> bool {
+        self.lapsed.as_ref().is_some_and(|lapsed| lapsed.is_whole)
     }
 }
 

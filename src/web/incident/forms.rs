@@ -109,8 +109,18 @@ impl Fields {
 
 pub async fn answer(State(app): State<App>, by: By, step: Within, Form(fields): Form<Fields>) -> Result<Redirect> {
     let (choice, note) = (fields.text("choice"), fields.text("note"));
-    let answer = Decision { choice, selected: fields.all("selected"), note, cause: fields.cause() };
+    // A form with no tick left sends no `subjects` at all.
+    let (subjects, until) = (fields.given("shown").map(|_| fields.all("subjects")), fields.given("until"));
+    let answer = Decision { choice, subjects, selected: fields.all("selected"), note, until, cause: fields.cause() };
     act(&app, step, StepAction::Answer(&answer), &by).await
+}
+
+pub async fn look_again(State(app): State<App>, by: By, step: Within, Form(fields): Form<Fields>) -> Result<Redirect> {
+    act(&app, step, StepAction::LookAgain(Some(super::question::entered(&fields.0))), &by).await
+}
+
+pub async fn back(State(app): State<App>, by: By, step: Within) -> Result<Redirect> {
+    act(&app, step, StepAction::GoBack, &by).await
 }
 
 pub async fn confirm(State(app): State<App>, by: By, step: Within, Form(fields): Form<Fields>) -> Result<Redirect> {
@@ -148,5 +158,10 @@ async fn act(app: &App, Path((id, step)): Within, action: StepAction<'_>, by: &A
     let run = app.act_on_step(id, step, action, by).await?;
     let db = &mut *app.db().await?;
     let top = Run::get(db, run).await?.top(db).await?;
-    Ok(app.root.redirect(&format!("/incidents/{id}?run={}", top.id)))
+    // The newest is shown anyway if no other is under way. Left unnamed, it gives way to the next question.
+    let has_rival = Run::of_incident(db, id)
+        .await?
+        .iter()
+        .any(|run| run.parent_step_id.is_none() && run.id != top.id && (run.id > top.id || run.ended_at.is_none()));
+    Ok(if has_rival { app.root.redirect(&format!("/incidents/{id}?run={}", top.id)) } else { app.root.back_to(id) })
 }

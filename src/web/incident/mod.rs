@@ -4,6 +4,7 @@ mod card;
 pub mod details;
 pub mod forms;
 mod history;
+mod question;
 mod results;
 mod steps;
 mod timeline;
@@ -96,7 +97,7 @@ pub async fn show(
     };
     let mut cards = Vec::new();
     for step in steps.iter().filter(|step| step.current) {
-        cards.extend(Card::of(&app, db, &incident, &all_runs, step).await?);
+        cards.extend(Card::of(&app, &page, db, &incident, &all_runs, step).await?);
     }
     let offers: Vec<_> =
         steps.iter().rfind(|step| step.record.is_some()).map(|step| step.step.offer.clone()).unwrap_or_default();
@@ -135,6 +136,14 @@ pub async fn show(
 impl IncidentPage {
     fn cause(&self) -> &str {
         self.incident.cause.as_deref().or(self.incident.suggested_cause.as_deref()).unwrap_or_default()
+    }
+
+    fn category(&self) -> Category {
+        let asked = self.cards.iter().find_map(|card| match &card.kind {
+            CardKind::Ask(form) => Some(form.category(&self.incident)),
+            _ => None,
+        });
+        asked.or(self.incident.cause_category).unwrap_or(Category::Other)
     }
 
     fn has_mailed_the_list(&self) -> bool {

@@ -103,6 +103,7 @@ async fn a_queue_error_is_explained_recorded_and_cleared() {
     browser.press("node02 has a queue in error").await;
     browser.shows("#results", "Read-only file system").await;
     lab.sh("node02", "rm /etc/lab/prolog-fails");
+    browser.click(".current [name=choice][value=clear]").await;
     browser.press("Continue").await;
     browser.press("Confirm: Clear the error on node02").await;
     browser.shows(".current", "all.q@node02 is clear").await;

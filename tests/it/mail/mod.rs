@@ -93,8 +93,9 @@ async fn a_fault_that_is_not_ours_reaches_the_list_without_its_secrets() {
     browser.go(&case.page()).await;
     browser.fill(".current [name=cause]", "O servidor de armazenamento não responde; token=PLANTED-typed").await;
     browser.click(".current option[value=not-ours]").await;
+    browser.click(".current [name=choice][value=leave]").await;
     browser.press("Continue").await;
-    browser.shows(".draft", "Failing jobs overload").await;
+    browser.shows(".draft", "Jobs overload").await;
     browser.go(&format!("{}/report", case.page())).await;
     assert!(!browser.shows("main", "Excerpts to quote").await.contains("PLANTED"));
     for place in [1, 2] {

@@ -12,6 +12,8 @@ mod renamed_cluster;
 mod storm;
 mod two_instances;
 
+pub use storm::ADD_ABSENT_NODES;
+
 use crate::support::*;
 
 async fn until_counted(service: &Service, query: &'static str, wanted: i64) {

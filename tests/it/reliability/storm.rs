@@ -7,7 +7,7 @@ use nodetriage::for_tests::Role;
 use super::*;
 
 /// slurmctld knows these nodes, and they do not exist. Their addresses are the head's own loopback.
-const ADD_ABSENT_NODES: &str = "
+pub const ADD_ABSENT_NODES: &str = "
     echo 'NodeName=gone[0001-2000] NodeAddr=127.1.[1-8].[0-249] CPUs=4' >>/etc/slurm/slurm.conf
     echo 'NodeName=gone[2010-2039] NodeAddr=127.1.9.[10-39] CPUs=4' >>/etc/slurm/slurm.conf
     sed -i 's/^SlurmdTimeout=.*/SlurmdTimeout=0/' /etc/slurm/slurm.conf

@@ -21,7 +21,7 @@ fn vouch(line: &str, effect: &str) -> String {
     format!("{} = '{effect}'\n", hex::encode(Sha256::digest(format!("{line}\n"))))
 }
 
-async fn restart_with(service: &mut Service, config: &str, files: &[(&str, &str)]) {
+pub async fn restart_with(service: &mut Service, config: &str, files: &[(&str, &str)]) {
     service.stop(Signal::SIGTERM);
     fs::write(service.file("nodetriage.toml"), config).unwrap();
     fs::create_dir_all(service.file("runbooks")).unwrap();

@@ -2,8 +2,10 @@
 
 mod htcondor_jobs;
 mod leftovers;
+mod letters;
 mod life_cycle;
 mod mended_memory;
 mod prolog_proof;
+mod questions;
 mod reboot_endings;
 mod troubles;
