@@ -91,6 +91,11 @@ argument! {
 }
 
 argument! {
+    /// One text or lists of them, each once. Never empty. May be an `Option`.
+    Texts(Vec<String>), {"type": ["string", "array"]}, texts
+}
+
+argument! {
     /// Never blank.
     Text(String), {"type": "string"}, |value| text(value).map(Into::into).ok_or_else(|| format!("{value} is no text"))
 }

@@ -5,6 +5,7 @@ pub mod drain;
 mod job_evidence;
 mod jobs;
 mod leftovers;
+mod mended;
 mod nodes;
 mod occupancy;
 mod progress;
@@ -13,7 +14,7 @@ pub mod tasks;
 
 pub use job_evidence::needs as job_needs;
 pub use jobs::table as job_table;
-pub use nodes::Mended;
+pub use mended::Mended;
 
 use crate::cluster::Operation::{self, Change, Probe};
 

@@ -1,11 +1,14 @@
 //! The scheduler's view of nodes.
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use super::jobs::JobsOn;
+use super::jobs::{self, JobsOn};
 use crate::cluster::{
-    Args, Block, Context, Diagnosis, Finding, JobState, Node, NodeState, Outcome, Probe, Problem, Row, Table, hostlist,
-    kind, words,
+    Block, Context, Diagnosis, Finding, JobId, Node, NodeState, Notes, Problem, Row, Shown, Table, TypedProbe, View,
+    arguments::{self, OnNodes},
+    hostlist, kind, words,
 };
 
 const MAX_REASONS: usize = 3;
@@ -35,8 +38,7 @@ impl Listed {
 
     /// A sentence, if any is missing.
     pub fn left_out(&self, cx: Context<'_>) -> Vec<String> {
-        let sentence = || format!("{} no longer lists {}.", cx.scheduler.title(), hostlist::fold(&self.missing));
-        Vec::from_iter((!self.missing.is_empty()).then(sentence))
+        Vec::from_iter(unlisted(cx.view(), &self.missing))
     }
 
     /// The missing nodes that may only be down, and so can come back.
@@ -45,84 +47,169 @@ impl Listed {
     }
 }
 
+fn unlisted(view: View<'_>, missing: &[String]) -> Option<String> {
+    (!missing.is_empty()).then(|| format!("{} no longer lists {}.", view.scheduler.title(), hostlist::fold(missing)))
+}
+
+fn those(nodes: &[Node], wanted: impl Fn(&Node) -> bool) -> Vec<String> {
+    nodes.iter().filter(|node| wanted(node)).map(|node| node.name.clone()).collect()
+}
+
 /// Empty is not enough for work to begin: a node that is back in service can get a job at any moment.
 pub struct Emptied;
 
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Draining {
+    listed: Vec<String>,
+    missing: Vec<String>,
+    open: Vec<String>,
+    silent: Vec<String>,
+    /// Not read while a node is open.
+    jobs: Option<jobs::Facts>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Emptiness {
+    /// No job runs there, and all are still out of service.
+    empty: bool,
+    /// Some node takes jobs.
+    open: bool,
+    /// The jobs that run there. Missing if `open`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ids: Option<Vec<JobId>>,
+    /// Those that the scheduler lists, as a host list.
+    nodes: String,
+    /// Those that do not respond, as a host list.
+    silent: String,
+}
+
 #[async_trait]
-impl Probe for Emptied {
+impl TypedProbe for Emptied {
+    type Input = OnNodes;
+    type Output = Draining;
+    type Results = Emptiness;
+
     fn name(&self) -> &'static str {
         "scheduler.emptied"
     }
 
-    fn params(&self) -> &'static [&'static str] {
-        &["nodes"]
+    async fn read(&self, cx: Context<'_>, input: OnNodes, notes: &mut Notes) -> Result<Draining, Problem> {
+        let Listed { nodes, missing } = Listed::of(cx, &input.nodes).await?;
+        let (listed, open) = (those(&nodes, |_| true), those(&nodes, |node| !cx.scheduler.stays_out(node)));
+        let jobs = match open.is_empty() {
+            true => Some(JobsOn.read(cx, OnNodes { nodes: arguments::Nodes(listed.clone()) }, notes).await?),
+            false => None,
+        };
+        let silent = those(&nodes, |node| node.state == NodeState::NotResponding);
+        Ok(Draining { listed, missing, open, silent, jobs })
     }
 
-    async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
-        let listed = Listed::of(cx, &args.nodes()?).await?;
-        let nodes = &listed.nodes;
-        let names: Vec<_> = nodes.iter().map(|node| &node.name).collect();
-        let open = hostlist::fold(nodes.iter().filter(|node| !cx.scheduler.stays_out(node)).map(|node| &node.name));
-        let mut outcome = match open.is_empty() {
-            true => JobsOn.run(cx, &Args::default().with("nodes", &names)).await?,
-            false => {
-                Outcome::found(format!("The drain of {open} is gone, so jobs can start there.")).with("empty", false)
+    fn found(&self, facts: &Draining) -> bool {
+        facts.jobs.as_ref().is_none_or(|jobs| JobsOn.found(jobs))
+    }
+
+    fn results(&self, facts: &Draining, view: View<'_>) -> Emptiness {
+        Emptiness {
+            empty: !self.found(facts),
+            open: !facts.open.is_empty(),
+            ids: facts.jobs.as_ref().map(|jobs| JobsOn.results(jobs, view).ids),
+            nodes: hostlist::fold(&facts.listed),
+            silent: hostlist::fold(&facts.silent),
+        }
+    }
+
+    fn render(&self, facts: &Draining, view: View<'_>) -> Shown {
+        let mut shown = match &facts.jobs {
+            Some(jobs) => JobsOn.render(jobs, view),
+            None => {
+                Shown::new(format!("The drain of {} is gone, so jobs can start there.", hostlist::fold(&facts.open)))
             }
         };
         // A node that has crashed is empty too, but nobody should take it for one that has drained.
-        let silent = nodes.iter().filter(|node| node.state == NodeState::NotResponding);
-        let silent = hostlist::fold(silent.map(|node| &node.name));
-        if !silent.is_empty() {
-            outcome.summary += &format!(" {} gets no answer from {silent}.", cx.scheduler.title());
+        if !facts.silent.is_empty() {
+            shown.summary +=
+                &format!(" {} gets no answer from {}.", view.scheduler.title(), hostlist::fold(&facts.silent));
         }
-        outcome = outcome.with("silent", silent);
-        outcome.blocks.extend(listed.left_out(cx).into_iter().map(Block::Warning));
-        Ok(outcome.with("open", !open.is_empty()).with("nodes", hostlist::fold(names)))
+        shown.show_all(unlisted(view, &facts.missing).map(Block::Warning))
     }
 }
 
 pub struct Nodes;
 
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct States {
+    nodes: Vec<Node>,
+    sick: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Results {
+    /// The kind of incident that the first sick node makes, or an empty text.
+    kind: &'static str,
+    /// All of them take jobs.
+    in_service: bool,
+    /// One is out of service because it has rebooted unexpectedly.
+    rebooted: bool,
+    /// Those that do not respond, or whose state is unknown.
+    silent: Vec<String>,
+    /// Those that are out of service, and that the scheduler would not take back as they are.
+    unresumable: Vec<String>,
+}
+
 #[async_trait]
-impl Probe for Nodes {
+impl TypedProbe for Nodes {
+    type Input = OnNodes;
+    type Output = States;
+    type Results = Results;
+
     fn name(&self) -> &'static str {
         "scheduler.nodes"
     }
 
-    fn params(&self) -> &'static [&'static str] {
-        &["nodes"]
+    async fn read(&self, cx: Context<'_>, input: OnNodes, notes: &mut Notes) -> Result<States, Problem> {
+        let nodes = cx.scheduler.nodes(cx, &input.nodes).await?;
+        if nodes.iter().any(|node| node.state == NodeState::Unknown) {
+            let what = "The scheduler does not know the state of every node.";
+            notes.doubt(Problem::new(what, "Try again once all have registered."));
+        }
+        let sick = those(&nodes, |node| !cx.scheduler.findings(node, &cx.settings.checks).is_empty());
+        Ok(States { nodes, sick })
     }
 
-    async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
-        let nodes = cx.scheduler.nodes(cx, &args.nodes()?).await?;
-        let with_findings = nodes.iter().map(|node| (node, cx.scheduler.findings(node, &cx.settings.checks)));
-        let sick: Vec<_> = with_findings.filter(|(_, findings)| !findings.is_empty()).collect();
-        let mut outcome = match diagnose(cx, &sick) {
-            None => Outcome::none(format!("{} reports nothing wrong: {}.", cx.scheduler.title(), states(&nodes))),
-            Some(diagnosis) => Outcome { diagnosis: Some(diagnosis.clone()), ..Outcome::found(diagnosis.sentence) },
-        };
-        if nodes.iter().any(|node| node.state == NodeState::Unknown) {
-            outcome.summary = format!("{}.", states(&nodes));
-            outcome.doubt(Problem::new(
-                "The scheduler does not know the state of every node.",
-                "Try again once all have registered.",
-            ));
-        }
-        outcome = outcome.with("rebooted", sick.iter().flat_map(|(_, all)| all).any(|one| one.signature == "rebooted"));
-        let those = |wanted: &dyn Fn(&Node) -> bool| {
-            Vec::from_iter(nodes.iter().filter(|node| wanted(node)).map(|node| node.name.clone()))
-        };
-        let is_silent = |node: &Node| matches!(node.state, NodeState::NotResponding | NodeState::Unknown);
+    fn found(&self, facts: &States) -> bool {
+        !facts.sick.is_empty()
+    }
+
+    fn results(&self, States { nodes, .. }: &States, view: View<'_>) -> Results {
+        let findings = Vec::from_iter(with_findings(view, nodes).into_iter().flat_map(|(_, all)| all));
         let is_out = |node: &Node| node.closed || node.state == NodeState::Down;
-        outcome = outcome.with("silent", those(&is_silent));
-        outcome = outcome.with("unresumable", those(&|node| is_out(node) && cx.scheduler.resume(node).is_err()));
-        outcome = outcome.with("kind", sick.first().map_or("", |(_, findings)| findings[0].kind));
-        Ok(outcome.with("in_service", nodes.iter().all(|node| node.state.in_service())).show(table(cx, &nodes)))
+        Results {
+            kind: findings.first().map_or("", |first| first.kind),
+            in_service: nodes.iter().all(|node| node.state.in_service()),
+            rebooted: findings.iter().any(|one| one.signature == "rebooted"),
+            silent: those(nodes, |node| matches!(node.state, NodeState::NotResponding | NodeState::Unknown)),
+            unresumable: those(nodes, |node| is_out(node) && view.scheduler.resume(node).is_err()),
+        }
+    }
+
+    fn render(&self, States { nodes, .. }: &States, view: View<'_>) -> Shown {
+        let diagnosis = diagnose(view, &with_findings(view, nodes));
+        let summary = match &diagnosis {
+            _ if !view.whole => format!("{}.", states(nodes)),
+            Some(diagnosis) => diagnosis.sentence.clone(),
+            None => format!("{} reports nothing wrong: {}.", view.scheduler.title(), states(nodes)),
+        };
+        Shown::new(summary).show(table(view, nodes)).diagnose(diagnosis)
     }
 }
 
+fn with_findings<'a>(view: View<'_>, nodes: &'a [Node]) -> Vec<(&'a Node, Vec<Finding>)> {
+    let all = nodes.iter().map(|node| (node, view.scheduler.findings(node, &view.settings.checks)));
+    all.filter(|(_, findings)| !findings.is_empty()).collect()
+}
+
 /// It suggests a cause only if that is true of every sick node.
-fn diagnose(cx: Context<'_>, sick: &[(&Node, Vec<Finding>)]) -> Option<Diagnosis> {
+fn diagnose(view: View<'_>, sick: &[(&Node, Vec<Finding>)]) -> Option<Diagnosis> {
     let mut groups = indexmap::IndexMap::<_, Vec<&Node>>::new();
     for (node, findings) in sick {
         let symptoms = Vec::from_iter(findings.iter().map(|finding| finding.symptom.trim_end_matches('.')));
@@ -146,22 +233,22 @@ fn diagnose(cx: Context<'_>, sick: &[(&Node, Vec<Finding>)]) -> Option<Diagnosis
     // An old reason lingers on a node that is only silent or overloaded.
     let is_taken_out = kind::OUT_OF_SERVICE.contains(&findings[0].kind) && !findings[0].is_silence();
     let reason = first.reason.clone().filter(|_| is_taken_out).unwrap_or_default();
-    let stamp = |node: &Node| node.reason.as_ref().map(|own| (own.by.clone(), cx.settings.time(own.at)));
+    let stamp = |node: &Node| node.reason.as_ref().map(|own| (own.by.clone(), view.settings.time(own.at)));
     let at = reason.at.filter(|_| sick.iter().all(|(node, _)| stamp(node) == stamp(first)));
     let by = reason.by.map(|by| format!(" by {by}")).unwrap_or_default();
-    let when = at.map(|at| format!(" Set{by} at {}.", cx.settings.time(Some(at)))).unwrap_or_default();
+    let when = at.map(|at| format!(" Set{by} at {}.", view.settings.time(Some(at)))).unwrap_or_default();
     let is_shared = !reason.text.is_empty() && sick.iter().all(|(node, _)| node.reason_text() == reason.text);
     let cause = if is_shared { reason.text } else { sentence.clone() };
     Some(Diagnosis { sentence: format!("{sentence}.{when}"), cause })
 }
 
-fn states(nodes: &[Node]) -> String {
+pub(super) fn states(nodes: &[Node]) -> String {
     let mut by_state = std::collections::BTreeMap::<_, Vec<_>>::new();
     nodes.iter().for_each(|node| by_state.entry(node.state.label()).or_default().push(&node.name));
     by_state.iter().map(|(state, names)| format!("{} {state}", hostlist::fold(names))).collect::<Vec<_>>().join("; ")
 }
 
-fn table(cx: Context<'_>, nodes: &[Node]) -> Block {
+fn table(view: View<'_>, nodes: &[Node]) -> Block {
     let rows = nodes.iter().map(|node| {
         let reason = node.reason.clone().filter(|_| node.closed || !node.state.in_service()).unwrap_or_default();
         let cells = [
@@ -171,62 +258,9 @@ fn table(cx: Context<'_>, nodes: &[Node]) -> Block {
             node.load.map_or("–".into(), |load| format!("{load:.2}")),
             words::shorten(&reason.text, 500),
             reason.by.unwrap_or("–".into()),
-            cx.settings.time(reason.at),
+            view.settings.time(reason.at),
         ];
         Row::new(cells).keyed(&node.name)
     });
     Block::Table(Table::new("", &["Node", "State", "Cores in use", "Load", "Reason", "Set by", "Set at"], rows))
-}
-
-/// Tells whether an incident's nodes and jobs are well again. Both lists are optional.
-pub struct Mended;
-
-#[async_trait]
-impl Probe for Mended {
-    fn name(&self) -> &'static str {
-        "scheduler.mended"
-    }
-
-    fn params(&self) -> &'static [&'static str] {
-        &["nodes", "jobs"]
-    }
-
-    async fn run(&self, cx: Context<'_>, args: &Args) -> Result<Outcome, Problem> {
-        let survey = cx.scheduler.survey(cx).await?;
-        let (names, ids) = (args.list("nodes").unwrap_or_default(), args.list("jobs").unwrap_or_default());
-        let whole_cluster = names.is_empty() && ids.is_empty();
-        if survey.partial && !whole_cluster {
-            return Err(Problem::new(
-                "Part of the cluster could not be read.",
-                "Mend that first; the overview names it.",
-            ));
-        }
-        let concerns = |finding: &&Finding| match (&finding.job, &finding.node) {
-            (Some(job), _) => ids.contains(job),
-            (None, Some(node)) => names.contains(node),
-            (None, None) => whole_cluster,
-        };
-        let mut wrong: Vec<_> =
-            survey.findings.iter().filter(concerns).map(|finding| Finding::describe(&[finding])).collect();
-        let nodes: Vec<_> = survey.nodes.into_iter().filter(|node| names.contains(&node.name)).collect();
-        for name in names.iter().filter(|name| *name != cx.head) {
-            match nodes.iter().find(|node| node.name == *name) {
-                None => wrong.push(format!("{name} is not listed")),
-                Some(node) if !node.state.in_service() => wrong.push(format!("{name} is {}", node.flags)),
-                Some(_) => {}
-            }
-        }
-        let stuck = survey.jobs.iter().filter(|job| matches!(job.state, JobState::Held | JobState::Ending));
-        wrong.extend(
-            stuck.filter(|job| ids.contains(&job.id.to_string())).map(|job| format!("job {} is {}", job.id, job.flags)),
-        );
-        let mut seen = vec![format!("{} answers", cx.scheduler.title())];
-        seen.extend((!nodes.is_empty()).then(|| states(&nodes)));
-        seen.extend((!ids.is_empty()).then(|| "no job is held or stuck".into()));
-        let outcome = match wrong.is_empty() {
-            true => Outcome::none(format!("{}.", seen.join("; "))),
-            false => Outcome::found(format!("{}.", words::shorten(&wrong.join("; "), 500))),
-        };
-        Ok(outcome.with("ok", wrong.is_empty()))
-    }
 }

@@ -201,8 +201,8 @@ async fn a_bad_file_is_shown_and_alters_neither_the_built_in_nor_a_run() {
 #[tokio::test]
 async fn a_misspelt_result_fails_the_check_and_the_service_only_warns() {
     let text = with_step("typo", "{id: jobs, probe: scheduler.jobs_on}\n  - {id: stop, end: failed, when: jobs.emtpy}");
-    let hint = ":7: step `stop`: `jobs` has no result `emtpy`. Did you mean `empty`?";
-    assert_verdicts(&[("typo", text.clone(), &format!("FAIL … {hint}"))]);
+    let hint = "step `stop`: `jobs` has no result `emtpy`. Did you mean `empty`?";
+    assert_verdicts(&[("typo", text.clone(), &format!("FAIL … :7: {hint}"))]);
 
     let mut service = Service::offline().await;
     let config = fs::read_to_string(service.file("nodetriage.toml")).unwrap() + "\n[runbooks]\nfolder = 'runbooks'\n";
