@@ -103,6 +103,15 @@ impl Plan {
         self.targets.iter().flat_map(|target| &target.loss).collect()
     }
 
+    pub fn kills_only_remains(&self) -> bool {
+        self.losses().iter().all(|loss| loss.is_remains)
+    }
+
+    /// A parallel job may have left processes on several nodes.
+    pub fn jobs_with_losses(&self) -> usize {
+        std::collections::HashSet::<_>::from_iter(self.losses().iter().map(|loss| &loss.job)).len()
+    }
+
     /// True if this plan does nothing that `confirmed` did not show.
     pub fn is_within(&self, confirmed: &Plan) -> bool {
         let shown: std::collections::HashMap<_, _> = confirmed.targets.iter().map(|t| (&t.key, t)).collect();

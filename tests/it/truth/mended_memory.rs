@@ -27,7 +27,7 @@ fn mend(lab: &Lab) {
 }
 
 async fn is_resumed_with_all_its_memory(lab: &Lab, case: &Case) {
-    case.carry_out("resume").await;
+    case.confirm("resume").await;
     assert_eq!(case.ended().await, ["succeeded", "succeeded"]);
     assert_eq!([lab.node_state("node02"), real_memory(lab, "node02")], ["IDLE", "15900"]);
     assert_eq!(lab.sh("head", "grep -c ^NodeName /etc/slurm/slurm.conf"), "1");
@@ -55,7 +55,7 @@ async fn memory_that_is_mended_while_the_question_waits_gets_no_override() {
 #[tokio::test]
 #[ignore = "needs the lab"]
 async fn memory_that_is_mended_while_the_plan_waits_gets_no_override_unless_one_is_asked_for() {
-    let (lab, service, case) = short_of_memory().await;
+    let (lab, _service, case) = short_of_memory().await;
     choose_override(&case).await;
     case.step("set_memory", "waiting").await;
     mend(&lab);
@@ -63,9 +63,9 @@ async fn memory_that_is_mended_while_the_plan_waits_gets_no_override_unless_one_
     assert_eq!(step["summary"], "node02 has its memory again (16000 MB, where 15900 are needed). Nothing was sent.");
     is_resumed_with_all_its_memory(&lab, &case).await;
 
-    let on_purpose = service.task("memory-override", json!({"node": "node03", "megabytes": "8000"})).await;
-    on_purpose.carry_out("set_memory").await;
-    assert_eq!(real_memory(&lab, "node03"), "8000");
+    case.start("memory-override", json!({"node": "node02", "megabytes": "8000"})).await;
+    case.carry_out("set_memory").await;
+    assert_eq!(real_memory(&lab, "node02"), "8000");
 }
 
 #[tokio::test]

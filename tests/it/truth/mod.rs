@@ -8,4 +8,5 @@ mod mended_memory;
 mod prolog_proof;
 mod questions;
 mod reboot_endings;
+mod slurmd_restart;
 mod troubles;
