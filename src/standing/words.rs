@@ -275,7 +275,10 @@ impl Standing {
             _ if !to_test.is_empty() => format!("Mend the cause, then test {to_test} again."),
             (Phase::Failed, _) => "Mend the cause, then start the runbook again.".into(),
             (Phase::Troubled, _) => "Start a runbook for what is still wrong.".into(),
-            (Phase::InForce, _) => "Undo what is in force once it is not needed.".into(),
+            (Phase::InForce, _) => {
+                "Undo what is in force once it is not needed. It stays in the register if you resolve the incident."
+                    .into()
+            }
             _ => "Resolve the incident if it is over.".into(),
         }
     }

@@ -78,7 +78,7 @@ async fn hostile_text_stays_text_while_a_job_is_cancelled() {
     assert_has(browser.shows(".current", "Lost: 1 job").await, "cms001");
     browser.press(&format!("Confirm: Cancel job {job}")).await;
     browser.press("Confirm: Resume node02").await;
-    browser.shows(".current", "The runbook has finished").await;
+    browser.shows("[data-step=closing], .settled", "Back in service: node02").await;
 
     assert_eq!((lab.job_state(&job), lab.job_state(&neighbour)), ("CANCELLED".into(), "RUNNING".into()));
     assert_eq!(lab.node_state("node02"), "MIXED");
@@ -133,7 +133,8 @@ async fn drain_and_resume_work_from_the_node_page_without_scripts() {
     browser.press("Confirm: Resume node03").await;
     case.step("resume", "done").await;
     assert_eq!(lab.node_state("node03"), "IDLE");
-    assert_eq!(service.incidents().await.len(), 1);
+    case.phase("resolved").await;
+    assert_eq!(service.count("SELECT count(*) FROM incidents").await, 1);
 }
 
 #[tokio::test]

@@ -68,7 +68,7 @@ async fn lost_modules_are_named_overridden_and_restored_after_other_edits() {
     lab.sh("head", &format!("sed -i --follow-symlinks '1i # A later edit' {CONF}"));
     browser.press("Try again").await;
     browser.press("Confirm: Set the RealMemory of node02 to 15900").await;
-    browser.shows(".current", "The runbook has finished").await;
+    browser.shows("[data-step=closing], .settled", "Back in service: node02").await;
     assert!(!memory(&lab).contains("11880") && conf(&lab, "head").starts_with("# A later edit"));
     assert_eq!((lab.job_state(&job), &case.read().await["temporary_changes"]), ("RUNNING".into(), &json!([])));
 }

@@ -198,7 +198,7 @@ async fn a_node_with_a_reason_of_its_own_needs_its_own_tick_in_a_host_list() {
     browser.shows("main", "Tick each node that goes back").await;
     browser.click("[name=put_back]").await;
     browser.press("Confirm as ticked").await;
-    browser.shows(".current", "The runbook has finished").await;
+    browser.shows("[data-step=closing], .settled", "Resume node").await;
     assert_eq!(drained(), "");
     assert_has(case.timeline().await, "). This incident did not take node02 out of service: root wrote");
 }

@@ -63,3 +63,44 @@ async fn maintenance_and_a_reboot_go_on_and_a_stranded_change_frees_its_node() {
     assert_eq!(lab.sh("head", "sinfo -h -t drain -o %N"), "");
     assert_eq!(service.count("SELECT count(*) FROM register WHERE kind = 'drain' AND closed_at IS NULL").await, 0);
 }
+
+/// The sweep found both incidents. The first cost a job and is resolved. In the second, two runs wait, one for each node.
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn incidents_reports_and_chains_open_whole_and_frozen_questions_go_on() {
+    let lab = Lab::slurm();
+    lab.drain("node01,node03", "NHC: /scratch is 98% full");
+    let (service, [resolved, asking, _]) = upgraded(&lab, "schema-13-found.sql").await;
+    let report = resolved.report().await;
+    for wanted in [
+        "node02 drained: fan 3 alarm. Set by root at 2026-12-29 11:17 UTC.",
+        "Job 1 (cms-reco) of cms001",
+        "node02: drained: fan 3 alarm. This lasted 5 s",
+        "We ended job 1 of cms001",
+        "slurmd answers on node02.",
+        "It has a new fan.",
+        "The head of the chain is d69c0bc468364a63302b64701a63aed40631df3ab31d451ced6200f5ec00cdc9",
+    ] {
+        assert_has(&report, wanted);
+    }
+    let pages = service.signed_in(nodetriage::for_tests::Role::Operator).await;
+    assert_has(pages.get(&resolved.page()).await.expect(200).text(), "<th>Running for</th>");
+
+    service.sweep().await;
+    assert_eq!(asking.phase("waiting").await["headline"], "node[01,03] are drained");
+    assert_eq!((service.incidents().await.len(), service.notices("worse").await), (1, Vec::new()));
+    while asking.state_where(|state| state["phase"] == "waiting" || state["phase"] == "cleared").await["phase"]
+        == "waiting"
+    {
+        let runs = asking.read().await["runs"].clone();
+        let steps = items(&runs).iter().flat_map(|run| items(&run["steps"]));
+        let Some(step) = steps.into_iter().find(|step| step["status"] == "waiting") else { continue };
+        match step["change"].is_null() {
+            true => asking.act(step, "answer", json!({"choice": "resume", "cause": "cleaned up"})).await.expect(204),
+            false => asking.try_confirm(step, json!({})).await.expect(204),
+        };
+    }
+    assert_eq!(lab.sh("head", "sinfo -h -t drain -o %N"), "");
+    assert_eq!(service.count("SELECT count(*) FROM runs WHERE incident_id = 2").await, 2);
+    assert!(service.command().arg("verify").output().unwrap().status.success());
+}

@@ -51,7 +51,7 @@ async fn a_leftover_is_told_from_its_owners_live_job_and_killed_after_asking() {
     assert!(is_alive(&lab, &leftover));
     browser.press("Continue").await;
     browser.press("Confirm: Kill 1 process").await;
-    browser.shows(".current", "The runbook has finished").await;
+    browser.shows("[data-step=closing], .settled", "We killed process").await;
 
     assert!(!is_alive(&lab, &leftover) && is_alive(&lab, &stranger));
     assert_eq!(lab.sh("node02", &format!("pgrep -cf '^event-loop-{job} '")), "2");
@@ -106,8 +106,8 @@ async fn a_queue_error_is_explained_recorded_and_cleared() {
     browser.click(".current [name=choice][value=clear]").await;
     browser.press("Continue").await;
     browser.press("Confirm: Clear the error on node02").await;
-    browser.shows(".current", "all.q@node02 is clear").await;
-    browser.shows(".current", "The runbook has finished").await;
+    browser.shows("#results", "all.q@node02 is clear").await;
+    browser.shows("[data-step=closing], .settled", "Back in service: node02").await;
     lab.wait_for("node02", "ps -eo args", &format!("event-loop-{job}")).await;
 }
 

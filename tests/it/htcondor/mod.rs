@@ -58,7 +58,7 @@ async fn a_blocked_job_is_judged_reported_and_removed_and_its_output_outlives_it
     browser.press("Continue").await;
     browser.shows(".current", "condor_rm -name grid@head.lab").await;
     browser.press("Confirm: Cancel job 1.0@grid@head.lab").await;
-    browser.shows(".current", "The runbook has finished").await;
+    browser.shows("[data-step=closing], .settled", "We ended job 1.0@grid@head.lab of cms001").await;
 
     assert_eq!(queue(&lab), "atlas002 2\natlas002 2\nbio003 2");
     assert_eq!(lab.sh("node02", "pgrep -cu cms001 || true; find /var/lib/condor/execute -user cms001 | wc -l"), "0\n0");
@@ -160,7 +160,7 @@ async fn held_jobs_are_one_incident_that_ends_in_an_answer_to_their_owner() {
     browser.click(".current [value=cancel]").await;
     browser.press("Continue").await;
     browser.press("Confirm: Cancel 3 jobs").await;
-    browser.shows(".current", "The runbook has finished").await;
+    browser.shows("[data-step=closing], .settled", "No longer held: 3 jobs").await;
 
     assert_eq!(lab.sh("head", "condor_q -allusers -af ClusterId"), "");
     let draft = browser.shows(".draft", "like 2 more of yours").await;

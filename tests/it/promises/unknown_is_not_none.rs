@@ -34,13 +34,13 @@ async fn a_failed_sweep_clears_no_finding_and_proves_no_fix(cluster: &Cluster) {
         service.sweep().await;
         let refused = case.post("/resolve", json!({"fixed_outside": true})).await.expect(409).text();
         assert!(refused.contains("could not be read"), "{fault}: {refused}");
-        assert!(!case.timeline().await.contains("no longer finds"), "{fault}");
+        assert!(!case.timeline().await.contains("No longer"), "{fault}");
     }
 
     lab.release("head", tool);
     cluster.resume().await;
     service.sweep().await;
-    assert_has(case.timeline().await, "The sweep no longer finds this on node02");
+    assert_has(&case.phase("cleared").await["headline"], "Back in service: node02");
     assert_eq!(case.read().await["status"], "open");
     case.post("/resolve", json!({"fixed_outside": true})).await.expect(204);
     let fixed = regex::Regex::new("Fixed outside. Read back: .* answers; node02[.a-z]* idle").unwrap();

@@ -17,6 +17,6 @@ async fn a_drained_node_is_found_resumed_and_watched_for_half_a_minute() {
     assert_eq!((lab.node_state("node02"), lab.changes().lines().count()), ("IDLE".into(), 1));
     assert_eq!(service.count("SELECT count(*) FROM changes WHERE settled_at - sent_at >= interval '30s'").await, 1);
     // The next sweep on the timer is two minutes away, so this is the one that follows a change.
-    eventually("the finding clears", async || containing(case.timeline().await, "no longer finds")).await;
+    eventually("the finding clears", async || containing(case.timeline().await, "No longer drained")).await;
     case.post("/resolve", json!({})).await.expect(204);
 }
