@@ -234,7 +234,7 @@ async fn a_drain_keeps_jobs_and_an_eviction_passes_the_gate() {
     case.start("resume", json!({})).await;
     case.step("resume", "waiting").await;
     case.carry_out("resume").await;
-    assert_eq!(service.incidents().await.len(), 1);
+    assert_eq!(service.count("SELECT count(*) FROM incidents").await, 1);
 }
 
 #[tokio::test]
