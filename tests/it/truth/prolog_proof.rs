@@ -58,9 +58,12 @@ async fn a_repair_that_is_claimed_too_early_is_named_and_both_held_jobs_are_rele
     assert_has(&failed["summary"], "Prolog error");
     assert!(is_held(&lab, &second));
 
+    case.act(&failed, "back", json!({})).await.expect(204);
+    case.step("decide", "waiting").await;
+    assert_has(&case.step("prolog", "done").await["summary"], &format!("cannot create /scratch/{second}"));
     lab.sh("node02", "rm /etc/lab/prolog-fails");
     let backlog = queue_long_job(&lab);
-    case.act(&failed, "retry", json!({})).await.expect(204);
+    say_repaired(&case).await;
     case.carry_out("resume").await;
     lab.wait_for("node02", "pgrep -a slurmstepd", &format!("[{backlog}.batch]")).await;
     let test = case.step_where("test", |step| step["status"] != "running").await;
