@@ -91,6 +91,8 @@ END $$;
 ALTER TABLE incidents
     ADD COLUMN diagnosed_at timestamptz,
     ADD COLUMN reopened_at timestamptz,
+    -- Set while the last sweep found all of its trouble gone.
+    ADD COLUMN cleared_at timestamptz,
     -- A person wrote the title, so it stays as nodes join.
     ADD COLUMN retitled boolean NOT NULL DEFAULT false;
 UPDATE incidents SET retitled = true
@@ -105,7 +107,6 @@ CREATE TABLE standings (
     incident_id bigint PRIMARY KEY REFERENCES incidents,
     -- Of all that the page says about its state.
     digest text NOT NULL DEFAULT '',
-    cleared_at timestamptz,
     -- The latest run whose end has been dealt with.
     ended_run bigint,
     -- The latest failed step that a notice has told.

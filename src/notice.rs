@@ -68,8 +68,10 @@ pub async fn answer_kind(db: &mut PgConnection, incident: IncidentId, kind: Kind
     query.bind(incident).bind(kind).execute(db).await.map(drop)
 }
 
+/// One that came with the opening, about the jobs that were lost, does not count.
 pub async fn has_told_worse(db: &mut PgConnection, incident: IncidentId, within: Duration) -> sqlx::Result<bool> {
-    let query = "SELECT EXISTS (SELECT FROM notices WHERE incident_id = $1 AND kind = 'worse' AND at > now() - $2)";
+    let query = "SELECT EXISTS (SELECT FROM notices WHERE incident_id = $1 AND kind = 'worse' AND at > now() - $2
+                                  AND at > (SELECT opened_at FROM incidents WHERE id = $1))";
     sqlx::query_scalar(query).bind(incident).bind(within).fetch_one(db).await
 }
 

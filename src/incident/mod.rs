@@ -60,6 +60,8 @@ pub struct Incident {
     pub opened_at: Time,
     pub resolved_at: Option<Time>,
     pub reopened_at: Option<Time>,
+    /// Set while the last sweep found all of its trouble gone.
+    pub cleared_at: Option<Time>,
     /// The incident that called for this one.
     pub follows: Option<IncidentId>,
     /// For the next meeting.
@@ -154,12 +156,13 @@ impl Incident {
         query.bind(id).bind(title).execute(db).await.map(drop)
     }
 
-    /// Those that the last sweep found to be cleared.
-    pub async fn cleared(db: &mut PgConnection) -> sqlx::Result<Vec<IncidentId>> {
-        let query = sqlx::query_scalar(
-            "SELECT id FROM incidents JOIN standings ON incident_id = id WHERE resolved_at IS NULL AND cleared_at IS NOT NULL",
-        );
-        query.fetch_all(db).await
+    pub async fn set_cleared(db: &mut PgConnection, id: IncidentId, since: Option<Time>) -> sqlx::Result<()> {
+        sqlx::query("UPDATE incidents SET cleared_at = $2 WHERE id = $1")
+            .bind(id)
+            .bind(since)
+            .execute(db)
+            .await
+            .map(drop)
     }
 
     pub async fn followers(&self, db: &mut PgConnection) -> sqlx::Result<Vec<IncidentId>> {
@@ -172,6 +175,11 @@ impl Incident {
             (None, Some(until)) if until >= Utc::now().date_naive() => Status::Known,
             _ => Status::Open,
         }
+    }
+
+    /// Its status, as a list shows it.
+    pub fn status_label(&self) -> String {
+        if self.cleared_at.is_some() && !self.is_resolved() { "cleared".into() } else { self.status().to_string() }
     }
 
     pub fn is_resolved(&self) -> bool {

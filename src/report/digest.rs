@@ -15,12 +15,14 @@ use crate::{
     cluster::{DeliveryId, IncidentId, Settings, words},
     config::{Site, USUAL_LIST},
     error::{Error, Result},
+    fleet::Fleet,
     incident::{
         Incident,
         timeline::{self, Bytes, Kind, NewEntry},
     },
     input,
     outbox::{self, Delivery},
+    standing,
 };
 
 const MAX_INCIDENTS: usize = 60;
@@ -54,6 +56,7 @@ impl Digest {
         db: &mut PgConnection,
         period: &Period,
         site: &Site,
+        fleet: &Fleet,
         settings: impl Fn(&str) -> Settings,
     ) -> Result<Self> {
         let day = |typed: &str| (!typed.trim().is_empty()).then(|| input::date(typed)).transpose();
@@ -90,7 +93,7 @@ impl Digest {
             ("Omits", left_out),
         ];
         let mut document = Document::new(title, facts);
-        for incident in &incidents {
+        for (incident, standing) in incidents.iter().zip(standing::of_all(db, fleet, &incidents).await?) {
             let settings = settings(&incident.cluster);
             let when = format!(
                 "On {}, opened {}; {}.",
@@ -104,6 +107,7 @@ impl Digest {
                     .iter()
                     .map(|said| format!("The diagnosis at {}: {said}", settings.time(incident.diagnosed_at))),
             );
+            let story = story.chain([format!("{}.", standing.headline())]);
             let end =
                 incident.resolution.iter().map(|outcome| format!("Outcome: {outcome}")).chain(link(site, incident.id));
             let parts = story.map(Part::Paragraph).chain(cause(incident)).chain(end.map(Part::Paragraph));

@@ -86,7 +86,7 @@ impl Service {
     }
 
     pub async fn digest(&self, period: &Period) -> Result<Digest> {
-        Digest::of(&mut *self.db().await?, period, &self.site, |cluster| self.settings(cluster)).await
+        Digest::of(&mut *self.db().await?, period, &self.site, &self.fleet, |cluster| self.settings(cluster)).await
     }
 
     /// `hash` is that of the digest of `period` as its sender saw it.

@@ -85,6 +85,10 @@ pub struct Standing {
     pub failure: Option<Failure>,
     /// The troubles that no notice has told yet, and whether each still lasts.
     pub untold: Vec<(Trouble, bool)>,
+    /// The number of its nodes and jobs that have had a trouble.
+    ever_in_trouble: usize,
+    /// Those of them that no notice has named.
+    untold_newcomers: usize,
     /// The run that a person should look at, or else the one at work.
     pub run: Option<RunFacts>,
     /// The latest run that no other started, if it has ended.
@@ -101,6 +105,7 @@ impl Standing {
         let latest = facts.runs.iter().filter(|run| run.is_top).max_by_key(|run| run.id);
         let (recovered, removed) = recovered(&facts.episodes);
         let in_service = facts.nodes.iter().filter(|(_, state)| state.in_service());
+        let first_episodes: HashMap<_, _> = facts.episodes.iter().rev().map(|one| (&one.subject, one)).collect();
         let mut standing = Self {
             phase: Phase::Resolved,
             is_task: facts.is_task,
@@ -108,6 +113,8 @@ impl Standing {
             resolved_at: facts.resolved_at,
             troubles: troubles(facts),
             untold: untold(facts),
+            ever_in_trouble: first_episodes.len(),
+            untold_newcomers: first_episodes.values().filter(|first| first.untold).count(),
             out: out(facts),
             held_jobs: held_jobs(facts),
             recovered,
@@ -158,6 +165,11 @@ impl Standing {
 
     pub fn has_untold_losses(&self) -> bool {
         self.lost.iter().any(|lost| lost.untold)
+    }
+
+    /// More nodes or jobs have joined since the last notice than it had before.
+    pub fn has_doubled(&self) -> bool {
+        self.untold_newcomers > 1 && 2 * self.untold_newcomers > self.ever_in_trouble
     }
 
     pub fn has_untold_news(&self) -> bool {

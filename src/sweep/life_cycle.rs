@@ -14,7 +14,7 @@ use crate::{
     standing::{self, Phase, Standing, facts::Swept},
 };
 
-/// An incident gets at most one notice in this time that it has grown or come back. Later news waits for the next.
+/// After a notice that an incident has grown or come back, further news waits this long, unless it has doubled.
 const RETELL_AFTER: Duration = Duration::from_mins(15);
 
 /// What the sweep before made of an incident.
@@ -22,7 +22,6 @@ const RETELL_AFTER: Duration = Duration::from_mins(15);
 struct Earlier {
     incident_id: IncidentId,
     digest: String,
-    cleared_at: Option<Time>,
     ended_run: Option<RunId>,
     failed_step: Option<StepId>,
 }
@@ -43,13 +42,13 @@ impl Sweep<'_> {
             let earlier = earlier.remove(&incident.id).unwrap_or(Earlier {
                 incident_id: incident.id,
                 digest: String::new(),
-                cleared_at: None,
                 ended_run: None,
                 failed_step: None,
             });
             let is_news = self.record(&standing, &earlier) != earlier;
-            let may_tell = standing.has_untold_news() && !notice::has_told_worse(db, incident.id, RETELL_AFTER).await?;
-            if is_news || may_tell || self.ends(incident, &standing, &earlier) {
+            let may_tell = standing.has_untold_news()
+                && (standing.has_doubled() || !notice::has_told_worse(db, incident.id, RETELL_AFTER).await?);
+            if is_news || may_tell || self.ends(incident, &standing) {
                 // A person or a worker may have acted since it was read.
                 let incident = Incident::lock(db, incident.id).await?;
                 let standing = standing::with_sweep(db, std::slice::from_ref(&incident), swept).await?.remove(0);
@@ -71,20 +70,19 @@ impl Sweep<'_> {
             incident_id: earlier.incident_id,
             failed_step: standing.failure.as_ref().and_then(|failure| failure.unwatched).or(earlier.failed_step),
             digest: words::sha256(serde_json::json!(told).to_string().as_bytes()),
-            cleared_at: (standing.phase == Phase::Cleared).then(|| earlier.cleared_at.unwrap_or(self.began)),
             ended_run: standing.ended_run.as_ref().filter(|_| is_read).map(|run| run.id).or(earlier.ended_run),
         }
     }
 
     /// An incident that a person has reopened is theirs to close, until it has run or cleared anew.
-    fn ends(&self, incident: &Incident, standing: &Standing, earlier: &Earlier) -> bool {
+    fn ends(&self, incident: &Incident, standing: &Standing) -> bool {
         let wait = chrono::TimeDelta::from_std(self.cluster.settings.resolve_cleared_after);
         let has_waited = |since: Time| wait.is_ok_and(|wait| self.began - since >= wait);
         match standing.phase {
             _ if !standing.swept.is_current => false,
             Phase::Finished => standing.ended_run.as_ref().is_some_and(|run| run.ended_at > incident.reopened_at),
             Phase::Cleared => {
-                earlier.cleared_at.is_some_and(|at| has_waited(incident.reopened_at.unwrap_or(at).max(at)))
+                incident.cleared_at.is_some_and(|at| has_waited(incident.reopened_at.unwrap_or(at).max(at)))
             }
             _ => false,
         }
@@ -99,18 +97,15 @@ impl Sweep<'_> {
     ) -> Result<()> {
         let now = self.record(standing, earlier);
         let query = sqlx::query(
-            "INSERT INTO standings VALUES ($1, $2, $3, $4, $5)
-             ON CONFLICT (incident_id) DO UPDATE SET (digest, cleared_at, ended_run, failed_step) = ($2, $3, $4, $5)",
+            "INSERT INTO standings VALUES ($1, $2, $3, $4)
+             ON CONFLICT (incident_id) DO UPDATE SET (digest, ended_run, failed_step) = ($2, $3, $4)",
         );
-        query
-            .bind(incident.id)
-            .bind(&now.digest)
-            .bind(now.cleared_at)
-            .bind(now.ended_run)
-            .bind(now.failed_step)
-            .execute(&mut *db)
-            .await?;
-        if now.cleared_at.is_some() && earlier.cleared_at.is_none() {
+        query.bind(incident.id).bind(&now.digest).bind(now.ended_run).bind(now.failed_step).execute(&mut *db).await?;
+        let is_cleared = standing.phase == Phase::Cleared;
+        if is_cleared != incident.cleared_at.is_some() {
+            Incident::set_cleared(db, incident.id, is_cleared.then_some(self.began)).await?;
+        }
+        if is_cleared {
             notice::answer_kind(db, incident.id, notice::Kind::Worse).await?;
         }
         if let Some(step) = now.failed_step.filter(|_| now.failed_step != earlier.failed_step) {
@@ -119,9 +114,9 @@ impl Sweep<'_> {
         if now.ended_run != earlier.ended_run {
             tell_the_end(db, incident, standing).await?;
         }
-        if self.ends(incident, standing, earlier) {
+        if self.ends(incident, standing) {
             let resolution = match standing.phase {
-                Phase::Cleared => format!("Cleared since {}.", self.cluster.settings.time(earlier.cleared_at)),
+                Phase::Cleared => format!("Cleared since {}.", self.cluster.settings.time(incident.cleared_at)),
                 _ => "The task has ended, with nothing left in force.".into(),
             };
             engine::resolve_unattended(db, incident, &resolution).await?;

@@ -52,8 +52,7 @@ pub async fn show(State(app): State<App>, page: Page) -> Result<Overview> {
     register.retain(register::Entry::overdue);
     let known = incidents.extract_if(.., |incident| incident.status() == Status::Known).count();
     incidents.sort_by_key(|incident| std::cmp::Reverse((incident.severity, incident.id)));
-    let were_cleared = std::collections::HashSet::<_>::from_iter(Incident::cleared(db).await?);
-    let mut quiet = Vec::from_iter(incidents.extract_if(.., |incident| were_cleared.contains(&incident.id)));
+    let mut quiet = Vec::from_iter(incidents.extract_if(.., |incident| incident.cleared_at.is_some()));
     let more_incidents = incidents.len().saturating_sub(MAX_INCIDENTS);
     let more_cleared = quiet.len().saturating_sub(MAX_CLEARED);
     incidents.truncate(MAX_INCIDENTS);

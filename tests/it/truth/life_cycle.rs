@@ -17,11 +17,12 @@ async fn a_cleared_incident_needs_nobody_and_resolves_itself_unless_it_was_reope
     lab.resume("node02");
     assert_eq!(case.phase("cleared").await["headline"], "Back in service: node[01-02]");
     assert_has(pages.get("/").await.text(), "No incident needs a person");
+    assert_has(pages.get("/incidents").await.text(), "is-cleared");
     assert!(!pages.get(&case.page()).await.text().contains("What next"));
 
     service.sweep().await;
     assert_eq!(case.read().await["status"], "open");
-    service.sql("UPDATE standings SET cleared_at = now() - interval '61 minutes'").await;
+    service.sql("UPDATE incidents SET cleared_at = now() - interval '61 minutes'").await;
     assert_eq!(case.phase("resolved").await["headline"], "No longer drained: node[01-02]");
     assert_eq!(case.ended().await, ["abandoned"]);
 

@@ -181,15 +181,20 @@ async fn nodes_that_join_and_a_second_failure_of_the_controller_are_told() {
     // The ladder would try to log in to each of them.
     lab.hold("head", "getent");
     let service = Service::on(&lab, QUIET).await;
-    lab.sh("head", "scontrol update NodeName=gone[002-201] State=DOWN Reason='Not responding'");
-    service.sweep().await;
-    assert_eq!(service.notices("worse").await, ["New in this incident: gone[002-201] stopped answering Slurm."]);
+    for nodes in ["gone002", "gone003", "gone[004-201]"] {
+        lab.sh("head", &format!("scontrol update NodeName={nodes} State=DOWN Reason='Not responding'"));
+        service.sweep().await;
+    }
+    assert_eq!(
+        service.notices("worse").await,
+        ["gone002", "gone[003-201]"].map(|nodes| format!("New in this incident: {nodes} stopped answering Slurm."))
+    );
 
     for step in ["stage", "mend", "stage"] {
         lab.run(&[step, "controller-down", "node01"]);
         service.sweep().await;
     }
-    assert_has(&service.notices("worse").await[1], "Back, 2 times so far");
+    assert_has(&service.notices("worse").await[2], "Back, 2 times so far");
     let failure = service.found("sweep-failed").await.read().await;
     assert_eq!(failure["state"]["headline"], "The cluster is unreadable again");
     assert_eq!(service.found("not-responding").await.read().await["state"]["is_stale"], true);
