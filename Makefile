@@ -1,7 +1,11 @@
-.PHONY: build lint test soak bench demo demo-down
+.PHONY: build sql lint test soak bench demo demo-down
 
 build:
 	cargo build --release --locked
+
+# Run it after changing a statement or a column, and commit .sqlx/.
+sql:
+	scripts/sql
 
 lint:
 	scripts/install test

@@ -9,7 +9,6 @@ use crate::{
 /// Room for the subject of a grid certificate.
 pub(super) const MAX_NAME: usize = 255;
 
-#[derive(sqlx::FromRow)]
 pub struct Account {
     pub name: String,
     pub role: Role,
@@ -34,9 +33,14 @@ pub async fn add(db: &mut PgConnection, name: &str, role: Role, password: &str, 
     if name.is_empty() || name.len() > 64 || !plain || name == SERVICE {
         return Err(Error::invalid(format!("A name has up to 64 letters, digits and . _ - @, and is not {SERVICE}.")));
     }
-    let query = sqlx::query("INSERT INTO users (name, role, password_hash) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
-    if query.bind(&name).bind(role).bind(password::hash(password).await?).execute(&mut *db).await?.rows_affected() == 0
-    {
+    let hash = password::hash(password).await?;
+    let query = sqlx::query!(
+        "INSERT INTO users (name, role, password_hash) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+        &name,
+        role as _,
+        hash,
+    );
+    if query.execute(&mut *db).await?.rows_affected() == 0 {
         return Err(Error::conflict(format!("There is already an account named {name}.")));
     }
     Ok(record(db, &name, &format!("added as {role}"), origin).await?)
@@ -50,21 +54,21 @@ pub async fn edit(db: &mut PgConnection, name: &str, edit: Edit<'_>, origin: &st
     }
     let (query, event) = match edit {
         Edit::Password(password) => (
-            sqlx::query("UPDATE users SET password_hash = $1 WHERE name = $2").bind(password::hash(password).await?),
+            sqlx::query!("UPDATE users SET password_hash = $1 WHERE name = $2", password::hash(password).await?, &name),
             "password changed".into(),
         ),
         Edit::Role(role) => {
-            (sqlx::query("UPDATE users SET role = $1 WHERE name = $2").bind(role), format!("made {role}"))
+            (sqlx::query!("UPDATE users SET role = $1 WHERE name = $2", role as _, &name), format!("made {role}"))
         }
         Edit::Disabled(disabled) => (
-            sqlx::query("UPDATE users SET disabled = $1 WHERE name = $2").bind(disabled),
+            sqlx::query!("UPDATE users SET disabled = $1 WHERE name = $2", disabled, &name),
             if disabled { "disabled" } else { "enabled" }.into(),
         ),
     };
-    if query.bind(&name).execute(&mut *db).await?.rows_affected() == 0 {
+    if query.execute(&mut *db).await?.rows_affected() == 0 {
         return Err(Error::NotFound("account"));
     }
-    sqlx::query("DELETE FROM sessions WHERE user_name = $1").bind(&name).execute(&mut *db).await?;
+    sqlx::query!("DELETE FROM sessions WHERE user_name = $1", &name).execute(&mut *db).await?;
     record(db, &name, &event, origin).await?;
     if matches!(edit, Edit::Disabled(true)) {
         tokens::revoke_all(db, &name, origin).await?;
@@ -76,7 +80,7 @@ pub async fn edit(db: &mut PgConnection, name: &str, edit: Edit<'_>, origin: &st
 pub async fn edit_as(pool: &PgPool, by: &Actor, name: &str, change: Edit<'_>) -> Result<()> {
     let mut db = pool.begin().await?;
     // Two admins who disable each other at once must take turns.
-    sqlx::query("LOCK TABLE users IN SHARE ROW EXCLUSIVE MODE").execute(&mut *db).await?;
+    sqlx::query!("LOCK TABLE users IN SHARE ROW EXCLUSIVE MODE").execute(&mut *db).await?;
     // A local admin is the way in when single sign-on is down.
     let admins = |accounts: Vec<Account>| {
         let admins =
@@ -95,7 +99,7 @@ pub async fn edit_as(pool: &PgPool, by: &Actor, name: &str, change: Edit<'_>) ->
 }
 
 pub async fn list(db: &mut PgConnection) -> sqlx::Result<Vec<Account>> {
-    sqlx::query_as("SELECT name, role, disabled, identity IS NOT NULL AS sso FROM users ORDER BY name")
+    sqlx::query_as!(Account, r#"SELECT name, role, disabled, identity IS NOT NULL AS "sso!" FROM users ORDER BY name"#)
         .fetch_all(db)
         .await
 }
@@ -114,11 +118,14 @@ pub async fn colleague(db: &mut PgConnection, typed: &str) -> Result<String> {
 
 /// `origin` is who did it: an account's name, or "command line".
 pub(super) async fn record(db: &mut PgConnection, name: &str, event: &str, origin: &str) -> sqlx::Result<()> {
-    let query = sqlx::query("INSERT INTO account_events (user_name, event, origin) VALUES ($1, $2, $3)");
-    query.bind(name).bind(event).bind(origin).execute(db).await.map(drop)
+    let query =
+        sqlx::query!("INSERT INTO account_events (user_name, event, origin) VALUES ($1, $2, $3)", name, event, origin);
+    query.execute(db).await.map(drop)
 }
 
 /// `None` if the account is disabled.
 pub async fn active(db: &mut PgConnection, name: &str) -> sqlx::Result<Option<Actor>> {
-    sqlx::query_as("SELECT name, role FROM users WHERE name = $1 AND NOT disabled").bind(name).fetch_optional(db).await
+    sqlx::query_as!(Actor, "SELECT name, role FROM users WHERE name = $1 AND NOT disabled", name)
+        .fetch_optional(db)
+        .await
 }

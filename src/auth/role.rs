@@ -28,7 +28,7 @@ pub enum Role {
 }
 
 /// The signed-in person on whose behalf something is done.
-#[derive(Clone, Debug, sqlx::FromRow)]
+#[derive(Clone, Debug)]
 pub struct Actor {
     pub name: String,
     pub role: Role,

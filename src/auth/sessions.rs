@@ -47,32 +47,37 @@ async fn try_password(
     address: &str,
 ) -> Result<Option<(PgTransaction<'static>, AccountEventId)>> {
     let attempt = count_attempt(pool, name, address).await?;
-    let query =
-        sqlx::query_scalar("SELECT password_hash FROM users WHERE name = $1 AND identity IS NULL AND NOT disabled");
-    let hash: Option<String> = query.bind(name).fetch_optional(pool).await?;
+    let query = sqlx::query_scalar!(
+        r#"SELECT password_hash AS "hash!" FROM users WHERE name = $1 AND identity IS NULL AND NOT disabled"#,
+        name,
+    );
+    let hash: Option<String> = query.fetch_optional(pool).await?;
     if !password::matches(password, hash.clone()).await {
         return Ok(None);
     }
     // An admin may have reset it while it was being checked.
     let mut db = pool.begin().await?;
     // The table before the row, as `edit_as` takes them.
-    sqlx::query("LOCK TABLE users IN ROW EXCLUSIVE MODE").execute(&mut *db).await?;
-    let query =
-        sqlx::query("SELECT FROM users WHERE name = $1 AND password_hash = $2 AND NOT disabled FOR NO KEY UPDATE");
-    Ok(query.bind(name).bind(hash).fetch_optional(&mut *db).await?.map(|_| (db, attempt)))
+    sqlx::query!("LOCK TABLE users IN ROW EXCLUSIVE MODE").execute(&mut *db).await?;
+    let query = sqlx::query!(
+        "SELECT name FROM users WHERE name = $1 AND password_hash = $2 AND NOT disabled FOR NO KEY UPDATE",
+        name,
+        hash,
+    );
+    Ok(query.fetch_optional(&mut *db).await?.map(|_| (db, attempt)))
 }
 
 async fn open(db: &mut PgConnection, name: &str, attempt: AccountEventId) -> sqlx::Result<String> {
     let secret = new_secret();
-    sqlx::query(
+    sqlx::query!(
         "WITH counted AS (UPDATE account_events SET event = 'signed in' WHERE id = $4),
               tidied AS (DELETE FROM sessions WHERE expires_at < now())
-         INSERT INTO sessions VALUES ($1, $2, now() + $3)",
+         INSERT INTO sessions VALUES ($1, $2, now() + $3::interval)",
+        hash_secret(&secret),
+        name,
+        LIFE as _,
+        attempt.0,
     )
-    .bind(hash_secret(&secret))
-    .bind(name)
-    .bind(LIFE)
-    .bind(attempt)
     .execute(db)
     .await?;
     Ok(secret)
@@ -81,18 +86,18 @@ async fn open(db: &mut PgConnection, name: &str, attempt: AccountEventId) -> sql
 /// Counts as a failure from the start, so that guesses sent at once cannot outrun the limit.
 async fn count_attempt(pool: &PgPool, name: &str, address: &str) -> Result<AccountEventId> {
     let mut db = pool.begin().await?;
-    sqlx::query("SELECT pg_advisory_xact_lock(1, hashtext($1))").bind(address).execute(&mut *db).await?;
-    let attempt = sqlx::query_scalar(
+    sqlx::query!("SELECT pg_advisory_xact_lock(1, hashtext($1))", address).execute(&mut *db).await?;
+    let attempt = sqlx::query_scalar!(
         "INSERT INTO account_events (user_name, event, origin)
          SELECT $1, 'sign-in failed', $2 FROM account_events
-         WHERE event = 'sign-in failed' AND origin = $2 AND at > now() - $3
+         WHERE event = 'sign-in failed' AND origin = $2 AND at > now() - $3::interval
          HAVING count(*) FILTER (WHERE user_name = $1) < $4 AND count(*) < $5 RETURNING id",
+        name,
+        address,
+        FAILURE_WINDOW as _,
+        MAX_FAILURES_FOR_NAME,
+        MAX_FAILURES_FROM_ADDRESS,
     )
-    .bind(name)
-    .bind(address)
-    .bind(FAILURE_WINDOW)
-    .bind(MAX_FAILURES_FOR_NAME)
-    .bind(MAX_FAILURES_FROM_ADDRESS)
     .fetch_optional(&mut *db)
     .await?;
     db.commit().await?;
@@ -100,13 +105,15 @@ async fn count_attempt(pool: &PgPool, name: &str, address: &str) -> Result<Accou
 }
 
 pub async fn actor(db: &mut PgConnection, secret: &str) -> sqlx::Result<Option<Actor>> {
-    let query = sqlx::query_as(
+    let query = sqlx::query_as!(
+        Actor,
         "SELECT name, role FROM sessions JOIN users ON name = user_name
          WHERE secret_hash = $1 AND expires_at > now() AND NOT disabled",
+        hash_secret(secret),
     );
-    query.bind(hash_secret(secret)).fetch_optional(db).await
+    query.fetch_optional(db).await
 }
 
 pub async fn sign_out(db: &mut PgConnection, secret: &str) -> sqlx::Result<()> {
-    sqlx::query("DELETE FROM sessions WHERE secret_hash = $1").bind(hash_secret(secret)).execute(db).await.map(drop)
+    sqlx::query!("DELETE FROM sessions WHERE secret_hash = $1", hash_secret(secret)).execute(db).await.map(drop)
 }

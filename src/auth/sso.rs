@@ -10,7 +10,6 @@ use crate::error::{Error, Result};
 
 const ORIGIN: &str = "single sign-on";
 
-#[derive(sqlx::FromRow)]
 struct Stored {
     identity: Option<String>,
     role: Role,
@@ -65,21 +64,26 @@ pub(super) async fn refuse(db: &mut PgConnection, name: &str, what: &str) -> Res
 }
 
 async fn set_role(db: &mut PgConnection, name: &str, role: Role) -> sqlx::Result<()> {
-    let query = sqlx::query("UPDATE users SET role = $2 WHERE name = $1 AND role <> $2");
-    if query.bind(name).bind(role).execute(&mut *db).await?.rows_affected() > 0 {
+    let query = sqlx::query!("UPDATE users SET role = $2 WHERE name = $1 AND role <> $2", name, role as _);
+    if query.execute(&mut *db).await?.rows_affected() > 0 {
         record(db, name, &format!("made {role}"), ORIGIN).await?;
     }
     Ok(())
 }
 
 async fn find(db: &mut PgConnection, name: &str) -> sqlx::Result<Option<Stored>> {
-    sqlx::query_as("SELECT identity, role, disabled FROM users WHERE name = $1").bind(name).fetch_optional(db).await
+    sqlx::query_as!(Stored, "SELECT identity, role, disabled FROM users WHERE name = $1", name).fetch_optional(db).await
 }
 
 /// Returns the account of that name, which a request that came at the same time may have made.
 async fn add(db: &mut PgConnection, name: &str, identity: &str, role: Role) -> Result<Stored> {
-    let query = sqlx::query("INSERT INTO users (name, role, identity) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
-    if query.bind(name).bind(role).bind(identity).execute(&mut *db).await?.rows_affected() > 0 {
+    let query = sqlx::query!(
+        "INSERT INTO users (name, role, identity) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+        name,
+        role as _,
+        identity,
+    );
+    if query.execute(&mut *db).await?.rows_affected() > 0 {
         record(db, name, &format!("first signed in, as {role}"), ORIGIN).await?;
     }
     find(db, name).await?.ok_or(Error::NotFound("account"))

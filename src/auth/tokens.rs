@@ -13,7 +13,6 @@ use crate::{
     input,
 };
 
-#[derive(sqlx::FromRow)]
 pub struct Token {
     pub id: TokenId,
     pub user_name: String,
@@ -26,9 +25,12 @@ pub async fn issue(db: &mut PgConnection, name: &str, label: &str, origin: &str)
     let (name, secret) = (normal_name(name), format!("nt_{}", new_secret()));
     sso::refuse(db, &name, "gets no token, which would outlive its groups. Add a local account for that").await?;
     lock_enabled(db, &name).await?;
-    let query =
-        sqlx::query_scalar("INSERT INTO tokens (secret_hash, user_name, label) VALUES ($1, $2, $3) RETURNING id");
-    let query = query.bind(hash_secret(&secret)).bind(&name).bind(input::line("label", label)?);
+    let query = sqlx::query_scalar!(
+        "INSERT INTO tokens (secret_hash, user_name, label) VALUES ($1, $2, $3) RETURNING id",
+        hash_secret(&secret),
+        &name,
+        input::line("label", label)?,
+    );
     let id: TokenId = query.fetch_one(&mut *db).await?;
     record(db, &name, &format!("token {id} issued"), origin).await?;
     Ok(secret)
@@ -49,18 +51,19 @@ pub async fn refuse_second(db: &mut PgConnection, name: &str, label: &str) -> Re
 
 /// Until the transaction ends, the account is not disabled and gets no other token.
 async fn lock_enabled(db: &mut PgConnection, name: &str) -> Result<()> {
-    let query = sqlx::query_scalar("SELECT disabled FROM users WHERE name = $1 FOR NO KEY UPDATE");
-    match query.bind(name).fetch_optional(db).await?.ok_or(Error::NotFound("account"))? {
+    let query = sqlx::query_scalar!("SELECT disabled FROM users WHERE name = $1 FOR NO KEY UPDATE", name);
+    match query.fetch_optional(db).await?.ok_or(Error::NotFound("account"))? {
         true => Err(Error::conflict(format!("The account {name} is disabled. Enable it first."))),
         false => Ok(()),
     }
 }
 
 pub(super) async fn revoke_all(db: &mut PgConnection, name: &str, origin: &str) -> sqlx::Result<()> {
-    let query = sqlx::query_scalar(
+    let query = sqlx::query_scalar!(
         "UPDATE tokens SET revoked_at = now() WHERE user_name = $1 AND revoked_at IS NULL RETURNING id",
+        name,
     );
-    let revoked: Vec<TokenId> = query.bind(name).fetch_all(&mut *db).await?;
+    let revoked: Vec<TokenId> = query.fetch_all(&mut *db).await?;
     for id in revoked {
         record(db, name, &format!("token {id} revoked"), origin).await?;
     }
@@ -68,21 +71,26 @@ pub(super) async fn revoke_all(db: &mut PgConnection, name: &str, origin: &str) 
 }
 
 pub async fn revoke(db: &mut PgConnection, id: TokenId, origin: &str) -> Result<()> {
-    let query = sqlx::query_scalar(
+    let query = sqlx::query_scalar!(
         "UPDATE tokens SET revoked_at = now() WHERE id = $1 AND revoked_at IS NULL RETURNING user_name",
+        id.0,
     );
-    let name: String = query.bind(id).fetch_optional(&mut *db).await?.ok_or(Error::NotFound("token"))?;
+    let name: String = query.fetch_optional(&mut *db).await?.ok_or(Error::NotFound("token"))?;
     Ok(record(db, &name, &format!("token {id} revoked"), origin).await?)
 }
 
 pub async fn list(db: &mut PgConnection) -> sqlx::Result<Vec<Token>> {
-    sqlx::query_as("SELECT * FROM tokens WHERE revoked_at IS NULL ORDER BY id").fetch_all(db).await
+    sqlx::query_as!(Token, "SELECT id, user_name, label, created_at FROM tokens WHERE revoked_at IS NULL ORDER BY id")
+        .fetch_all(db)
+        .await
 }
 
 pub async fn actor(db: &mut PgConnection, secret: &str) -> sqlx::Result<Option<Actor>> {
-    let query = sqlx::query_as(
+    let query = sqlx::query_as!(
+        Actor,
         "SELECT name, role FROM tokens JOIN users ON name = user_name
          WHERE secret_hash = $1 AND revoked_at IS NULL AND NOT disabled",
+        hash_secret(secret),
     );
-    query.bind(hash_secret(secret)).fetch_optional(db).await
+    query.fetch_optional(db).await
 }

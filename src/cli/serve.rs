@@ -16,7 +16,6 @@ use crate::{
     db::Database,
     engine::{self, Engine, Wakeups},
     fleet::Fleet,
-    gate,
     outbox::Courier,
     register, report,
     runbook::{Catalogue, Source},
@@ -68,7 +67,7 @@ impl Serve {
         database: &Database,
         stop: CancellationToken,
     ) -> anyhow::Result<()> {
-        gate::void_restored_confirmations(&engine.pool).await.context("cannot write to the database")?;
+        engine::void_restored_confirmations(&engine.pool).await.context("cannot write to the database")?;
         sweep::schedule_first(engine).await.context("cannot write to the database")?;
         let problems = unconfigured::with_open_work(&engine.pool, &engine.fleet).await;
         for problem in problems.context("cannot read the database")? {

@@ -7,19 +7,6 @@ use crate::{
     fleet::Fleet,
 };
 
-/// Only a cluster that was once configured has a sweep: a paste may name any. `check` asks this before
-/// an upgrade too, so it keeps to the columns that every release has.
-const OPEN_WORK: &str = "
-    SELECT * FROM (
-        SELECT cluster,
-            (SELECT count(*) FROM incidents WHERE cluster = sweeps.cluster AND resolved_at IS NULL) AS incidents,
-            (SELECT count(*) FROM runs JOIN incidents ON incidents.id = incident_id
-             WHERE cluster = sweeps.cluster AND ended_at IS NULL) AS runs,
-            (SELECT count(*) FROM register WHERE cluster = sweeps.cluster AND closed_at IS NULL) AS entries
-        FROM sweeps WHERE cluster <> ALL($1)) counted
-    WHERE incidents + runs + entries > 0 ORDER BY cluster";
-
-#[derive(sqlx::FromRow)]
 struct OpenWork {
     cluster: String,
     incidents: i64,
@@ -30,11 +17,24 @@ struct OpenWork {
 /// One problem for each such cluster.
 pub async fn with_open_work(pool: &PgPool, fleet: &Fleet) -> sqlx::Result<Vec<Problem>> {
     // Until the service has first started, there is no table.
-    if sqlx::query_scalar("SELECT to_regclass('register') IS NULL").fetch_one(pool).await? {
+    if sqlx::query_scalar!(r#"SELECT to_regclass('register') IS NULL AS "missing!""#).fetch_one(pool).await? {
         return Ok(Vec::new());
     }
-    let clusters = sqlx::query_as(OPEN_WORK).bind(fleet.names()).fetch_all(pool).await?;
-    Ok(clusters.into_iter().map(problem).collect())
+    // Only a cluster that was once configured has a sweep: a paste may name any. `check` asks this before
+    // an upgrade too, so it keeps to the columns that every release has.
+    let clusters = sqlx::query_as!(
+        OpenWork,
+        r#"SELECT cluster, incidents AS "incidents!", runs AS "runs!", entries AS "entries!" FROM (
+             SELECT cluster,
+                 (SELECT count(*) FROM incidents WHERE cluster = sweeps.cluster AND resolved_at IS NULL) AS incidents,
+                 (SELECT count(*) FROM runs JOIN incidents ON incidents.id = incident_id
+                  WHERE cluster = sweeps.cluster AND ended_at IS NULL) AS runs,
+                 (SELECT count(*) FROM register WHERE cluster = sweeps.cluster AND closed_at IS NULL) AS entries
+             FROM sweeps WHERE cluster <> ALL($1)) counted
+         WHERE incidents + runs + entries > 0 ORDER BY cluster"#,
+        fleet.names() as _,
+    );
+    Ok(clusters.fetch_all(pool).await?.into_iter().map(problem).collect())
 }
 
 fn problem(OpenWork { cluster, incidents, runs, entries }: OpenWork) -> Problem {

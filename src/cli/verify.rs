@@ -58,7 +58,7 @@ impl Verify {
     async fn walk(&self, pool: &PgPool, tally: &mut Tally) -> anyhow::Result<()> {
         let ids = match self.incident {
             Some(id) => vec![id],
-            None => sqlx::query_scalar("SELECT id FROM incidents ORDER BY id").fetch_all(pool).await?,
+            None => sqlx::query_scalar!("SELECT id FROM incidents ORDER BY id").fetch_all(pool).await?,
         };
         ensure!(!ids.is_empty(), "this database has no incidents; check DATABASE_URL or --data-dir");
         for id in ids {

@@ -19,22 +19,16 @@ const MAX_BATCH: usize = 200;
     strum::EnumString,
     Serialize,
     Deserialize,
+    sqlx::Type,
     schemars::JsonSchema,
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
+#[sqlx(type_name = "text", rename_all = "lowercase")]
 pub enum Effect {
     Read,
     Change,
     Destroy,
-}
-
-impl TryFrom<String> for Effect {
-    type Error = strum::ParseError;
-
-    fn try_from(name: String) -> Result<Self, Self::Error> {
-        name.parse()
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

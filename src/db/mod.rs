@@ -2,13 +2,11 @@
 
 pub mod lease;
 mod private;
-mod sent_form;
 
 use std::{path::Path, time::Duration};
 
 use anyhow::{Context, ensure};
 use private::PrivateServer;
-pub use sent_form::SentForm;
 use sqlx::{
     PgPool,
     postgres::{PgConnectOptions, PgPoolOptions},

@@ -11,10 +11,9 @@ use super::{
 use crate::{
     auth::{Actor, Role, SERVICE},
     cluster::{Args, Certainty, IncidentId, RunId, Severity, hostlist, kind, words},
-    db::SentForm,
     error::{Error, Result},
     evidence::take_reading,
-    incident::{Incident, NewIncident, locks},
+    incident::{Incident, NewIncident, SentForm, locks},
     input, inventory, notice,
     runbook::{self, ParamKind},
     scheduler::common::Mended,

@@ -8,10 +8,9 @@ use super::Engine;
 use crate::{
     auth::Actor,
     cluster::{Diagnosis, Finding, Host, IncidentId, JobId, Source, adjective, kind, words},
-    db::SentForm,
     error::{Error, Result},
     incident::{
-        Incident, NewIncident,
+        Incident, NewIncident, SentForm,
         episodes::{self, Beginning},
         locks, timeline,
     },

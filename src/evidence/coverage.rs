@@ -22,7 +22,6 @@ pub struct Coverage {
     pub reading: Option<(ReadingId, Time)>,
 }
 
-#[derive(sqlx::FromRow)]
 struct Row {
     probe: String,
     subject: String,
@@ -36,13 +35,21 @@ pub(super) async fn record(db: &mut PgConnection, reading: ReadingId, outcome: &
     // Collected last, so that one miss outweighs a cover of the same subject.
     let misses = outcome.misses.iter().map(|(subject, problem)| (subject.as_str(), Some(Json(problem))));
     let (subjects, problems): (Vec<_>, Vec<_>) = covers.chain(misses).collect::<HashMap<_, _>>().into_iter().unzip();
-    let query = sqlx::query(
+    let query = sqlx::query!(
         "INSERT INTO coverage SELECT incident_id, probe, subject, at, id, problem
          FROM readings, unnest($2::text[], $3::jsonb[]) AS t (subject, problem) WHERE id = $1
          ON CONFLICT (incident_id, probe, subject)
          DO UPDATE SET at = excluded.at, reading_id = excluded.reading_id, problem = excluded.problem",
+        reading.0,
+        subjects as _,
+        problems as _,
     );
-    query.bind(reading).bind(subjects).bind(problems).execute(db).await.map(drop)
+    query.execute(db).await.map(drop)
+}
+
+/// What rested on readings whose bytes are gone is not covered any more.
+pub(super) async fn forget(db: &mut PgConnection, readings: &[ReadingId]) -> sqlx::Result<()> {
+    sqlx::query!("DELETE FROM coverage WHERE reading_id = ANY($1)", readings as _).execute(db).await.map(drop)
 }
 
 pub async fn of(
@@ -51,13 +58,14 @@ pub async fn of(
     needs: Vec<Need>,
     max_age: Duration,
 ) -> sqlx::Result<Vec<Coverage>> {
-    let rows: Vec<Row> = sqlx::query_as(
+    let rows: Vec<Row> = sqlx::query_as!(
+        Row,
         "SELECT probe, subject, reading_id, at, problem FROM coverage
-         WHERE incident_id = $1 AND subject = ANY($2) AND at > clock_timestamp() - $3",
+         WHERE incident_id = $1 AND subject = ANY($2) AND at > clock_timestamp() - $3::interval",
+        incident.0,
+        needs.iter().map(|need| need.subject.as_str()).collect::<Vec<_>>() as _,
+        max_age as _,
     )
-    .bind(incident)
-    .bind(needs.iter().map(|need| need.subject.as_str()).collect::<Vec<_>>())
-    .bind(max_age)
     .fetch_all(db)
     .await?;
     let fresh: HashMap<_, _> = rows.iter().map(|row| ((&row.probe, &row.subject), row)).collect();

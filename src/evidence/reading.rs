@@ -6,11 +6,11 @@ use super::{Recorder, coverage};
 use crate::{
     auth::Actor,
     cluster::{Args, EntryId, IncidentId, Outcome, Probe, Problem, ReadingId, Time},
-    error::{Error, Result},
+    error::Result,
     fleet::Cluster,
     incident::{
         Incident, jobs,
-        timeline::{self, Kind, NewEntry},
+        timeline::{self, NewEntry},
     },
     input,
 };
@@ -56,10 +56,13 @@ impl Reading {
     pub async fn store(mut self, db: &mut PgConnection, incident: IncidentId) -> sqlx::Result<ReadingId> {
         // An entry of an early batch can be purged before there is a reading for the purge to reach.
         if self.entries.len() < self.outcome.evidence.len() {
-            let purged = sqlx::query_scalar(
-                "SELECT EXISTS (SELECT FROM entries WHERE incident_id = $1 AND kind = 'purge' AND refers_to = ANY($2))",
+            let purged = sqlx::query_scalar!(
+                r#"SELECT EXISTS (SELECT FROM entries WHERE incident_id = $1 AND kind = 'purge' AND refers_to = ANY($2))
+                 AS "purged!""#,
+                incident.0,
+                &self.outcome.evidence as _,
             );
-            if purged.bind(incident).bind(&self.outcome.evidence).fetch_one(&mut *db).await? {
+            if purged.fetch_one(&mut *db).await? {
                 self.outcome = Outcome {
                     summary: PURGED.into(),
                     blocks: Vec::new(),
@@ -70,16 +73,16 @@ impl Reading {
             }
         }
         timeline::add_all(db, incident, self.entries).await?;
-        let id = sqlx::query_scalar(
+        let id = sqlx::query_scalar!(
             "INSERT INTO readings (incident_id, probe, at, evidence, outcome, facts)
              VALUES ($1, $2, coalesce($3, now()), $4, $5, $6) RETURNING id",
+            incident.0,
+            self.probe,
+            self.at,
+            &self.outcome.evidence as _,
+            Json(&self.outcome) as _,
+            self.outcome.facts as _,
         )
-        .bind(incident)
-        .bind(self.probe)
-        .bind(self.at)
-        .bind(&self.outcome.evidence)
-        .bind(Json(&self.outcome))
-        .bind(&self.outcome.facts)
         .fetch_one(&mut *db)
         .await?;
         coverage::record(db, id, &self.outcome).await?;
@@ -91,7 +94,6 @@ impl Reading {
     }
 }
 
-#[derive(sqlx::FromRow)]
 pub struct StoredReading {
     pub id: ReadingId,
     pub at: Time,
@@ -100,36 +102,34 @@ pub struct StoredReading {
 
 /// The latest readings about each job or process of an incident.
 pub async fn readings_that_cover(db: &mut PgConnection, incident: IncidentId) -> sqlx::Result<Vec<StoredReading>> {
-    let query = sqlx::query_as(
+    let query = sqlx::query_as!(
+        StoredReading,
         "SELECT id, at, outcome FROM readings WHERE id IN (SELECT reading_id FROM coverage WHERE incident_id = $1) ORDER BY id",
+        incident.0,
     );
-    query.bind(incident).fetch_all(db).await
+    query.fetch_all(db).await
 }
 
 /// Deletes an entry's bytes, and the facts and tables that probes made from them. The entry and its hashes stay.
 pub async fn purge(db: &mut PgConnection, incident: &Incident, entry: EntryId, by: &Actor, reason: &str) -> Result<()> {
     let reason = input::text("reason", reason)?;
-    let entry = timeline::entry(db, incident.id, entry).await?;
-    let record = NewEntry::new(&by.name, Kind::Purge, format!("Purged the bytes of entry {}: {reason}", entry.id));
-    timeline::add(db, incident.id, NewEntry { refers_to: Some(entry.id), ..record }).await?;
-    let deleted = sqlx::query("DELETE FROM entry_bytes WHERE entry_id = $1").bind(entry.id).execute(&mut *db).await?;
-    if deleted.rows_affected() == 0 {
-        return Err(Error::conflict("This entry has no bytes to purge."));
-    }
-    sqlx::query(
-        "WITH purged AS (
-             UPDATE readings SET facts = NULL, outcome = outcome - '{blocks,diagnosis}'::text[]
-                 || jsonb_build_object('summary', $3::text)
-             WHERE incident_id = $1 AND $2 = ANY(evidence) RETURNING id),
-         forgotten AS (
-             UPDATE incidents SET diagnosis = NULL, suggested_cause = NULL WHERE id = $1 AND diagnosis IN (
-                 SELECT outcome->'diagnosis'->>'sentence' FROM readings WHERE incident_id = $1 AND $2 = ANY(evidence)))
-         DELETE FROM coverage WHERE reading_id IN (SELECT id FROM purged)",
-    )
-    .bind(incident.id)
-    .bind(entry.id)
-    .bind(PURGED)
-    .execute(&mut *db)
-    .await?;
+    timeline::purge(db, incident.id, entry, by, &reason).await?;
+    let diagnoses = sqlx::query_scalar!(
+        "SELECT outcome->'diagnosis'->>'sentence' FROM readings WHERE incident_id = $1 AND $2 = ANY(evidence)",
+        incident.id.0,
+        entry.0,
+    );
+    let diagnoses = Vec::from_iter(diagnoses.fetch_all(&mut *db).await?.into_iter().flatten());
+    Incident::forget_diagnosis(db, incident.id, &diagnoses).await?;
+    let purged = sqlx::query_scalar!(
+        "UPDATE readings SET facts = NULL, outcome = outcome - '{blocks,diagnosis}'::text[]
+             || jsonb_build_object('summary', $3::text)
+         WHERE incident_id = $1 AND $2 = ANY(evidence) RETURNING id",
+        incident.id.0,
+        entry.0,
+        PURGED,
+    );
+    let purged = purged.fetch_all(&mut *db).await?;
+    coverage::forget(db, &purged).await?;
     Ok(jobs::forget_names(db, incident.id).await?)
 }

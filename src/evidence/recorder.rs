@@ -81,19 +81,19 @@ impl<'a> Recorder<'a> {
             Place::Head => None,
             Place::Node(name) => Some(name),
         };
-        let (id, at, host): (EntryId, Time, Option<String>) = sqlx::query_as(
-            "SELECT nextval('entries_id_seq'), now(),
-                    (SELECT coalesce(node->>'host', name) FROM nodes WHERE cluster = $1 AND name = $2)",
+        let row = sqlx::query!(
+            r#"SELECT nextval('entries_id_seq') AS "id!: EntryId", now() AS "at!",
+                    (SELECT coalesce(node->>'host', name) FROM nodes WHERE cluster = $1 AND name = $2) AS host"#,
+            &self.cluster.name,
+            node,
         )
-        .bind(&self.cluster.name)
-        .bind(node)
         .fetch_one(self.pool)
         .await?;
         let host = match node {
-            Some(name) if name != self.cluster.head.as_str() => host.and_then(|host| host.parse().ok()),
+            Some(name) if name != self.cluster.head.as_str() => row.host.and_then(|host| host.parse().ok()),
             _ => Some(self.cluster.head.clone()),
         };
-        Ok(((id, at), host))
+        Ok(((row.id, row.at), host))
     }
 }
 

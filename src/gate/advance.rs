@@ -57,9 +57,11 @@ impl Passage<'_> {
         let covering = |advance: &&Advance| self.change.may_be_confirmed_in_advance() && advance.covers(plan, unmet);
         let Some(advance) = self.advance.filter(covering) else { return Ok(false) };
         // A second try follows a failure, and so could be a second sending.
-        let tries =
-            sqlx::query_scalar("SELECT count(*) FROM steps JOIN steps own USING (run_id, position) WHERE own.id = $1");
-        let tries: i64 = tries.bind(self.step).fetch_one(&mut *db).await?;
+        let tries = sqlx::query_scalar!(
+            r#"SELECT count(*) AS "tries!" FROM steps JOIN steps own USING (run_id, position) WHERE own.id = $1"#,
+            self.step.0,
+        );
+        let tries: i64 = tries.fetch_one(&mut *db).await?;
         let by = accounts::active(db, &advance.by).await?.filter(|by| by.role >= Role::Operator);
         let Some(by) = by.filter(|_| tries == 1) else { return Ok(false) };
         let mut attempt = db.begin().await?;

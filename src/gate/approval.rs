@@ -47,10 +47,10 @@ pub async fn is_awaited(db: &mut PgConnection, step: StepId) -> sqlx::Result<boo
     Ok(ChangeRecord::of_step(db, step).await?.is_some_and(|record| record.state == State::AwaitingApproval))
 }
 
-pub(super) async fn ask(db: &mut PgConnection, record: &ChangeRecord, by: &Actor) -> sqlx::Result<()> {
+pub(super) async fn ask(db: &mut PgConnection, record: &ChangeRecord, by: &Actor) -> Result<()> {
     record.move_to(db, State::AwaitingApproval, None).await?;
     let text = format!("{} asks for a second person to approve: {}", by.name, record.plan.title);
-    notice::add_for_step(db, record.step_id, notice::Kind::Approval, &text).await
+    Ok(notice::add_for_step(db, record.step_id, notice::Kind::Approval, &text).await?)
 }
 
 /// A token acts under its account's name, so one comparison covers the page and the API.
@@ -62,8 +62,12 @@ pub async fn approve(db: &mut PgConnection, step: StepId, by: &Actor, typed: &Ap
     if typed.plan_hash.trim() != record.plan_hash {
         return Err(Error::conflict("The plan has changed since you saw it. Read the new one and approve that."));
     }
-    let query = sqlx::query("UPDATE changes SET approved_by = $2, approved_hash = plan_hash WHERE id = $1");
-    query.bind(record.id).bind(&by.name).execute(&mut *db).await?;
+    let query = sqlx::query!(
+        "UPDATE changes SET approved_by = $2, approved_hash = plan_hash WHERE id = $1",
+        record.id.0,
+        &by.name,
+    );
+    query.execute(&mut *db).await?;
     record.move_to(db, State::Confirmed, None).await?;
     let summary = format!("Approved: {} (plan {}).", record.plan.title, &record.plan_hash[..12]);
     Ok(timeline::add(db, record.incident_id, NewEntry::new(&by.name, Kind::Confirmation, summary)).await?)
@@ -76,9 +80,6 @@ pub async fn refuse(db: &mut PgConnection, step: StepId, by: &Actor, reason: &st
     let own = record.confirmed_by.as_ref() == Some(&by.name);
     let (did, noun) = if own { ("withdrew", "Withdrawn") } else { ("refused", REFUSED) };
     let text = format!("{} {did} “{}”: {reason}", by.name, record.plan.title);
-    let query =
-        sqlx::query("UPDATE changes SET confirmed_by = NULL, confirmed_at = NULL, waiver_reason = NULL WHERE id = $1");
-    query.bind(record.id).execute(&mut *db).await?;
     record.move_to(db, State::Proposed, Some(&format!("Nothing was sent. {text}"))).await?;
     if !own {
         notice::add_for_step(db, record.step_id, notice::Kind::Stopped, &text).await?;
@@ -92,9 +93,12 @@ pub(super) async fn refusals(db: &mut PgConnection, change: &ChangeRecord) -> sq
     if change.effect != Effect::Destroy {
         return Ok(Vec::new());
     }
-    let query = sqlx::query_scalar(
-        "SELECT actor || ' has refused ' || substr(summary, length($3) + 1) FROM entries
-         WHERE incident_id = $1 AND kind = $2 AND starts_with(summary, $3) ORDER BY position",
+    let query = sqlx::query_scalar!(
+        r#"SELECT actor || ' has refused ' || substr(summary, length($3) + 1) AS "refusal!" FROM entries
+         WHERE incident_id = $1 AND kind = $2 AND starts_with(summary, $3) ORDER BY position"#,
+        change.incident_id.0,
+        Kind::Confirmation as _,
+        format!("{REFUSED}: "),
     );
-    query.bind(change.incident_id).bind(Kind::Confirmation).bind(format!("{REFUSED}: ")).fetch_all(db).await
+    query.fetch_all(db).await
 }

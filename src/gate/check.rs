@@ -166,10 +166,13 @@ impl Passage<'_> {
 }
 
 async fn store(db: &mut PgConnection, record: &ChangeRecord, seen: &[ReadBack]) -> sqlx::Result<()> {
-    let query = sqlx::query(
+    let query = sqlx::query!(
         "UPDATE changes SET read_back = $2, reached_since = CASE WHEN $3 THEN coalesce(reached_since, now()) END WHERE id = $1",
+        record.id.0,
+        Json(seen) as _,
+        seen.iter().all(|target| target.reached),
     );
-    query.bind(record.id).bind(Json(seen)).bind(seen.iter().all(|target| target.reached)).execute(db).await.map(drop)
+    query.execute(db).await.map(drop)
 }
 
 /// For each kind of setback, the targets that it befell, and what was seen of the first.
@@ -210,9 +213,11 @@ async fn describe(
     }
     text += &record::still_out(&record.plan);
     if !reached {
-        let query =
-            sqlx::query_scalar("SELECT string_agg(DISTINCT last_words, '; ') FROM attempts WHERE change_id = $1");
-        let said: Option<String> = query.bind(record.id).fetch_one(db).await?;
+        let query = sqlx::query_scalar!(
+            "SELECT string_agg(DISTINCT last_words, '; ') FROM attempts WHERE change_id = $1",
+            record.id.0,
+        );
+        let said: Option<String> = query.fetch_one(db).await?;
         text.extend(said.map(|said| format!(" The host said: {}", words::shorten(&said, 600))));
     }
     Ok(text)

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sqlx::{PgConnection, types::Json};
+use sqlx::PgConnection;
 
 use super::{ChangeRecord, Passage, State, Verdict, script};
 use crate::{
@@ -21,8 +21,8 @@ const JUDGE_AFTER: Duration = Duration::from_secs(10);
 impl Passage<'_> {
     pub(super) async fn follow(&self, record: ChangeRecord) -> Result<Verdict> {
         let age = record.age(record.sent_at);
-        let query = sqlx::query_as("SELECT id, place, progress FROM attempts WHERE change_id = $1");
-        let mut attempts: Vec<(AttemptId, Json<Place>, Progress)> = query.bind(record.id).fetch_all(self.pool).await?;
+        let query = sqlx::query!("SELECT id, place, progress FROM attempts WHERE change_id = $1", record.id.0);
+        let mut attempts = query.map(|row| (row.id, row.place, row.progress)).fetch_all(self.pool).await?;
         let is_open = |progress: &Progress| matches!(progress, Progress::Waiting | Progress::Running);
         let open: Vec<_> = attempts.iter_mut().filter(|(.., progress)| is_open(progress)).collect();
 
@@ -84,16 +84,16 @@ pub(super) async fn note_progress(
         results.skipped = here.map(|target| target.key.clone()).collect();
     }
     register::withdraw(db, record.id, &results.skipped).await?;
-    sqlx::query(
+    sqlx::query!(
         "WITH noted AS (UPDATE attempts SET progress = $2, last_words = nullif($3, '') WHERE id = $1)
          UPDATE changes SET skipped = skipped || $5, errored = errored || $6 WHERE id = $4",
+        attempt as _,
+        progress as _,
+        reply.last_words(),
+        record.id.0,
+        &results.skipped,
+        &results.errored,
     )
-    .bind(attempt)
-    .bind(progress)
-    .bind(reply.last_words())
-    .bind(record.id)
-    .bind(results.skipped)
-    .bind(results.errored)
     .execute(db)
     .await?;
     Ok(Some(progress))

@@ -18,12 +18,12 @@ pub async fn exceeded(
     plan: &Plan,
 ) -> sqlx::Result<Option<Problem>> {
     // A node that this incident had out before may go out again: its test has failed.
-    let had_out: Vec<String> = sqlx::query_scalar(
-        "SELECT node FROM register JOIN locks USING (cluster, node, incident_id)
+    let had_out: Vec<String> = sqlx::query_scalar!(
+        "SELECT register.node FROM register JOIN locks USING (cluster, node, incident_id)
          WHERE incident_id = $1 AND kind = $2 AND closed_how IS DISTINCT FROM 'never made'",
+        incident.0,
+        register::DRAIN,
     )
-    .bind(incident)
-    .bind(register::DRAIN)
     .fetch_all(&mut *db)
     .await?;
     let limited = plan.targets.iter().filter(|target| match target.service {
@@ -45,19 +45,19 @@ pub async fn exceeded(
         return Ok(None);
     }
     // A confirmed change counts before it reaches the register, or two of them could pass together.
-    let out: i64 = sqlx::query_scalar(
-        "SELECT count(*) FROM (
+    let out: i64 = sqlx::query_scalar!(
+        r#"SELECT count(*) AS "count!" FROM (
              SELECT node FROM register WHERE cluster = $1 AND kind = $2 AND closed_at IS NULL AND change_id IS NOT NULL
              UNION SELECT target->>'key'
              FROM changes JOIN incidents ON incidents.id = incident_id, jsonb_array_elements(plan->'targets') target
              WHERE settled_at IS NULL AND state IN ('confirmed', 'awaiting-approval') AND cluster = $1
                AND step_id <> $3 AND target->>'service' = 'takes-out'
-             UNION SELECT unnest($4::text[])) AS nodes",
+             UNION SELECT unnest($4::text[])) AS nodes"#,
+        &cluster.name,
+        register::DRAIN,
+        step.0,
+        leaving as _,
     )
-    .bind(&cluster.name)
-    .bind(register::DRAIN)
-    .bind(step)
-    .bind(leaving)
     .fetch_one(db)
     .await?;
     Ok((out as usize > settings.max_nodes_out).then(|| {

@@ -6,8 +6,8 @@
 //!     └───────────┘         sending ─▶ unknown ◀─ checking
 //! ```
 //!
-//! A worker moves a change with `advance`; a person moves it with the functions of `people`. The
-//! races considered:
+//! A worker moves a change with `advance`; a person moves it with the functions of `people`. Both end in
+//! `state::transition`, which holds the whole table of moves. The races considered:
 //!
 //! - Two workers, or a worker and a person: every write is made under a `Tenure`, which fails once
 //!   anyone else has touched the run.
@@ -41,6 +41,7 @@ mod record;
 mod restore;
 mod script;
 mod send;
+mod state;
 #[cfg(test)]
 mod tests;
 
@@ -48,9 +49,10 @@ use std::time::Duration;
 
 pub use advance::Advance;
 pub use preview::{HostScript, Preview};
-pub use record::{ChangeRecord, State};
-pub use restore::void_restored_confirmations;
+pub use record::ChangeRecord;
+pub use restore::void_confirmations;
 use sqlx::{PgPool, Postgres, Transaction};
+pub use state::State;
 
 use crate::{
     cluster::{Args, Change, IncidentId, Outcome, Problem, RunId, StepId},
@@ -97,8 +99,9 @@ impl Tenure {
 
     async fn hold(&self, mut db: Transaction<'static, Postgres>) -> Result<(Transaction<'static, Postgres>, Incident)> {
         let incident = Incident::lock(&mut db, self.incident).await?;
-        let query = sqlx::query("SELECT FROM runs WHERE id = $1 AND epoch = $2 FOR NO KEY UPDATE");
-        let held = query.bind(self.run).bind(self.epoch).fetch_optional(&mut *db).await?;
+        let query =
+            sqlx::query!("SELECT id FROM runs WHERE id = $1 AND epoch = $2 FOR NO KEY UPDATE", self.run.0, self.epoch);
+        let held = query.fetch_optional(&mut *db).await?;
         held.map(|_| (db, incident)).ok_or_else(|| Error::conflict("The run has passed to someone else."))
     }
 }

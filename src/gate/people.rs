@@ -8,7 +8,7 @@ use sqlx::PgConnection;
 use super::{ChangeRecord, State, approval, limits, preview};
 use crate::{
     auth::{Actor, Role},
-    cluster::{Effect, IncidentId, Need, StepId, hostlist, words},
+    cluster::{Effect, Need, StepId, hostlist, words},
     error::{Error, Result},
     fleet::Cluster,
     incident::{
@@ -104,18 +104,18 @@ async fn accept(
     }
     let waiver = waive(db, cluster, record, by, waiver).await?;
     hold_nodes(db, record, incident, by, takeover).await?;
-    sqlx::query(
-        "UPDATE changes SET state = 'confirmed', notice = NULL, confirmed_by = $2, confirmed_at = now(), waiver_reason = $3,
-             approved_by = NULL, approved_hash = NULL
-         WHERE id = $1",
+    sqlx::query!(
+        "UPDATE changes SET confirmed_by = $2, confirmed_at = now(), waiver_reason = $3 WHERE id = $1",
+        record.id.0,
+        &by.name,
+        waiver,
     )
-    .bind(record.id)
-    .bind(&by.name)
-    .bind(waiver)
     .execute(&mut *db)
     .await?;
     if record.needs_approval(&cluster.settings) {
         approval::ask(db, record, by).await?;
+    } else {
+        record.move_to(db, State::Confirmed, None).await?;
     }
     let weighed = record.plan.targets.iter().flat_map(|target| target.warnings.iter().chain(&target.other_reasons));
     let warnings =
@@ -165,14 +165,15 @@ async fn hold_nodes(
     typed: &str,
 ) -> Result<()> {
     let nodes = record.plan.resources();
-    let under_way: Option<(IncidentId, String)> = sqlx::query_as(
-        "SELECT incident_id, plan->>'title' FROM changes JOIN incidents ON incidents.id = incident_id
+    let under_way = sqlx::query!(
+        r#"SELECT incident_id, plan->>'title' AS "title!" FROM changes JOIN incidents ON incidents.id = incident_id
          WHERE settled_at IS NULL AND cluster = $1 AND changes.nodes && $2
-           AND state <> 'proposed' AND (state <> 'checking' OR incident_id <> $3)",
+           AND state <> 'proposed' AND (state <> 'checking' OR incident_id <> $3)"#,
+        &incident.cluster,
+        &nodes,
+        incident.id.0,
     )
-    .bind(&incident.cluster)
-    .bind(&nodes)
-    .bind(incident.id)
+    .map(|row| (row.incident_id, row.title))
     .fetch_optional(&mut *db)
     .await?;
     if let Some((other, title)) = under_way {
@@ -199,7 +200,7 @@ async fn hold_nodes(
 /// Voids the confirmation, if there is one.
 pub async fn replan(db: &mut PgConnection, step: StepId) -> Result<()> {
     match ChangeRecord::of_step(db, step).await?.filter(ChangeRecord::can_be_replanned) {
-        Some(record) => Ok(record.move_to(db, State::Proposed, None).await?),
+        Some(record) => record.move_to(db, State::Proposed, None).await,
         None => Err(Error::conflict("This step has no plan that can be made afresh.")),
     }
 }
@@ -229,7 +230,7 @@ pub async fn judge(db: &mut PgConnection, step: StepId, by: &Actor, typed: &Judg
     let record = ChangeRecord::in_state(db, step, &[State::Unknown]).await?;
     let (state, verdict) = if typed.worked { (State::Succeeded, "worked") } else { (State::Failed, "did not work") };
     let notice = format!("Not read back. {} judged that it {verdict}: {}", by.name, input::text("note", &typed.note)?);
-    Ok(record.settle(db, state, &by.name, &notice).await?)
+    record.settle(db, state, &by.name, &notice).await
 }
 
 /// Gives up the step's change, if it has one. It undoes nothing.
@@ -250,5 +251,5 @@ pub async fn dismiss(db: &mut PgConnection, step: StepId, by: &Actor, reason: Op
             )));
         }
     };
-    Ok(record.settle(db, State::Dismissed, &by.name, &notice).await?)
+    record.settle(db, State::Dismissed, &by.name, &notice).await
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use sqlx::types::Json;
 
-use super::{ChangeRecord, Passage, State, Verdict, limits, reasons::Hindrance, record};
+use super::{ChangeRecord, Passage, State, Verdict, limits, reasons::Hindrance, record, state};
 use crate::{
     auth::SERVICE,
     cluster::{Args, Effect, Need, Outcome, Plan, Problem, Time, hostlist, words},
@@ -42,7 +42,7 @@ impl Passage<'_> {
     /// A plan that has targets and is within the limits, or else the verdict that ends the step.
     pub(super) async fn plan(&self, args: &Args) -> Result<Result<Planned, Verdict>> {
         let recorder = Recorder::new(self.pool, self.cluster, Some(self.tenure.incident));
-        let began = sqlx::query_scalar("SELECT now()").fetch_one(self.pool).await?;
+        let began = sqlx::query_scalar!(r#"SELECT now() AS "now!""#).fetch_one(self.pool).await?;
         let plan = self.change.plan(recorder.context(), args).await.and_then(|plan| self.complete(plan));
         let entries = recorder.finish()?;
         let (mut db, incident) = self.tenure.begin(self.pool).await?;
@@ -173,25 +173,24 @@ impl Passage<'_> {
             serde_json::json!([self.step, plan.targets, plan.reason, plan.destination, unmet, plan.script, plan.check]);
         let (mut db, incident) = self.tenure.begin_in_turn(self.pool, &self.cluster.name).await?;
         let is_first = ChangeRecord::of_step(&mut db, self.step).await?.is_none();
-        sqlx::query(
-            "INSERT INTO changes (incident_id, step_id, operation, args, effect, state, plan, nodes, unmet, plan_hash, notice)
-             VALUES ($1, $2, $3, $4, $5, 'proposed', $6, $7, $8, $9, $10)
-             ON CONFLICT (step_id) DO UPDATE SET state = 'proposed', effect = $5, plan = $6, nodes = $7, unmet = $8,
-                 plan_hash = $9, notice = $10, confirmed_by = NULL, confirmed_at = NULL, waiver_reason = NULL,
-                 sent_at = NULL, approved_by = NULL, approved_hash = NULL",
+        let change = sqlx::query_scalar!(
+            "INSERT INTO changes (incident_id, step_id, operation, args, effect, plan, nodes, unmet, plan_hash)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
+             ON CONFLICT (step_id) DO UPDATE SET effect = $5, plan = $6, nodes = $7, unmet = $8, plan_hash = $9, sent_at = NULL
+             RETURNING id",
+            incident.id.0,
+            self.step.0,
+            self.change.name(),
+            Json(self.args) as _,
+            self.change.effect() as _,
+            Json(plan) as _,
+            &plan.resources(),
+            Json(unmet) as _,
+            timeline::sha256(shown.to_string().as_bytes()),
         )
-        .bind(incident.id)
-        .bind(self.step)
-        .bind(self.change.name())
-        .bind(Json(self.args))
-        .bind(self.change.effect().to_string())
-        .bind(Json(plan))
-        .bind(plan.resources())
-        .bind(Json(unmet))
-        .bind(timeline::sha256(shown.to_string().as_bytes()))
-        .bind(notice)
-        .execute(&mut *db)
+        .fetch_one(&mut *db)
         .await?;
+        state::transition(&mut db, change, State::Proposed, notice).await?;
         let confirmed = is_first && self.confirm_in_advance(&mut db, &incident, plan, unmet).await?;
         db.commit().await?;
         Ok(if confirmed { Verdict::AskAgainIn(std::time::Duration::ZERO) } else { Verdict::NeedsPerson })

@@ -2,7 +2,7 @@
 
 use sqlx::{PgConnection, types::Json};
 
-use super::Verdict;
+use super::{State, Verdict, state};
 use crate::{
     cluster::{
         Args, Block, Certainty, ChangeId, Effect, IncidentId, Need, Outcome, Plan, ReadBack, StepId, Time, words,
@@ -11,27 +11,6 @@ use crate::{
     incident::timeline::{self, Kind, NewEntry},
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, serde::Serialize, sqlx::Type, schemars::JsonSchema)]
-#[strum(serialize_all = "kebab-case")]
-#[serde(rename_all = "kebab-case")]
-#[sqlx(type_name = "text", rename_all = "kebab-case")]
-#[schemars(rename = "ChangeState")]
-pub enum State {
-    Proposed,
-    /// Confirmed by one person, on a cluster that wants two.
-    AwaitingApproval,
-    Confirmed,
-    /// The cluster is read-only: the operator runs the commands.
-    ByHand,
-    Sending,
-    Checking,
-    Unknown,
-    Succeeded,
-    Failed,
-    /// Given up by a person, or stopped before it was sent.
-    Dismissed,
-}
-
 #[derive(Clone, Debug, sqlx::FromRow)]
 pub struct ChangeRecord {
     pub id: ChangeId,
@@ -39,7 +18,6 @@ pub struct ChangeRecord {
     pub step_id: StepId,
     pub operation: String,
     pub args: Json<Args>,
-    #[sqlx(try_from = "String")]
     pub effect: Effect,
     pub state: State,
     pub plan: Json<Plan>,
@@ -61,16 +39,28 @@ pub struct ChangeRecord {
     pub now: Time,
 }
 
+/// Selects changes. Takes the rest of the statement, and its arguments.
+macro_rules! changes {
+    ($rest:literal $($args:tt)*) => {
+        sqlx::query_as!(
+            ChangeRecord,
+            r#"SELECT changes.id, incident_id, step_id, operation, args, effect, state, plan, unmet, plan_hash, notice,
+                      confirmed_by, approved_by, approved_hash, waiver_reason, sent_at, checking_since, reached_since,
+                      settled_at, read_back, skipped, errored, now() AS "now!"
+               FROM changes "# + $rest
+            $($args)*
+        )
+    };
+}
+
 impl ChangeRecord {
     pub async fn of_step(db: &mut PgConnection, step: StepId) -> sqlx::Result<Option<Self>> {
-        sqlx::query_as("SELECT *, now() FROM changes WHERE step_id = $1").bind(step).fetch_optional(db).await
+        changes!("WHERE step_id = $1", step.0).fetch_optional(db).await
     }
 
     pub async fn sent_in(db: &mut PgConnection, incidents: &[IncidentId]) -> sqlx::Result<Vec<Self>> {
-        let query = sqlx::query_as(
-            "SELECT *, now() FROM changes WHERE incident_id = ANY($1) AND sent_at IS NOT NULL ORDER BY sent_at",
-        );
-        query.bind(incidents).fetch_all(db).await
+        let query = changes!("WHERE incident_id = ANY($1) AND sent_at IS NOT NULL ORDER BY sent_at", incidents as _);
+        query.fetch_all(db).await
     }
 
     /// From the beginning, if `from` is `None`.
@@ -80,11 +70,14 @@ impl ChangeRecord {
         from: Option<Time>,
         to: Time,
     ) -> sqlx::Result<Vec<Self>> {
-        let query = sqlx::query_as(
-            "SELECT changes.*, now() FROM changes JOIN incidents ON incidents.id = incident_id
-             WHERE cluster = $1 AND settled_at > coalesce($2, '-infinity') AND settled_at <= $3 ORDER BY changes.id",
+        let query = changes!(
+            "JOIN incidents ON incidents.id = incident_id
+             WHERE cluster = $1 AND settled_at > coalesce($2::timestamptz, '-infinity') AND settled_at <= $3 ORDER BY changes.id",
+            cluster,
+            from,
+            to,
         );
-        query.bind(cluster).bind(from).bind(to).fetch_all(db).await
+        query.fetch_all(db).await
     }
 
     /// What it does to jobs, if it is one of the operations on jobs.
@@ -99,7 +92,7 @@ impl ChangeRecord {
     }
 
     pub fn is_settled(&self) -> bool {
-        matches!(self.state, State::Succeeded | State::Failed | State::Dismissed)
+        self.state.is_settled()
     }
 
     /// Whether a person may have its plan made afresh.
@@ -113,25 +106,24 @@ impl ChangeRecord {
         since.and_then(|since| (self.now - since).to_std().ok()).unwrap_or_default()
     }
 
-    pub(super) async fn move_to(&self, db: &mut PgConnection, state: State, notice: Option<&str>) -> sqlx::Result<()> {
-        let query = sqlx::query(
-            "UPDATE changes SET state = $2, notice = $3,
-                 checking_since = CASE WHEN $2 = 'checking' THEN now() END,
-                 settled_at = CASE WHEN $2 IN ('succeeded', 'failed', 'dismissed') THEN now() END
-             WHERE id = $1",
-        );
-        query.bind(self.id).bind(state).bind(notice).execute(db).await.map(drop)
+    pub(super) async fn move_to(&self, db: &mut PgConnection, to: State, notice: Option<&str>) -> Result<()> {
+        state::transition(db, self.id, to, notice).await
     }
 
-    pub(super) async fn settle(&self, db: &mut PgConnection, state: State, by: &str, notice: &str) -> sqlx::Result<()> {
+    pub(super) async fn settle(&self, db: &mut PgConnection, state: State, by: &str, notice: &str) -> Result<()> {
         self.move_to(db, state, Some(notice)).await?;
         let summary = format!("{}: {state}. {notice}", self.plan.title);
-        timeline::add(db, self.incident_id, NewEntry::new(by, Kind::Change, summary)).await
+        Ok(timeline::add(db, self.incident_id, NewEntry::new(by, Kind::Change, summary)).await?)
     }
 
     pub(super) async fn store_plan(&self, db: &mut PgConnection) -> sqlx::Result<()> {
-        let query = sqlx::query("UPDATE changes SET plan = $2, nodes = $3 WHERE id = $1");
-        query.bind(self.id).bind(&self.plan).bind(self.plan.resources()).execute(db).await.map(drop)
+        let query = sqlx::query!(
+            "UPDATE changes SET plan = $2, nodes = $3 WHERE id = $1",
+            self.id.0,
+            &self.plan as _,
+            &self.plan.resources(),
+        );
+        query.execute(db).await.map(drop)
     }
 
     /// Of a change that is settled.

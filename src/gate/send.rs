@@ -159,11 +159,22 @@ impl Passage<'_> {
         }
 
         let state = if plan.is_sent() { State::Sending } else { State::ByHand };
-        let query = sqlx::query("UPDATE changes SET state = $2, plan = $3, nodes = $4, sent_at = now() WHERE id = $1");
-        query.bind(record.id).bind(state).bind(Json(plan)).bind(&nodes).execute(&mut *db).await?;
+        record.move_to(&mut db, state, None).await?;
+        let query = sqlx::query!(
+            "UPDATE changes SET plan = $2, nodes = $3, sent_at = now() WHERE id = $1",
+            record.id.0,
+            Json(plan) as _,
+            &nodes,
+        );
+        query.execute(&mut *db).await?;
         for attempt in attempts {
-            let query = sqlx::query("INSERT INTO attempts (id, change_id, place) VALUES ($1, $2, $3)");
-            query.bind(&attempt.id).bind(record.id).bind(Json(&attempt.place)).execute(&mut *db).await?;
+            let query = sqlx::query!(
+                "INSERT INTO attempts (id, change_id, place) VALUES ($1, $2, $3)",
+                &attempt.id as _,
+                record.id.0,
+                Json(&attempt.place) as _,
+            );
+            query.execute(&mut *db).await?;
         }
         register::enter(&mut db, record.id, plan, settings.review_after).await?;
         let jobs: Vec<_> = plan.losses().iter().filter(|loss| !loss.is_process).map(|loss| loss.job.clone()).collect();

@@ -32,7 +32,6 @@ pub struct Filter {
     pub before: String,
 }
 
-#[derive(sqlx::FromRow)]
 pub struct Event {
     pub at: Time,
     key: i64,
@@ -51,8 +50,11 @@ pub async fn events(db: &mut PgConnection, filter: &Filter) -> Result<(Vec<Event
     let topic = input::optional_line("topic", &filter.topic)?.map(|topic| input::choice::<Topic>("topic", &topic));
     let before = input::optional_line("page", &filter.before)?.map(|before| place(&before)).transpose()?;
     // A name that is no account's is not shown: it may be a password typed into the wrong field.
-    let query = sqlx::query_as(
-        "SELECT * FROM (
+    let query = sqlx::query_as!(
+        Event,
+        r#"SELECT at AS "at!", key AS "key!", topic AS "topic!", who AS "who!", summary AS "summary!", host, command,
+                incident_id AS "incident_id: IncidentId", cluster
+         FROM (
              SELECT at, entries.id * 2 AS key, entries.kind AS topic, actor AS who, summary, host, command,
                     incident_id, cluster
              FROM entries JOIN incidents ON incidents.id = incident_id
@@ -65,16 +67,14 @@ pub async fn events(db: &mut PgConnection, filter: &Filter) -> Result<(Vec<Event
              FROM account_events WHERE event NOT IN ('signed in', 'sign-in failed')) AS events
          WHERE ($1::text IS NULL OR topic = $1) AND ($2::text IS NULL OR who = lower($2))
            AND ($3::timestamptz IS NULL OR (at, key) < ($3, $4))
-         ORDER BY at DESC, key DESC LIMIT $5",
+         ORDER BY at DESC, key DESC LIMIT $5"#,
+        topic.transpose()?.map(|topic| topic.to_string()),
+        input::optional_line("name", &filter.who)?,
+        before.map(|(at, _)| at),
+        before.map(|(_, key)| key),
+        PAGE_SIZE as i64 + 1,
     );
-    let mut events: Vec<Event> = query
-        .bind(topic.transpose()?.map(|topic| topic.to_string()))
-        .bind(input::optional_line("name", &filter.who)?)
-        .bind(before.map(|(at, _)| at))
-        .bind(before.map(|(_, key)| key))
-        .bind(PAGE_SIZE as i64 + 1)
-        .fetch_all(db)
-        .await?;
+    let mut events: Vec<Event> = query.fetch_all(db).await?;
     let last = (events.len() > PAGE_SIZE).then(|| &events[PAGE_SIZE - 1]);
     let next =
         last.map(|last| Filter { before: format!("{}_{}", last.at.timestamp_micros(), last.key), ..filter.clone() });

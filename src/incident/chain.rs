@@ -54,11 +54,12 @@ impl Chain {
     pub async fn stored(pool: &PgPool, incident: IncidentId) -> Result<(Self, Digests)> {
         let db = &mut *pool.begin_with(SNAPSHOT).await?;
         let incident = Incident::get(db, incident).await?;
-        let query = sqlx::query_as(
-            "SELECT id, ARRAY[sha256(stdout), sha256(stderr), sha256(script)]
-             FROM entry_bytes JOIN entries ON id = entry_id WHERE incident_id = $1",
+        let query = sqlx::query!(
+            r#"SELECT id, ARRAY[sha256(stdout), sha256(stderr), sha256(script)] AS "sums!"
+             FROM entry_bytes JOIN entries ON id = entry_id WHERE incident_id = $1"#,
+            incident.id.0,
         );
-        let rows: Vec<(EntryId, Vec<Vec<u8>>)> = query.bind(incident.id).fetch_all(&mut *db).await?;
+        let rows = query.map(|row| (row.id, row.sums)).fetch_all(&mut *db).await?;
         let digests = rows
             .into_iter()
             .flat_map(|(id, sums)| PARTS.into_iter().zip(sums).map(move |(part, sum)| ((id, part), hex::encode(sum))));

@@ -15,6 +15,7 @@ mod measures;
 pub mod repeats;
 pub mod review;
 mod search;
+mod sent_form;
 pub mod timeline;
 pub mod trends;
 mod words;
@@ -24,6 +25,7 @@ pub use edit::{Category, Cause, Details, Fault};
 pub use filter::Filter;
 pub use measures::Measure;
 pub use search::{PAGE_SIZE, clusters, export, search};
+pub use sent_form::SentForm;
 use sqlx::PgConnection;
 use timeline::{Kind, NewEntry};
 
@@ -118,6 +120,12 @@ impl Incident {
         query.fetch_optional(db).await?.ok_or(Error::NotFound("incident"))
     }
 
+    /// In the order of `ids`. No incident is ever deleted, so an id that was just read is found.
+    pub async fn each(db: &mut PgConnection, ids: &[IncidentId]) -> sqlx::Result<Vec<Self>> {
+        let query = sqlx::query_as("SELECT * FROM incidents WHERE id = ANY($1) ORDER BY array_position($1, id)");
+        query.bind(ids).fetch_all(db).await
+    }
+
     /// Holds the incident until the transaction ends, and tells open pages that it changed.
     pub async fn lock(db: &mut PgConnection, id: IncidentId) -> Result<Self> {
         let query = sqlx::query_as("UPDATE incidents SET version = version + 1 WHERE id = $1 RETURNING *").bind(id);
@@ -148,6 +156,16 @@ impl Incident {
             "UPDATE incidents SET diagnosis = $2, suggested_cause = nullif($3, ''), diagnosed_at = now() WHERE id = $1",
         );
         query.bind(id).bind(&diagnosis.sentence).bind(&diagnosis.cause).execute(db).await.map(drop)
+    }
+
+    /// Only if it is one of `sentences`.
+    pub async fn forget_diagnosis(db: &mut PgConnection, id: IncidentId, sentences: &[String]) -> sqlx::Result<()> {
+        let query = sqlx::query!(
+            "UPDATE incidents SET diagnosis = NULL, suggested_cause = NULL WHERE id = $1 AND diagnosis = ANY($2)",
+            id.0,
+            sentences,
+        );
+        query.execute(db).await.map(drop)
     }
 
     /// A title that a person has written stays.

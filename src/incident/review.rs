@@ -21,7 +21,6 @@ pub struct Review {
     pub follow_ups: Vec<FollowUp>,
 }
 
-#[derive(sqlx::FromRow)]
 pub struct FollowUp {
     pub id: FollowUpId,
     pub incident_id: IncidentId,
@@ -40,25 +39,27 @@ pub struct TypedFollowUp {
     due: String,
 }
 
-#[derive(sqlx::FromRow)]
 pub struct Unreviewed {
-    #[sqlx(flatten)]
     pub incident: Incident,
     pub waivers: Vec<String>,
 }
 
 impl Review {
     pub async fn of(db: &mut PgConnection, incident: IncidentId) -> sqlx::Result<Self> {
-        let mark = sqlx::query_as(
-            "SELECT reviewed_by, reviewed_at FROM incidents WHERE id = $1 AND reviewed_at >= resolved_at",
+        let mark = sqlx::query!(
+            r#"SELECT reviewed_by AS "by!", reviewed_at AS "at!" FROM incidents WHERE id = $1 AND reviewed_at >= resolved_at"#,
+            incident.0,
         );
-        let follow_ups = sqlx::query_as(
-            "SELECT follow_ups.*, cluster FROM follow_ups JOIN incidents ON incidents.id = incident_id
+        let follow_ups = sqlx::query_as!(
+            FollowUp,
+            "SELECT follow_ups.id, incident_id, cluster, text, follow_ups.owner, due, done_by
+             FROM follow_ups JOIN incidents ON incidents.id = incident_id
              WHERE incident_id = $1 ORDER BY follow_ups.id",
+            incident.0,
         );
         Ok(Self {
-            mark: mark.bind(incident).fetch_optional(&mut *db).await?,
-            follow_ups: follow_ups.bind(incident).fetch_all(db).await?,
+            mark: mark.map(|row| (row.by, row.at)).fetch_optional(&mut *db).await?,
+            follow_ups: follow_ups.fetch_all(db).await?,
         })
     }
 
@@ -86,22 +87,27 @@ pub async fn unreviewed(
     db: &mut PgConnection,
     before: Option<IncidentId>,
 ) -> sqlx::Result<(Vec<Unreviewed>, Option<IncidentId>)> {
-    let query = sqlx::query_as(
-        "SELECT *, ARRAY(SELECT actor || ': ' || summary FROM entries
-                         WHERE incident_id = incidents.id AND kind = 'waiver' ORDER BY position) AS waivers
-         FROM incidents WHERE resolved_at > coalesce(reviewed_at, '-infinity') AND id < $1 ORDER BY id DESC LIMIT $2",
+    let query = sqlx::query!(
+        r#"SELECT id, ARRAY(SELECT actor || ': ' || summary FROM entries
+                          WHERE incident_id = incidents.id AND kind = 'waiver' ORDER BY position) AS "waivers!"
+         FROM incidents WHERE resolved_at > coalesce(reviewed_at, '-infinity') AND id < $1 ORDER BY id DESC LIMIT $2"#,
+        before.unwrap_or(IncidentId::MAX).0,
+        PAGE_SIZE as i64 + 1,
     );
-    let query = query.bind(before.unwrap_or(IncidentId::MAX)).bind(PAGE_SIZE as i64 + 1);
-    let mut rows: Vec<Unreviewed> = query.fetch_all(db).await?;
-    let next = (rows.len() > PAGE_SIZE).then(|| rows[PAGE_SIZE - 1].incident.id);
+    let mut rows = query.fetch_all(&mut *db).await?;
+    let next = (rows.len() > PAGE_SIZE).then(|| rows[PAGE_SIZE - 1].id);
     rows.truncate(PAGE_SIZE);
-    Ok((rows, next))
+    let incidents = Incident::each(db, &Vec::from_iter(rows.iter().map(|row| row.id))).await?;
+    let page = incidents.into_iter().zip(rows).map(|(incident, row)| Unreviewed { incident, waivers: row.waivers });
+    Ok((page.collect(), next))
 }
 
 /// The most urgent first.
 pub async fn open_follow_ups(db: &mut PgConnection) -> sqlx::Result<Vec<FollowUp>> {
-    let query = sqlx::query_as(
-        "SELECT follow_ups.*, cluster FROM follow_ups JOIN incidents ON incidents.id = incident_id
+    let query = sqlx::query_as!(
+        FollowUp,
+        "SELECT follow_ups.id, incident_id, cluster, text, follow_ups.owner, due, done_by
+         FROM follow_ups JOIN incidents ON incidents.id = incident_id
          WHERE done_by IS NULL ORDER BY due, follow_ups.id",
     );
     query.fetch_all(db).await
@@ -121,8 +127,12 @@ impl Incident {
         if let Some((name, _)) = Review::of(db, self.id).await?.mark {
             return Err(Error::conflict(format!("{name} has already reviewed this. You can still comment.")));
         }
-        let query = sqlx::query("UPDATE incidents SET reviewed_by = $2, reviewed_at = clock_timestamp() WHERE id = $1");
-        query.bind(self.id).bind(&by.name).execute(&mut *db).await?;
+        let query = sqlx::query!(
+            "UPDATE incidents SET reviewed_by = $2, reviewed_at = clock_timestamp() WHERE id = $1",
+            self.id.0,
+            &by.name,
+        );
+        query.execute(&mut *db).await?;
         self.log_review(db, by, comment.map_or("Reviewed".into(), |comment| format!("Reviewed: {comment}"))).await
     }
 
@@ -130,11 +140,15 @@ impl Incident {
         let text = input::line("follow-up", &typed.text)?;
         let (owner, due) = (accounts::colleague(db, &typed.owner).await?, input::date(&typed.due)?);
         // A double click adds one.
-        let query = sqlx::query(
-            "INSERT INTO follow_ups (incident_id, text, owner, due) SELECT $1, $2, $3, $4
+        let query = sqlx::query!(
+            "INSERT INTO follow_ups (incident_id, text, owner, due) SELECT $1::bigint, $2::text, $3::text, $4::date
              EXCEPT SELECT incident_id, text, owner, due FROM follow_ups WHERE incident_id = $1 AND done_by IS NULL",
+            self.id.0,
+            &text,
+            &owner,
+            due,
         );
-        if query.bind(self.id).bind(&text).bind(&owner).bind(due).execute(&mut *db).await?.rows_affected() == 0 {
+        if query.execute(&mut *db).await?.rows_affected() == 0 {
             return Ok(());
         }
         self.log_review(db, by, format!("Follow-up for {owner}, due {due}: {text}")).await
@@ -153,8 +167,8 @@ impl Incident {
         if (&owner, due) == (&old.owner, old.due) {
             return Ok(());
         }
-        let query = sqlx::query("UPDATE follow_ups SET owner = $2, due = $3 WHERE id = $1");
-        query.bind(id).bind(&owner).bind(due).execute(&mut *db).await?;
+        let query = sqlx::query!("UPDATE follow_ups SET owner = $2, due = $3 WHERE id = $1", id.0, &owner, due);
+        query.execute(&mut *db).await?;
         self.log_review(db, by, format!("Follow-up now for {owner}, due {due}: {}", old.text)).await
     }
 
@@ -163,8 +177,8 @@ impl Incident {
         if !follow_up.may_be_closed_by(by) {
             return Err(Error::Forbidden(format!("Only {} or a lead may close this follow-up.", follow_up.owner)));
         }
-        let query = sqlx::query("UPDATE follow_ups SET done_by = $2 WHERE id = $1");
-        query.bind(id).bind(&by.name).execute(&mut *db).await?;
+        let query = sqlx::query!("UPDATE follow_ups SET done_by = $2 WHERE id = $1", id.0, &by.name);
+        query.execute(&mut *db).await?;
         self.log_review(db, by, format!("Follow-up done: {}", follow_up.text)).await
     }
 

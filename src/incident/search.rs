@@ -30,22 +30,23 @@ pub async fn export(db: &mut PgConnection, filter: &Filter, role: Role) -> Resul
     if incidents.len() > MAX_EXPORT {
         return Err(Error::invalid(format!("An export holds at most {MAX_EXPORT} incidents. Narrow the dates.")));
     }
-    let owners = sqlx::query_scalar(
-        "SELECT ARRAY(SELECT name FROM subjects WHERE incident_id = id AND what = 'owner' ORDER BY name)
-         FROM unnest($1::bigint[]) WITH ORDINALITY AS asked (id, place) ORDER BY place",
+    let owners = sqlx::query_scalar!(
+        r#"SELECT ARRAY(SELECT name FROM subjects WHERE incident_id = id AND what = 'owner' ORDER BY name) AS "owners!"
+         FROM unnest($1::bigint[]) WITH ORDINALITY AS asked (id, place) ORDER BY place"#,
+        &Vec::from_iter(incidents.iter().map(|incident| incident.id.0)),
     );
-    let owners = owners.bind(incidents.iter().map(|incident| incident.id).collect::<Vec<_>>()).fetch_all(db).await?;
+    let owners = owners.fetch_all(db).await?;
     Ok(incidents.into_iter().zip(owners).collect())
 }
 
 /// The clusters that have incidents, configured or not. It takes one step of the index for each.
 pub async fn clusters(db: &mut PgConnection) -> sqlx::Result<Vec<String>> {
-    let query = sqlx::query_scalar(
-        "WITH RECURSIVE found (name) AS (
+    let query = sqlx::query_scalar!(
+        r#"WITH RECURSIVE found (name) AS (
              SELECT '' UNION ALL
              SELECT (SELECT cluster FROM incidents WHERE lower(cluster) > lower(name) ORDER BY lower(cluster) LIMIT 1)
              FROM found WHERE name IS NOT NULL)
-         SELECT name FROM found WHERE name <> ''",
+         SELECT name AS "name!" FROM found WHERE name <> ''"#,
     );
     query.fetch_all(db).await
 }
@@ -61,8 +62,10 @@ async fn newest(db: &mut PgConnection, filter: &Filter, role: Role, limit: usize
         let ids = words.among(db, ids).await?;
         return among(db, filter, &ids, limit).await;
     }
-    let top = sqlx::query_scalar("SELECT max(id) FROM incidents WHERE id < $1")
-        .bind(filter.before.unwrap_or(IncidentId::MAX));
+    let top = sqlx::query_scalar!(
+        r#"SELECT max(id) AS "top: IncidentId" FROM incidents WHERE id < $1"#,
+        filter.before.unwrap_or(IncidentId::MAX).0
+    );
     let mut found = Vec::new();
     for window in Words::windows(top.fetch_one(&mut *db).await?) {
         let ids = words.within(db, window).await?;

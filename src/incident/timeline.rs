@@ -37,7 +37,7 @@ pub enum Kind {
     Review,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, sqlx::FromRow, schemars::JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema, sqlx::FromRow)]
 pub struct Entry {
     pub id: EntryId,
     pub incident_id: IncidentId,
@@ -58,7 +58,7 @@ pub struct Entry {
     pub hash: String,
 }
 
-#[derive(Clone, Debug, Default, sqlx::FromRow)]
+#[derive(Clone, Debug, Default)]
 pub struct Bytes {
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
@@ -125,6 +125,19 @@ impl Entry {
     }
 }
 
+/// Selects entries. Takes the rest of the statement, and its arguments.
+macro_rules! entries {
+    ($rest:literal $($args:tt)*) => {
+        sqlx::query_as!(
+            Entry,
+            "SELECT id, incident_id, position, at, actor, kind, summary, host, command, exit_status, trouble, sha256,
+                    stderr_sha256, script_sha256, refers_to, hash
+             FROM entries " + $rest
+            $($args)*
+        )
+    };
+}
+
 pub async fn add(db: &mut PgConnection, incident: IncidentId, entry: NewEntry) -> sqlx::Result<()> {
     add_all(db, incident, vec![entry]).await
 }
@@ -134,15 +147,17 @@ pub async fn add_all(db: &mut PgConnection, incident: IncidentId, new: Vec<NewEn
     if new.is_empty() {
         return Ok(());
     }
-    let (mut length, mut head, now, mut ids): (i32, String, Time, Vec<EntryId>) = sqlx::query_as(
-        "SELECT chain_length, chain_head, clock_timestamp(),
-                ARRAY(SELECT nextval('entries_id_seq') FROM generate_series(1, $2) ORDER BY 1 DESC)
-         FROM incidents WHERE id = $1 FOR NO KEY UPDATE",
+    let chain = sqlx::query!(
+        r#"SELECT chain_length, chain_head, clock_timestamp() AS "now!",
+                ARRAY(SELECT nextval('entries_id_seq') FROM generate_series(1, $2::bigint) ORDER BY 1 DESC)
+                    AS "ids!: Vec<EntryId>"
+         FROM incidents WHERE id = $1 FOR NO KEY UPDATE"#,
+        incident.0,
+        new.iter().filter(|entry| entry.reserved.is_none()).count() as i64,
     )
-    .bind(incident)
-    .bind(new.iter().filter(|entry| entry.reserved.is_none()).count() as i64)
     .fetch_one(&mut *db)
     .await?;
+    let (mut length, mut head, now, mut ids) = (chain.chain_length, chain.chain_head, chain.now, chain.ids);
     let (mut entries, mut kept) = (Vec::new(), Vec::new());
     for new in new {
         let (id, at) = new.reserved.unwrap_or_else(|| (ids.pop().expect("one id was taken for each"), now));
@@ -172,49 +187,65 @@ pub async fn add_all(db: &mut PgConnection, incident: IncidentId, new: Vec<NewEn
         kept.extend(new.bytes.map(|bytes| (id, bytes)));
     }
     let column = |part: fn(&Bytes) -> &[u8]| kept.iter().map(|(_, bytes)| part(bytes)).collect::<Vec<_>>();
-    sqlx::query(
+    sqlx::query!(
         "WITH added AS (INSERT INTO entries SELECT * FROM jsonb_populate_recordset(NULL::entries, $4)),
               kept AS (INSERT INTO entry_bytes SELECT * FROM unnest($5::bigint[], $6::bytea[], $7::bytea[], $8::bytea[]))
          UPDATE incidents SET chain_length = $2, chain_head = $3, version = version + 1 WHERE id = $1",
+        incident.0,
+        length,
+        head,
+        sqlx::types::Json(entries) as _,
+        kept.iter().map(|(id, _)| *id).collect::<Vec<_>>() as _,
+        column(|bytes| &bytes.stdout) as _,
+        column(|bytes| &bytes.stderr) as _,
+        column(|bytes| &bytes.script) as _,
     )
-    .bind(incident)
-    .bind(length)
-    .bind(head)
-    .bind(sqlx::types::Json(entries))
-    .bind(kept.iter().map(|(id, _)| *id).collect::<Vec<_>>())
-    .bind(column(|bytes| &bytes.stdout))
-    .bind(column(|bytes| &bytes.stderr))
-    .bind(column(|bytes| &bytes.script))
     .execute(db)
     .await
     .map(drop)
 }
 
 pub async fn entries(db: &mut PgConnection, incident: IncidentId) -> sqlx::Result<Vec<Entry>> {
-    sqlx::query_as("SELECT * FROM entries WHERE incident_id = $1 ORDER BY position").bind(incident).fetch_all(db).await
+    entries!("WHERE incident_id = $1 ORDER BY position", incident.0).fetch_all(db).await
 }
 
 pub async fn entries_after(db: &mut PgConnection, incident: IncidentId, position: i32) -> sqlx::Result<Vec<Entry>> {
-    let query = sqlx::query_as("SELECT * FROM entries WHERE incident_id = $1 AND position > $2 ORDER BY position");
-    query.bind(incident).bind(position).fetch_all(db).await
+    let query = entries!("WHERE incident_id = $1 AND position > $2 ORDER BY position", incident.0, position);
+    query.fetch_all(db).await
 }
 
 pub async fn entry(db: &mut PgConnection, incident: IncidentId, id: EntryId) -> Result<Entry> {
-    let query = sqlx::query_as("SELECT * FROM entries WHERE incident_id = $1 AND id = $2").bind(incident).bind(id);
+    let query = entries!("WHERE incident_id = $1 AND id = $2", incident.0, id.0);
     query.fetch_optional(db).await?.ok_or(Error::NotFound("evidence"))
 }
 
 /// `None` once they were purged.
 pub async fn bytes(db: &mut PgConnection, entry: EntryId) -> sqlx::Result<Option<Bytes>> {
-    sqlx::query_as("SELECT * FROM entry_bytes WHERE entry_id = $1").bind(entry).fetch_optional(db).await
+    sqlx::query_as!(Bytes, "SELECT stdout, stderr, script FROM entry_bytes WHERE entry_id = $1", entry.0)
+        .fetch_optional(db)
+        .await
 }
 
 /// The last `length` bytes of each entry's output.
 pub async fn tails(db: &mut PgConnection, entries: &[EntryId], length: i32) -> sqlx::Result<Vec<(EntryId, Vec<u8>)>> {
-    let query = sqlx::query_as(
-        "SELECT entry_id, substring(stdout FROM length(stdout) - $2 + 1) FROM entry_bytes WHERE entry_id = ANY($1)",
+    let query = sqlx::query!(
+        r#"SELECT entry_id, substring(stdout FROM length(stdout) - $2 + 1) AS "tail!"
+         FROM entry_bytes WHERE entry_id = ANY($1)"#,
+        entries as _,
+        length,
     );
-    query.bind(entries).bind(length).fetch_all(db).await
+    query.map(|row| (row.entry_id, row.tail)).fetch_all(db).await
+}
+
+/// Deletes an entry's bytes. The entry and its hashes stay, and a new one tells of it.
+pub async fn purge(db: &mut PgConnection, incident: IncidentId, id: EntryId, by: &Actor, reason: &str) -> Result<()> {
+    entry(db, incident, id).await?;
+    let record = NewEntry::new(&by.name, Kind::Purge, format!("Purged the bytes of entry {id}: {reason}"));
+    add(db, incident, NewEntry { refers_to: Some(id), ..record }).await?;
+    match sqlx::query!("DELETE FROM entry_bytes WHERE entry_id = $1", id.0).execute(db).await?.rows_affected() {
+        0 => Err(Error::conflict("This entry has no bytes to purge.")),
+        _ => Ok(()),
+    }
 }
 
 pub async fn attach(

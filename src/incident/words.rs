@@ -28,7 +28,8 @@ pub(super) struct Words {
 impl Words {
     pub async fn read(db: &mut PgConnection, typed: &str, role: Role) -> Result<Option<Self>> {
         let Some(typed) = input::optional_line("search", typed)? else { return Ok(None) };
-        let words: Vec<String> = sqlx::query_scalar("SELECT search_words($1)").bind(typed).fetch_one(db).await?;
+        let words: Vec<String> =
+            sqlx::query_scalar!(r#"SELECT search_words($1) AS "words!""#, typed).fetch_one(db).await?;
         if !(1..=MAX_WORDS).contains(&words.len()) {
             return Err(Error::invalid(format!("Search for 1 to {MAX_WORDS} words, made of letters and digits.")));
         }
@@ -51,10 +52,11 @@ impl Words {
         let marks = blocks.map(|block| format!("'#{block}'")).collect::<Vec<_>>().join(" | ");
         // The rarest word so far goes first. One that has not led yet counts as rare.
         self.words.sort();
-        let query = sqlx::query_scalar(
-            "SELECT DISTINCT incident_id FROM search_texts WHERE words @@ $1::tsquery AND (NOT raw OR $2)",
+        let query = sqlx::query_scalar!(
+            "SELECT DISTINCT incident_id FROM search_texts WHERE words @@ $1::text::tsquery AND (NOT raw OR $2)",
+            format!("'{}' & ({marks})", self.words[0].1),
+            self.in_evidence,
         );
-        let query = query.bind(format!("'{}' & ({marks})", self.words[0].1)).bind(self.in_evidence);
         let ids: Vec<IncidentId> = query.persistent(false).fetch_all(&mut *db).await?;
         self.words[0].0 = ids.len();
         self.narrow(db, ids, &self.words[1..]).await
@@ -74,11 +76,13 @@ impl Words {
             if ids.is_empty() {
                 break;
             }
-            let query = sqlx::query_scalar(
+            let query = sqlx::query_scalar!(
                 "SELECT DISTINCT incident_id FROM search_texts
-                 WHERE words @@ $1::tsquery AND (NOT raw OR $2) AND incident_id = ANY($3)",
+                 WHERE words @@ $1::text::tsquery AND (NOT raw OR $2) AND incident_id = ANY($3)",
+                format!("'{word}'"),
+                self.in_evidence,
+                ids as _,
             );
-            let query = query.bind(format!("'{word}'")).bind(self.in_evidence).bind(ids);
             ids = query.persistent(false).fetch_all(&mut *db).await?;
         }
         Ok(ids)

@@ -7,7 +7,7 @@ use lettre::{
     address::Envelope,
     transport::smtp::client::{Tls, TlsParameters},
 };
-use sqlx::{FromRow, PgPool, Row};
+use sqlx::PgPool;
 
 use super::{Channel, Delivery, State};
 use crate::{
@@ -57,16 +57,18 @@ impl Courier {
     }
 
     pub async fn deliver_due(&self, pool: &PgPool) -> Result<()> {
-        let claim = sqlx::query(
+        let claim = sqlx::query!(
             "WITH due AS MATERIALIZED (
                  SELECT id FROM outbox WHERE state = 'queued' AND due_at <= now() ORDER BY due_at LIMIT $2 FOR UPDATE SKIP LOCKED)
-             UPDATE outbox SET due_at = now() + $1, tries = tries + 1, in_hand = true
-             FROM due WHERE outbox.id = due.id RETURNING outbox.*",
+             UPDATE outbox SET due_at = now() + $1::interval, tries = tries + 1, in_hand = true
+             FROM due WHERE outbox.id = due.id RETURNING outbox.id, payload",
+            LEASE as _,
+            AT_ONCE,
         );
-        let rows = claim.bind(LEASE).bind(AT_ONCE).fetch_all(pool).await?;
-        let deliveries = rows.iter().map(async |row| {
-            let delivery = Delivery::from_row(row)?;
-            let fate = tokio::time::timeout(DEADLINE, self.carry(&delivery, row.try_get("payload")?)).await;
+        let rows = claim.fetch_all(pool).await?;
+        let deliveries = rows.into_iter().map(async |row| {
+            let delivery = super::get(&mut *pool.acquire().await?, row.id).await?;
+            let fate = tokio::time::timeout(DEADLINE, self.carry(&delivery, row.payload)).await;
             store(pool, &delivery, fate.unwrap_or_else(|_| unanswered(&delivery))).await
         });
         futures_util::future::join_all(deliveries).await.into_iter().collect()
@@ -152,8 +154,11 @@ async fn store(pool: &PgPool, delivery: &Delivery, fate: Fate) -> Result<()> {
     if let Some(incident) = delivery.incident_id {
         Incident::lock(&mut db, incident).await?;
     }
-    let query = sqlx::query_scalar("SELECT stopped_by IS NOT NULL FROM outbox WHERE id = $1 FOR UPDATE");
-    let stopped: bool = query.bind(delivery.id).fetch_one(&mut *db).await?;
+    let query = sqlx::query_scalar!(
+        r#"SELECT stopped_by IS NOT NULL AS "stopped!" FROM outbox WHERE id = $1 FOR UPDATE"#,
+        delivery.id.0
+    );
+    let stopped: bool = query.fetch_one(&mut *db).await?;
     let state = if stopped && state == State::Queued { State::Stopped } else { state };
     // The first failure is news. The retries are not.
     if let Some(incident) = delivery.incident_id.filter(|_| state != State::Queued || delivery.last_words.is_none()) {
@@ -162,11 +167,15 @@ async fn store(pool: &PgPool, delivery: &Delivery, fate: Fate) -> Result<()> {
             format!("The mail “{}” to {} was {fate}. The server said: {said}", delivery.subject, delivery.to());
         timeline::add(&mut db, incident, NewEntry::new(SERVICE, Kind::Mail, summary)).await?;
     }
-    let query = sqlx::query(
-        "UPDATE outbox SET state = $2, last_words = $3, due_at = now() + $4, payload = CASE WHEN $2 = 'queued' THEN payload END,
+    let query = sqlx::query!(
+        "UPDATE outbox SET state = $2, last_words = $3, due_at = now() + $4::interval, payload = CASE WHEN $2 = 'queued' THEN payload END,
              settled_at = CASE WHEN $2 <> 'queued' THEN now() END, in_hand = false
          WHERE id = $1 AND state = 'queued'",
+        delivery.id.0,
+        state as _,
+        said,
+        pause as _,
     );
-    query.bind(delivery.id).bind(state).bind(said).bind(pause).execute(&mut *db).await?;
+    query.execute(&mut *db).await?;
     Ok(db.commit().await?)
 }

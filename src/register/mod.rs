@@ -46,6 +46,19 @@ pub struct Entry {
     pub closed_at: Option<Time>,
 }
 
+/// Selects entries. Takes the rest of the statement, and its arguments.
+macro_rules! entries {
+    ($rest:literal $($args:tt)*) => {
+        sqlx::query_as!(
+            Entry,
+            "SELECT register.id, incident_id, cluster, node, subject, kind, why, earlier, undo, undo_args, owner, made_at,
+                    review_at, closed_at
+             FROM register " + $rest
+            $($args)*
+        )
+    };
+}
+
 impl Entry {
     pub fn overdue(&self) -> bool {
         self.review_at < chrono::Utc::now()
@@ -73,19 +86,20 @@ impl Entry {
 pub async fn enter(db: &mut PgConnection, change: ChangeId, plan: &Plan, review_after: Duration) -> sqlx::Result<()> {
     for target in &plan.targets {
         let Some(temporary) = &target.temporary else { continue };
-        sqlx::query(
+        sqlx::query!(
             "INSERT INTO register (incident_id, change_id, cluster, node, kind, why, earlier, undo, undo_args, owner, review_at, subject)
-             SELECT incident_id, changes.id, cluster, $2, $3, $4, $5, $6, $7, confirmed_by, now() + $8, $9
+             SELECT incident_id, changes.id, cluster, $2, $3, $4, $5, $6, $7, confirmed_by, now() + $8::interval, $9
              FROM changes JOIN incidents ON incidents.id = incident_id WHERE changes.id = $1",
+            change.0,
+            target.nodes.first().unwrap_or(&target.key),
+            &temporary.kind,
+            &temporary.why,
+            &temporary.earlier,
+            &temporary.undo,
+            Json(&temporary.undo_args) as _,
+            review_after as _,
+            &target.key,
         )
-        .bind(change)
-        .bind(target.nodes.first().unwrap_or(&target.key))
-        .bind(&temporary.kind)
-        .bind(&temporary.why)
-        .bind(&temporary.earlier)
-        .bind(&temporary.undo)
-        .bind(Json(&temporary.undo_args))
-        .bind(review_after).bind(&target.key)
         .execute(&mut *db)
         .await?;
     }
@@ -94,11 +108,13 @@ pub async fn enter(db: &mut PgConnection, change: ChangeId, plan: &Plan, review_
 
 /// For targets on which the change is known not to have run.
 pub async fn withdraw(db: &mut PgConnection, change: ChangeId, subjects: &[String]) -> sqlx::Result<()> {
-    let query = sqlx::query(
+    let query = sqlx::query!(
         "UPDATE register SET closed_at = now(), closed_how = 'never made'
          WHERE change_id = $1 AND subject = ANY($2) AND closed_at IS NULL",
+        change.0,
+        subjects as _,
     );
-    query.bind(change).bind(subjects).execute(db).await.map(drop)
+    query.execute(db).await.map(drop)
 }
 
 /// Closes what a change has lifted, but nothing that was entered after it was sent. `undone` is the entry that
@@ -110,19 +126,25 @@ pub async fn close(
     undone: Option<&Entry>,
     sent_at: Option<Time>,
 ) -> sqlx::Result<()> {
-    let query = sqlx::query_scalar(
+    let query = sqlx::query_scalar!(
         "SELECT id FROM register WHERE cluster = $1 AND subject = $2 AND kind = $3 AND closed_at IS NULL AND made_at <= $4",
+        cluster,
+        subject,
+        kind,
+        sent_at,
     );
-    let mut ids: Vec<RegisterId> =
-        query.bind(cluster).bind(subject).bind(kind).bind(sent_at).fetch_all(&mut *db).await?;
+    let mut ids: Vec<RegisterId> = query.fetch_all(&mut *db).await?;
     ids.retain(|&id| undone.is_none_or(|undone| undone.takes_along(id)));
     close_as(db, &ids, "undone").await
 }
 
 pub async fn close_as(db: &mut PgConnection, ids: &[RegisterId], how: &str) -> sqlx::Result<()> {
-    let query =
-        sqlx::query("UPDATE register SET closed_at = now(), closed_how = $2 WHERE id = ANY($1) AND closed_at IS NULL");
-    query.bind(ids).bind(how).execute(db).await.map(drop)
+    let query = sqlx::query!(
+        "UPDATE register SET closed_at = now(), closed_how = $2 WHERE id = ANY($1) AND closed_at IS NULL",
+        ids as _,
+        how,
+    );
+    query.execute(db).await.map(drop)
 }
 
 /// For an entry that no undo can close, as when its node is gone. It sends nothing. Returns its incident.
@@ -138,13 +160,12 @@ pub async fn dismiss(db: &mut PgConnection, id: RegisterId, reason: &str, by: &A
 }
 
 pub async fn in_force(db: &mut PgConnection, cluster: &str) -> sqlx::Result<Vec<Entry>> {
-    let query =
-        sqlx::query_as("SELECT * FROM register WHERE cluster = $1 AND closed_at IS NULL ORDER BY review_at, id");
-    query.bind(cluster).fetch_all(db).await
+    let query = entries!("WHERE cluster = $1 AND closed_at IS NULL ORDER BY review_at, id", cluster);
+    query.fetch_all(db).await
 }
 
 pub async fn everywhere(db: &mut PgConnection) -> sqlx::Result<Vec<Entry>> {
-    sqlx::query_as("SELECT * FROM register WHERE closed_at IS NULL ORDER BY review_at, id").fetch_all(db).await
+    entries!("WHERE closed_at IS NULL ORDER BY review_at, id").fetch_all(db).await
 }
 
 pub async fn left_by(db: &mut PgConnection, incident: IncidentId) -> sqlx::Result<Vec<Entry>> {
@@ -152,12 +173,12 @@ pub async fn left_by(db: &mut PgConnection, incident: IncidentId) -> sqlx::Resul
 }
 
 pub async fn left_by_any(db: &mut PgConnection, incidents: &[IncidentId]) -> sqlx::Result<Vec<Entry>> {
-    let query = sqlx::query_as("SELECT * FROM register WHERE incident_id = ANY($1) AND closed_at IS NULL ORDER BY id");
-    query.bind(incidents).fetch_all(db).await
+    let query = entries!("WHERE incident_id = ANY($1) AND closed_at IS NULL ORDER BY id", incidents as _);
+    query.fetch_all(db).await
 }
 
 pub async fn get(db: &mut PgConnection, id: RegisterId) -> Result<Entry> {
-    let query = sqlx::query_as("SELECT * FROM register WHERE id = $1").bind(id);
+    let query = entries!("WHERE id = $1", id.0);
     query.fetch_optional(db).await?.ok_or(Error::NotFound("temporary change"))
 }
 
@@ -175,11 +196,13 @@ pub fn undo_args<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Args {
 
 /// What any try of one step of a run has entered, in force or not.
 pub async fn made_at_step(db: &mut PgConnection, run: RunId, position: i32) -> sqlx::Result<Vec<Entry>> {
-    let query = sqlx::query_as(
-        "SELECT register.* FROM register JOIN steps ON steps.id = step_id
+    let query = entries!(
+        "JOIN steps ON steps.id = step_id
          WHERE run_id = $1 AND position = $2 ORDER BY register.id",
+        run.0,
+        position,
     );
-    query.bind(run).bind(position).fetch_all(db).await
+    query.fetch_all(db).await
 }
 
 /// Closes the entries that a read, begun at `read_at`, shows not to be in force on `subjects`.
@@ -191,23 +214,29 @@ pub async fn close_undone(
     read_at: Time,
 ) -> sqlx::Result<()> {
     // After a failed reconfigure the file may hold the override, though the controller does not.
-    let query = sqlx::query_as(
-        "SELECT register.id, register.incident_id, subject,
+    let query = sqlx::query!(
+        r#"SELECT register.id, register.incident_id, subject,
                 change_id IS NULL OR (SELECT ended_at IS NULL FROM runs WHERE id = top_run(steps.run_id))
+                    AS "was_unseen_or_needed!"
          FROM register JOIN steps ON steps.id = register.step_id LEFT JOIN changes ON changes.id = change_id
          WHERE cluster = $1 AND kind = $2 AND subject = ANY($3) AND closed_at IS NULL
            AND CASE WHEN change_id IS NULL THEN made_at ELSE settled_at END < $4 AND (state = 'succeeded' OR kind <> $5)
-           AND NOT EXISTS (SELECT FROM changes ours WHERE ours.settled_at IS NULL AND ours.sent_at IS NOT NULL AND node = ANY(ours.nodes))",
+           AND NOT EXISTS (SELECT FROM changes ours WHERE ours.settled_at IS NULL AND ours.sent_at IS NOT NULL AND node = ANY(ours.nodes))"#,
+        cluster,
+        kind,
+        subjects as _,
+        read_at,
+        MEMORY_OVERRIDE,
     );
-    let query = query.bind(cluster).bind(kind).bind(subjects).bind(read_at).bind(MEMORY_OVERRIDE);
-    let undone: Vec<(RegisterId, IncidentId, String, bool)> = query.fetch_all(&mut *db).await?;
+    let undone = query.fetch_all(&mut *db).await?;
     let mut surprised = std::collections::BTreeMap::<_, Vec<_>>::new();
-    for (id, incident, subject, was_unseen_or_needed) in undone {
+    for entry in undone {
+        let (id, incident, subject) = (entry.id, entry.incident_id, entry.subject);
         let summary = format!("The {kind} of {subject} is no longer in force, so it has left the register.");
         timeline::add(db, incident, NewEntry::new(SERVICE, Kind::Finding, summary)).await?;
         close_as(db, &[id], "undone outside").await?;
         // Whoever resumed the node saw neither a run that relies on it, nor a reason that only the register had.
-        if kind == DRAIN && was_unseen_or_needed {
+        if kind == DRAIN && entry.was_unseen_or_needed {
             surprised.entry(incident).or_default().push(subject);
         }
     }
@@ -221,18 +250,17 @@ pub async fn close_undone(
 
 /// Posts one notice for each incident whose entries have passed their review date.
 pub async fn tell_overdue(db: &mut PgConnection) -> sqlx::Result<()> {
-    let query = sqlx::query_as(
-        "WITH due AS (UPDATE register SET overdue_told = true WHERE closed_at IS NULL AND review_at < now() AND NOT overdue_told RETURNING *)
-         SELECT incident_id, kind, array_agg(subject) FROM due GROUP BY 1, 2 ORDER BY 1, 2",
+    let query = sqlx::query!(
+        r#"WITH due AS (UPDATE register SET overdue_told = true WHERE closed_at IS NULL AND review_at < now() AND NOT overdue_told RETURNING *)
+         SELECT incident_id, kind, array_agg(subject) AS "subjects!" FROM due GROUP BY 1, 2 ORDER BY 1, 2"#,
     );
-    let overdue: Vec<(IncidentId, String, Vec<String>)> = query.fetch_all(&mut *db).await?;
-    for (incident, kind, subjects) in overdue {
+    for due in query.fetch_all(&mut *db).await? {
         let text = format!(
             "The {} of {} is past its review date.",
-            kind.replace('-', " "),
-            crate::cluster::hostlist::fold(subjects)
+            due.kind.replace('-', " "),
+            crate::cluster::hostlist::fold(due.subjects)
         );
-        notice::add(db, incident, notice::Kind::Overdue, &text).await?;
+        notice::add(db, due.incident_id, notice::Kind::Overdue, &text).await?;
     }
     Ok(())
 }

@@ -64,14 +64,18 @@ impl Digest {
         if from.zip(to).is_some_and(|(from, to)| from > to) {
             return Err(Error::invalid("The period ends before it begins."));
         }
-        let query = sqlx::query_as(
-            "SELECT * FROM incidents WHERE (flagged OR presented_at IS NOT NULL) AND (flagged OR $1 IS NOT NULL OR $2 IS NOT NULL)
+        let query = sqlx::query_scalar!(
+            "SELECT id FROM incidents
+             WHERE (flagged OR presented_at IS NOT NULL) AND (flagged OR $1::date IS NOT NULL OR $2::date IS NOT NULL)
                AND opened_at >= coalesce($1::date, '-infinity')::timestamp AT TIME ZONE 'UTC'
                AND opened_at < coalesce($2::date + 1, 'infinity')::timestamp AT TIME ZONE 'UTC'
              ORDER BY opened_at, id LIMIT $3",
+            from,
+            to,
+            MAX_INCIDENTS as i64 + 1,
         );
-        let mut incidents: Vec<Incident> =
-            query.bind(from).bind(to).bind(MAX_INCIDENTS as i64 + 1).fetch_all(&mut *db).await?;
+        let ids = query.fetch_all(&mut *db).await?;
+        let mut incidents = Incident::each(db, &ids).await?;
         let more = incidents.len() > MAX_INCIDENTS;
         incidents.truncate(MAX_INCIDENTS);
 
@@ -140,12 +144,13 @@ impl Digest {
             return Err(Error::NotFound("digest"));
         }
         // Each incident in it keeps a copy of the message.
-        let query = sqlx::query_scalar(
+        let query = sqlx::query_scalar!(
             "SELECT DISTINCT incident_id FROM entries
              WHERE kind = 'mail' AND sha256 = (SELECT encode(sha256(payload), 'hex') FROM outbox WHERE id = $1)
                AND incident_id IN (SELECT id FROM incidents WHERE flagged OR presented_at IS NOT NULL) ORDER BY 1",
+            delivery.id.0,
         );
-        let incidents: Vec<IncidentId> = query.bind(delivery.id).fetch_all(&mut *db).await?;
+        let incidents: Vec<IncidentId> = query.fetch_all(&mut *db).await?;
         if let Some(summary) = delivery.stop(db, &by.name).await? {
             for id in incidents {
                 timeline::add(db, id, NewEntry::new(&by.name, Kind::Mail, &summary)).await?;

@@ -64,8 +64,11 @@ pub async fn write(pool: &PgPool, id: IncidentId) -> Result<File> {
         archive = append(archive, files.filter(|(_, bytes)| !bytes.is_empty()).collect(), entry.at.timestamp()).await?;
     }
     // Bytes that were purged meanwhile would look like tampering, or leak.
-    let purges = sqlx::query_scalar("SELECT count(*) FROM entries WHERE incident_id = $1 AND kind = 'purge'");
-    let purges: i64 = purges.bind(id).fetch_one(pool).await?;
+    let purges = sqlx::query_scalar!(
+        r#"SELECT count(*) AS "count!" FROM entries WHERE incident_id = $1 AND kind = 'purge'"#,
+        id.0
+    );
+    let purges: i64 = purges.fetch_one(pool).await?;
     if purges != manifest.chain.purges().count() as i64 {
         return Err(Error::conflict("Evidence was purged while the bundle was being made. Download it again."));
     }
@@ -77,11 +80,12 @@ pub async fn write(pool: &PgPool, id: IncidentId) -> Result<File> {
 async fn manifest(pool: &PgPool, id: IncidentId) -> Result<Manifest> {
     let db = &mut *pool.begin_with(SNAPSHOT).await?;
     let incident = Incident::get(db, id).await?;
-    let size = sqlx::query_scalar(
-        "SELECT coalesce(sum(length(stdout)::bigint + length(stderr) + length(script)), 0)::bigint
-         FROM entry_bytes JOIN entries ON id = entry_id WHERE incident_id = $1",
+    let size = sqlx::query_scalar!(
+        r#"SELECT coalesce(sum(length(stdout)::bigint + length(stderr) + length(script)), 0)::bigint AS "size!"
+         FROM entry_bytes JOIN entries ON id = entry_id WHERE incident_id = $1"#,
+        id.0,
     );
-    let size: i64 = size.bind(id).fetch_one(&mut *db).await?;
+    let size: i64 = size.fetch_one(&mut *db).await?;
     if size as u64 > MAX_RAW || incident.chain_length as usize > MAX_ENTRIES {
         return Err(too_large());
     }

@@ -43,25 +43,28 @@ pub struct Redactor {
 
 impl Redactor {
     pub async fn for_incidents(db: &mut PgConnection, incidents: &[IncidentId]) -> sqlx::Result<Self> {
-        let query = sqlx::query_scalar(
+        let query = sqlx::query_scalar!(
             "SELECT stdout FROM entry_bytes JOIN entries ON id = entry_id WHERE incident_id = ANY($1) AND kind <> 'mail'
                AND EXISTS (SELECT FROM unnest($2::text[]) sign WHERE position(convert_to(sign, 'UTF8') IN stdout) > 0)",
+            incidents as _,
+            list_fields() as _,
         );
         let learn = async |mut redactor: Self, bytes: Vec<u8>| {
             redactor.learn(&words::text(&bytes));
             Ok(redactor)
         };
-        let mut redactor =
-            query.bind(incidents).bind(list_fields()).fetch(&mut *db).try_fold(Self::default(), learn).await?;
-        let query = sqlx::query_as(
-            "SELECT EXISTS (SELECT FROM entries purge JOIN entries purged ON purged.id = purge.refers_to
-                            WHERE purge.incident_id = ANY($1) AND purge.kind = 'purge' AND purged.kind <> 'mail'),
-                    ARRAY(SELECT name FROM subjects WHERE incident_id = ANY($1))",
+        let mut redactor = query.fetch(&mut *db).try_fold(Self::default(), learn).await?;
+        let query = sqlx::query!(
+            r#"SELECT EXISTS (SELECT FROM entries purge JOIN entries purged ON purged.id = purge.refers_to
+                            WHERE purge.incident_id = ANY($1) AND purge.kind = 'purge' AND purged.kind <> 'mail')
+                        AS "purged!",
+                    ARRAY(SELECT name FROM subjects WHERE incident_id = ANY($1)) AS "subjects!""#,
+            incidents as _,
         );
-        let (purged, subjects): (bool, Vec<String>) = query.bind(incidents).fetch_one(db).await?;
-        redactor.incomplete |= purged;
+        let known = query.fetch_one(db).await?;
+        redactor.incomplete |= known.purged;
         // `HOST=node01` must not take the node out of the report.
-        redactor.values.retain(|value| !subjects.contains(value));
+        redactor.values.retain(|value| !known.subjects.contains(value));
         Ok(redactor)
     }
 
