@@ -185,11 +185,19 @@ impl Row {
 pub struct Problem {
     pub what: String,
     pub next: String,
+    /// A command failed, or did not tell what was asked. So this says nothing about what was named.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[schemars(skip)]
+    pub unread: bool,
 }
 
 impl Problem {
     pub fn new(what: impl Into<String>, next: impl Into<String>) -> Self {
-        Self { what: what.into(), next: next.into() }
+        Self { what: what.into(), next: next.into(), unread: false }
+    }
+
+    pub fn unread(self) -> Self {
+        Self { unread: true, ..self }
     }
 
     /// For output that came whole, but is not what the command should print.
@@ -198,5 +206,6 @@ impl Problem {
             format!("The answer of {command} cannot be trusted: {why}."),
             "Look at the raw output, then try again.",
         )
+        .unread()
     }
 }

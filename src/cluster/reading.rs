@@ -134,7 +134,7 @@ impl Answer {
             said if said.is_empty() => format!("exit status {}", self.reply.exit_status.unwrap_or_default()),
             said => said,
         };
-        Err(Problem::new(format!("{command} failed on {}: {}.", self.host, said.trim_end_matches('.')), next))
+        Err(Problem::new(format!("{command} failed on {}: {}.", self.host, said.trim_end_matches('.')), next).unread())
     }
 }
 

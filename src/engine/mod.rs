@@ -32,8 +32,8 @@ pub use question::{Question, Recommendation};
 pub use restore::void_restored_confirmations;
 pub use run::{Run, RunStatus, StepRecord, StepStatus};
 use sqlx::PgPool;
-pub use start::TypedParams;
 use start::start_leading_steps;
+pub use start::{TypedParams, read_params};
 pub use watch::Watch;
 pub use worker::{Wakeups, work};
 

@@ -68,7 +68,7 @@ impl Incident {
     }
 }
 
-pub(super) async fn read_params(
+pub async fn read_params(
     db: &mut PgConnection,
     cluster: &Cluster,
     runbook: &Runbook,

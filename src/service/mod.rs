@@ -4,6 +4,7 @@
 mod accounts;
 mod incidents;
 mod mail;
+mod typos;
 
 use std::{ops::Deref, sync::Arc};
 

@@ -111,10 +111,18 @@ pub async fn form(State(app): State<App>, page: Page, Query(given): Query<Openin
     NewPage { page, clusters: app.fleet.names(), given }
 }
 
+#[derive(Deserialize)]
+pub struct NewIncident {
+    #[serde(flatten)]
+    opening: Opening,
+    jobs_have_left: Option<String>,
+}
+
 pub async fn open(
     State(app): State<App>,
     Extension(by): Extension<Actor>,
-    Form(typed): Form<Opening>,
+    Form(typed): Form<NewIncident>,
 ) -> Result<Redirect> {
-    Ok(app.root.back_to(app.open_from_form(&typed, &by).await?))
+    app.check_opening(&typed.opening, typed.jobs_have_left.is_some()).await?;
+    Ok(app.root.back_to(app.open_from_form(&typed.opening, &by).await?))
 }

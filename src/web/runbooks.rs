@@ -101,6 +101,7 @@ pub async fn start_on_cluster(
     Path((cluster, runbook)): Path<(String, String)>,
     Form(typed): Form<TypedParams>,
 ) -> Result<Redirect> {
+    app.check_task(&cluster, &runbook, &typed).await?;
     let (incident, run) = app.start_task(&cluster, &runbook, &typed, &by).await?;
     Ok(app.root.redirect(&format!("/incidents/{incident}?run={run}")))
 }
@@ -111,6 +112,7 @@ pub async fn start_in_incident(
     Path((incident, runbook)): Path<(IncidentId, String)>,
     Form(typed): Form<TypedParams>,
 ) -> Result<Redirect> {
+    app.check_run(incident, &runbook, &typed).await?;
     let run = app.start_run(incident, &runbook, &typed, &by).await?;
     Ok(app.root.redirect(&format!("/incidents/{incident}?run={run}")))
 }

@@ -230,7 +230,7 @@ async fn ask(cx: Context<'_>, read: Read) -> Result<String, Problem> {
     answer.ended()?;
     if answer.reply.exit_status != Some(0) && words::text(&answer.reply.stderr).contains("qmaster") {
         let what = format!("The qmaster does not answer ({}).", answer.reply.last_words());
-        return Err(Problem::new(what, "Check that sge_qmaster runs, and read its messages file."));
+        return Err(Problem::new(what, "Check that sge_qmaster runs, and read its messages file.").unread());
     }
     answer.into_text()
 }

@@ -244,7 +244,8 @@ async fn ask(cx: Context<'_>, read: Read) -> Result<String, Problem> {
         return Err(Problem::new(
             "The HTCondor collector does not answer.",
             "Check that condor_master runs on the central manager.",
-        ));
+        )
+        .unread());
     }
     answer.into_text()
 }

@@ -55,6 +55,7 @@ pub fn silent(schedd: &str) -> Problem {
         format!("The schedd {schedd} does not answer."),
         "Read its SchedLog. If it has gone for good, name jobs of the others.",
     )
+    .unread()
 }
 
 /// The number, and the schedd unless it is the head's own.

@@ -171,7 +171,9 @@ async fn ask(cx: Context<'_>, read: Read) -> Result<String, Problem> {
     let said = answer.reply.last_words();
     if said.contains("Unable to contact slurm controller") || said.contains("Socket timed out") {
         let what = format!("The Slurm controller does not answer ({said}).");
-        return Err(Problem::new(what, format!("Run `scontrol ping` on {}, and read slurmctld's log.", answer.host)));
+        return Err(
+            Problem::new(what, format!("Run `scontrol ping` on {}, and read slurmctld's log.", answer.host)).unread()
+        );
     }
     answer.into_text()
 }

@@ -87,7 +87,7 @@ pub struct NewNode {
 
 impl NewNode {
     fn checked(self) -> Result<(String, u32, Vec<String>), Problem> {
-        let refuse = |what: String| Problem::new(what, "Abandon the run, and start it again.");
+        let refuse = |what: String| Problem::new(what, "Start again, with another value.");
         let name = self.name.parse::<Host>().map_err(|why| refuse(format!("{why}.")))?.as_str().to_lowercase();
         self.properties.iter().try_for_each(|property| plain_name("property", property).map(drop))?;
         match self.cores {
@@ -114,8 +114,8 @@ impl TypedChange for Add {
         if nodes::find(cx, &name).await?.is_some() {
             return Err(Problem::new(format!("The server already has {name}."), "Check the name."));
         }
-        let address = cx.read(Read::on_head(shell::line("getent hosts", [&name]))).await;
-        if address.whole()?.trim().is_empty() {
+        let address = cx.read(Read::on_head(shell::line("getent hosts", [&name]) + " || [ $? = 2 ]")).await;
+        if address.text()?.trim().is_empty() {
             let what = format!("{} cannot resolve the name {name}, so Torque would refuse it.", cx.head);
             return Err(Problem::new(what, "Add it to DNS or /etc/hosts, then try again."));
         }

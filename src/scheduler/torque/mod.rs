@@ -209,7 +209,7 @@ fn text(answer: Answer) -> Result<String, Problem> {
     if let Some((_, daemon)) = signs.iter().find(|(sign, _)| answer.reply.exit_status != Some(0) && said.contains(sign))
     {
         let what = format!("{daemon} does not answer ({}).", answer.reply.last_words());
-        return Err(Problem::new(what, format!("Check that it runs on {}, and read its log.", answer.host)));
+        return Err(Problem::new(what, format!("Check that it runs on {}, and read its log.", answer.host)).unread());
     }
     answer.into_text()
 }

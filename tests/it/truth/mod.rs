@@ -10,3 +10,4 @@ mod questions;
 mod reboot_endings;
 mod slurmd_restart;
 mod troubles;
+mod typos;
