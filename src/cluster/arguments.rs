@@ -172,6 +172,10 @@ impl Args {
         T::deserialize(self.given(name)).map_err(|why| self.refuse(name, &why))
     }
 
+    pub fn list(&self, name: &str) -> Result<Vec<String>, Problem> {
+        self.get::<Texts>(name).map(|texts| texts.0)
+    }
+
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Problem> {
         let reading = Cell::new("");
         let fields = names::<T>().iter().inspect(|name| reading.set(name)).map(|&name| (name, self.given(name)));

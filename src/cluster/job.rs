@@ -93,10 +93,6 @@ impl Job {
         self.state.has_processes() && !self.nodes.is_empty()
     }
 
-    pub fn has_run_for(&self, length: std::time::Duration) -> bool {
-        self.started.is_some_and(|started| started + length < chrono::Utc::now())
-    }
-
     /// Tells this start of this job from a restart, and from a later job with the same id.
     pub fn identity(&self) -> String {
         let [submitted, started] = self.stamps();

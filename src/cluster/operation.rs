@@ -5,9 +5,7 @@ use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{
-    Answer, Effect, IncidentId, JobId, Outcome, Plan, Problem, Read, ReadBack, Reader, Scheduler, Settings, hostlist,
-};
+use super::{Answer, Effect, IncidentId, Outcome, Plan, Problem, Read, ReadBack, Reader, Scheduler, Settings};
 
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
@@ -91,6 +89,7 @@ pub fn schema_of<T: schemars::JsonSchema>() -> schemars::Schema {
     settings.for_serialize().into_generator().into_root_schema_for::<T>()
 }
 
+/// What the engine knows of a probe. Only a site's script implements it by hand; see `TypedProbe`.
 #[async_trait]
 pub trait Probe: Sync {
     fn name(&self) -> &'static str;
@@ -103,7 +102,7 @@ pub trait Probe: Sync {
     }
 }
 
-/// A change only reads and plans. The gate sends.
+/// A change only reads and plans. The gate sends. Only a site's script implements it by hand; see `TypedChange`.
 #[async_trait]
 pub trait Change: Sync {
     fn name(&self) -> &'static str;
@@ -127,11 +126,6 @@ pub trait Change: Sync {
         true
     }
 
-    /// Whether a target that has not reached its state never can, because it no longer exists.
-    fn has_vanished(&self, _: &ReadBack) -> bool {
-        false
-    }
-
     /// Whether the new state must last for the cluster's `steady_for` before it counts.
     fn must_hold(&self) -> bool {
         false
@@ -153,6 +147,7 @@ pub trait Change: Sync {
     }
 }
 
+// As a runbook computes them and a plan stores them. `arguments` gives them their types.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Args(pub serde_json::Map<String, Value>);
 
@@ -161,68 +156,4 @@ impl Args {
         self.0.insert(name.into(), serde_json::json!(value));
         self
     }
-
-    pub fn text(&self, name: &str) -> Result<&str, Problem> {
-        self.0.get(name).and_then(Value::as_str).filter(|text| !text.trim().is_empty()).ok_or_else(|| missing(name))
-    }
-
-    pub fn is(&self, name: &str) -> bool {
-        self.0.get(name) == Some(&Value::Bool(true))
-    }
-
-    /// One text or lists of them, each once. Never empty: to some tools, no name means all.
-    pub fn list(&self, name: &str) -> Result<Vec<String>, Problem> {
-        fn items(value: &Value) -> Vec<&Value> {
-            value.as_array().map_or(vec![value], |list| list.iter().flat_map(items).collect())
-        }
-        let given = self.0.get(name).into_iter().flat_map(items);
-        let texts: Option<Vec<String>> = given.map(|item| item.as_str().map(str::to_owned)).collect();
-        texts.map(distinct).filter(|texts| !texts.is_empty()).ok_or_else(|| missing(name))
-    }
-
-    pub fn number(&self, name: &str) -> Result<u32, Problem> {
-        self.0.get(name).and_then(|value| value.as_u64()?.try_into().ok()).ok_or_else(|| missing(name))
-    }
-
-    pub fn time(&self, name: &str) -> Result<Option<super::Time>, Problem> {
-        self.text(name).ok().map(|text| text.parse().map_err(|_| invalid(format!("{text:?} is no time")))).transpose()
-    }
-
-    /// The words of an optional text, however they are parted.
-    pub fn names(&self, name: &str) -> Vec<String> {
-        let words = self.text(name).unwrap_or_default().split([' ', ',', ';', ':']);
-        distinct(words.filter(|word| !word.is_empty()).map(str::to_owned).collect())
-    }
-
-    pub fn nodes(&self) -> Result<Vec<String>, Problem> {
-        let names = hostlist::expand(&self.list("nodes")?.join(",")).map_err(invalid)?;
-        for name in &names {
-            name.parse::<super::Host>().map_err(invalid)?;
-        }
-        if names.is_empty() { Err(missing("nodes")) } else { Ok(distinct(names)) }
-    }
-
-    pub fn processes(&self) -> Result<Vec<super::ProcessKey>, Problem> {
-        let parse =
-            |key: &String| super::ProcessKey::parse(key).ok_or_else(|| invalid(format!("{key:?} names no process")));
-        self.list("processes")?.iter().map(parse).collect()
-    }
-
-    pub fn jobs(&self) -> Result<Vec<JobId>, Problem> {
-        self.list("jobs")?.iter().map(|id| id.parse().map_err(invalid)).collect()
-    }
-}
-
-fn distinct(mut items: Vec<String>) -> Vec<String> {
-    let mut seen = std::collections::HashSet::new();
-    items.retain(|item| seen.insert(item.clone()));
-    items
-}
-
-fn missing(name: &str) -> Problem {
-    Problem::new(format!("This step was given no {name}."), "Abandon the run, and start it again with a value.")
-}
-
-fn invalid(why: String) -> Problem {
-    Problem::new(format!("This step cannot use its input: {why}."), "Abandon the run, and start it again.")
 }

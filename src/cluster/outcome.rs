@@ -1,4 +1,4 @@
-//! What a probe tells: one sentence, data for the runbook's conditions, and blocks for the page.
+//! What a step tells: one sentence, data for the runbook's conditions, and blocks for the page.
 
 use serde::{Deserialize, Serialize};
 
@@ -53,34 +53,12 @@ impl Outcome {
         Self { summary: format!("Asked {done} of {total} nodes"), progress: Some((done, total)), ..Self::default() }
     }
 
-    pub fn with(mut self, key: &str, value: impl Serialize) -> Self {
-        self.data.insert(key.into(), serde_json::json!(value));
-        self
-    }
-
     /// Adds each field of `results` to what later steps can use.
     pub fn giving(mut self, results: impl Serialize) -> Self {
         if let serde_json::Value::Object(fields) = serde_json::json!(results) {
             self.data.extend(fields);
         }
         self
-    }
-
-    pub fn saw(self, jobs: &[super::Job]) -> Self {
-        Self { jobs: jobs.iter().map(|job| super::JobSeen { job: job.clone(), verdict: None }).collect(), ..self }
-    }
-
-    pub fn show(mut self, block: Block) -> Self {
-        self.blocks.push(block);
-        self
-    }
-
-    /// Says what was found. `nothing` is said only if every part was read, and `unread` otherwise.
-    pub fn summarise(&mut self, found: Option<String>, nothing: &str, unread: &str) {
-        if self.certainty != Certainty::Unknown {
-            self.certainty = if found.is_some() { Certainty::Found } else { Certainty::None };
-        }
-        self.summary = found.unwrap_or(if self.certainty == Certainty::None { nothing } else { unread }.into());
     }
 
     /// Its summary then says nothing that its one block does not.

@@ -372,6 +372,15 @@ pub struct ReadBack {
     /// The change took effect, and did not last.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub setback: Option<Setback>,
+    /// The target does not exist any more. If it has not reached its state, it never can.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub vanished: bool,
+}
+
+impl ReadBack {
+    pub fn new(key: String, reached: bool, seen: String) -> Self {
+        Self { key, reached, seen, setback: None, vanished: false }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, Serialize, Deserialize)]

@@ -213,10 +213,6 @@ pub trait TypedChange: Sync {
         scheduler.library()
     }
 
-    fn has_vanished(&self, _: &ReadBack) -> bool {
-        false
-    }
-
     fn must_hold(&self) -> bool {
         false
     }
@@ -264,10 +260,6 @@ impl<C: TypedChange> Change for C {
 
     fn library(&self, scheduler: &dyn Scheduler) -> &'static str {
         TypedChange::library(self, scheduler)
-    }
-
-    fn has_vanished(&self, seen: &ReadBack) -> bool {
-        TypedChange::has_vanished(self, seen)
     }
 
     fn must_hold(&self) -> bool {

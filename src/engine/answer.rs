@@ -155,8 +155,7 @@ pub(super) async fn accept(
         note,
         fault: incident.fault,
     };
-    let data = serde_json::json!(results).as_object().cloned().unwrap_or_default();
-    let outcome = Outcome { data, ..Outcome::found(if parts.is_empty() { "Done.".into() } else { parts.join(" ") }) };
+    let outcome = Outcome::found(if parts.is_empty() { "Done.".into() } else { parts.join(" ") }).giving(results);
 
     // A step that is still running has its answer, and waits for the reading of the ticked ones.
     let status = if is_narrowed { StepStatus::Running } else { StepStatus::Done };

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     auth::{Actor, Role, SERVICE},
-    cluster::{Args, Certainty, IncidentId, RunId, Severity, hostlist, kind, words},
+    cluster::{Args, Certainty, IncidentId, RunId, Severity, arguments::Text, hostlist, kind, words},
     error::{Error, Result},
     evidence::take_reading,
     incident::{Incident, NewIncident, SentForm, locks},
@@ -122,9 +122,9 @@ impl Engine {
         let incident = match existing.or(form.has_opened(&mut db).await?) {
             Some(id) => Incident::lock(&mut db, id).await?,
             None => {
-                let first = book.runbook().params.first().and_then(|param| params.text(&param.name).ok());
+                let first = book.runbook().params.first().and_then(|param| params.get::<Text>(&param.name).ok());
                 let subject = match (&nodes[..], &jobs[..]) {
-                    ([], []) => first.unwrap_or_default().into(),
+                    ([], []) => first.map(|text| text.0).unwrap_or_default(),
                     (_, []) => hostlist::fold(&nodes),
                     _ => jobs.join(", "),
                 };

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::watch::{Sight, Watch};
 use crate::{
-    cluster::{JobState, Target, Time, hostlist, words},
+    cluster::{JobState, Target, Time, arguments::Text, hostlist, words},
     gate::{ChangeRecord, State},
     incident::Incident,
     register::DRAIN,
@@ -31,7 +31,7 @@ enum Why {
 impl Lapsed {
     pub(super) fn find(sight: &Sight<'_>, incident: &Incident, change: &ChangeRecord) -> Option<Self> {
         let jobs = std::collections::HashSet::<_>::from_iter(change.args.list("jobs").unwrap_or_default());
-        let releases = change.args.text("how").is_ok_and(|how| how.eq_ignore_ascii_case("release"));
+        let releases = change.args.get::<Text>("how").is_ok_and(|how| how.eq_ignore_ascii_case("release"));
         let why = |target: &Target| {
             if target.lifts.as_deref() == Some(DRAIN) {
                 let node = sight.nodes.get(target.key.as_str())?;

@@ -12,7 +12,7 @@ use crate::{
     error::{Error, Result},
     gate::{Advance, Tenure},
     incident::timeline::{self, Kind, NewEntry},
-    runbook::{Book, Param, ParamKind, Runbook, Step, expression::Scope},
+    runbook::{Book, Param, ParamKind, Runbook, Step, expression::Scope, results::EveryStep},
 };
 
 /// A key of a run's parameters. No runbook can declare it, because of the dash.
@@ -213,12 +213,12 @@ impl Run {
         let mut scope = Scope::from_iter([("params".into(), json!(self.params))]);
         for record in steps.iter().filter(|record| record.position < self.position) {
             let outcome = record.outcome();
-            let mut result = if record.status == StepStatus::Skipped { Scope::new() } else { outcome.data };
+            let own = if record.status == StepStatus::Skipped { Scope::new() } else { outcome.data };
             let done = record.status == StepStatus::Done;
-            result.insert("ok".into(), json!(done && result.get("ok") != Some(&json!(false))));
-            result.insert("ran".into(), json!(done || record.status == StepStatus::Failed));
-            result.insert("summary".into(), json!(outcome.summary));
-            scope.insert(self.runbook().steps[record.position as usize].id.clone(), result.into());
+            let (ok, ran) = (done && own.get("ok") != Some(&json!(false)), done || record.status == StepStatus::Failed);
+            let result =
+                Outcome { data: own, ..Outcome::default() }.giving(EveryStep { ok, ran, summary: outcome.summary });
+            scope.insert(self.runbook().steps[record.position as usize].id.clone(), result.data.into());
         }
         scope
     }

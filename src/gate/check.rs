@@ -37,9 +37,9 @@ impl Passage<'_> {
         let waited = record.age(record.checking_since);
         let patience = if record.plan.handed_over { Duration::MAX } else { self.change.patience(settings) };
         let pending: Vec<_> = seen.iter().filter(|target| !target.reached).collect();
-        let hopeless = pending.iter().all(|seen| {
-            record.skipped.contains(&seen.key) || record.errored.contains(&seen.key) || self.change.has_vanished(seen)
-        });
+        let hopeless = pending
+            .iter()
+            .all(|seen| record.skipped.contains(&seen.key) || record.errored.contains(&seen.key) || seen.vanished);
         let end = if !readable {
             (waited >= patience).then_some(State::Unknown)
         } else if pending.is_empty() {
@@ -112,18 +112,13 @@ impl Passage<'_> {
         let by_key: std::collections::HashMap<_, _> = read.iter().flatten().map(|seen| (&seen.key, seen)).collect();
         let seen = record.plan.targets.iter().map(|target| match by_key.get(&target.key) {
             // There is nothing left to wait for. It is left out in the end, and so never counts as our success.
-            Some(&seen) if record.skipped.contains(&target.key) && self.change.has_vanished(seen) => {
+            Some(&seen) if record.skipped.contains(&target.key) && seen.vanished => {
                 ReadBack { reached: true, ..seen.clone() }
             }
             // What was never sent has not taken effect.
             Some(&seen) if record.skipped.contains(&target.key) => ReadBack { setback: None, ..seen.clone() },
             Some(&seen) => seen.clone(),
-            None => ReadBack {
-                key: target.key.clone(),
-                reached: false,
-                seen: format!("{} could not be read: {unread}", target.label),
-                setback: None,
-            },
+            None => ReadBack::new(target.key.clone(), false, format!("{} could not be read: {unread}", target.label)),
         });
         Ok(Look { seen: seen.collect(), entries: recorder.finish()?, readable: read.is_ok() })
     }

@@ -7,7 +7,7 @@ use sqlx::types::Json;
 use super::{ChangeRecord, Passage, State, Verdict, limits, reasons::Hindrance, record, state};
 use crate::{
     auth::SERVICE,
-    cluster::{Args, Effect, Need, Outcome, Plan, Problem, Time, hostlist, words},
+    cluster::{Args, Effect, Need, Outcome, Plan, Problem, Sent, Time, hostlist, words},
     error::Result,
     evidence::{
         Recorder,
@@ -96,7 +96,7 @@ impl Passage<'_> {
         db.commit().await?;
         let said =
             |summary: String| Outcome { blocks: Vec::from_iter(record::left_out(plan)), ..Outcome::none(summary) };
-        let said = |summary| said(summary).with("sent", false);
+        let said = |summary| said(summary).giving(Sent { sent: false });
         let already_out = words::shorten(&hostlist::fold(plan.already_out.iter().map(|(node, _)| node)), 300);
         Ok(match &plan.refusal {
             Some(problem) => Verdict::Failed(problem.clone().into()),

@@ -6,7 +6,7 @@ use sqlx::PgConnection;
 use super::{Passage, propose::Planned};
 use crate::{
     auth::SERVICE,
-    cluster::{Author, DrainedBy, Effect, Plan, Problem, Service, Target, hostlist, kind},
+    cluster::{Author, DrainedBy, Effect, Plan, Problem, Service, Target, arguments::Nodes, hostlist, kind},
     incident::{
         Incident,
         timeline::{self, Kind, NewEntry},
@@ -88,7 +88,7 @@ impl Passage<'_> {
         plan.may_stay_out |= plan.is_undo;
         let drains = claims.iter().filter(|claim| claim.kind == DRAIN);
         let is_mixed = std::collections::HashSet::<_>::from_iter(drains.map(|claim| &claim.why)).len() > 1;
-        let is_list = self.args.nodes().is_ok_and(|nodes| nodes.len() > 1);
+        let is_list = self.args.get::<Nodes>("nodes").is_ok_and(|nodes| nodes.len() > 1);
         for target in &mut plan.targets {
             let on_it = claims.iter().filter(|claim| claim.subject == target.key);
             let lifted: Vec<_> = on_it.clone().filter(|claim| target.lifts.as_ref() == Some(&claim.kind)).collect();

@@ -5,10 +5,11 @@ use sqlx::{PgConnection, types::Json};
 use super::{State, Verdict, state};
 use crate::{
     cluster::{
-        Args, Block, Certainty, ChangeId, Effect, IncidentId, Need, Outcome, Plan, ReadBack, StepId, Time, words,
+        Args, Block, Certainty, ChangeId, Effect, IncidentId, Need, Outcome, Plan, ReadBack, Sent, StepId, Time, words,
     },
     error::{Error, Result},
     incident::timeline::{self, Kind, NewEntry},
+    runbook::results::Exited,
 };
 
 #[derive(Clone, Debug, sqlx::FromRow)]
@@ -130,7 +131,7 @@ impl ChangeRecord {
     pub(super) fn verdict(&self) -> Verdict {
         let is_moot = self.sent_at.is_some() && self.plan.targets.is_empty();
         let mut outcome = Outcome::found(self.notice.clone().unwrap_or_default());
-        outcome = outcome.with("sent", self.sent_at.is_some() && !is_moot);
+        outcome = outcome.giving(Sent { sent: self.sent_at.is_some() && !is_moot });
         if self.state != State::Succeeded {
             outcome.certainty = if is_moot { Certainty::None } else { Certainty::Unknown };
         }
@@ -139,8 +140,7 @@ impl ChangeRecord {
         }
         if self.plan.script.is_some() && self.plan.is_sent() {
             let failed = [&self.errored[..], &self.skipped].concat();
-            outcome =
-                outcome.with("passed", self.state == State::Succeeded && failed.is_empty()).with("failed", failed);
+            outcome = outcome.giving(Exited { passed: self.state == State::Succeeded && failed.is_empty(), failed });
         }
         outcome.blocks.extend(left_out(&self.plan));
         if outcome.certainty == Certainty::Unknown { Verdict::Failed(outcome) } else { Verdict::Succeeded(outcome) }

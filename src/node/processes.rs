@@ -140,10 +140,6 @@ pub fn brief(process: &Process) -> Process {
     Process { command: command(process), groups: Vec::new(), cgroups: Vec::new(), ..process.clone() }
 }
 
-pub fn tree_table(title: String, tree: &[(usize, &Process)]) -> Table {
-    table(title, &Tree::of(tree))
-}
-
 fn table(title: String, tree: &Tree) -> Table {
     let rows = tree.first.iter().map(|&(depth, ref process)| {
         let branch =
@@ -221,7 +217,7 @@ mod tests {
         damage::never_panics(&[text], |text| {
             let mut snapshot = parse("n", text).ok()?;
             add_commands(&mut snapshot, text);
-            Some(tree_table(String::new(), &snapshot.trees([1])))
+            Some(Tree::of(&snapshot.trees([1])).block(String::new()))
         });
     }
 }

@@ -5,6 +5,8 @@ mod check;
 pub mod expression;
 mod file;
 mod format;
+#[cfg(test)]
+mod manual;
 mod params;
 pub mod results;
 mod script;

@@ -6,7 +6,7 @@ use super::{Call, Hosts, OPERATION, Script, read};
 use crate::{
     cluster::{
         Args, Change, Commands, Context, Effect, JobAction, JobFilter, Place, Plan, Problem, ReadBack, Scheduler,
-        Target, Vouched, hostlist, in_parallel, shell, words,
+        Target, Vouched, arguments::Jobs, hostlist, in_parallel, shell, words,
     },
     node::boot::Boot,
     scheduler::common::{job_needs, reboot},
@@ -77,7 +77,7 @@ impl Change for ChangingScript<'_> {
         let judge = |(call, answer): (&Call, _)| {
             let reached = read::passed(&answer)?;
             let seen = format!("the site's check {} on {}", if reached { "passes" } else { "fails" }, call.host);
-            Ok(ReadBack { key: call.host.clone(), reached, seen, setback: None })
+            Ok(ReadBack::new(call.host.clone(), reached, seen))
         };
         calls.iter().zip(answers).map(judge).collect()
     }
@@ -117,7 +117,7 @@ impl ChangingScript<'_> {
             jobs.extend(cx.scheduler.jobs(cx, JobFilter::OnNodes(&call.nodes)).await?);
         }
         if args.list("jobs").is_ok() {
-            let named = cx.scheduler.jobs(cx, JobFilter::Ids(&args.jobs()?)).await?;
+            let named = cx.scheduler.jobs(cx, JobFilter::Ids(&args.get::<Jobs>("jobs")?)).await?;
             // A named job may be on any node. The guard of a cancel checks that it is still the same start.
             let same_job = named.iter().filter_map(|job| cx.scheduler.change_job(job, JobAction::Cancel, "").ok());
             let here = same_job.filter(|commands| commands.place == Place::Head && call.place == Place::Head);

@@ -13,7 +13,10 @@ use super::{
     ParamKind, Runbook, Step,
     expression::{self, Scope},
 };
-use crate::cluster::{Args, Effect, Place, Problem, SiteScript, Vouched};
+use crate::cluster::{
+    Args, Effect, Place, Problem, SiteScript, Vouched,
+    arguments::{Jobs, Nodes},
+};
 
 /// Not in the catalogue, so no `act` or `probe` can name it.
 const OPERATION: &str = "site.script";
@@ -105,14 +108,18 @@ impl Script {
     }
 
     fn calls(&self, head: &str, args: &Args) -> Result<Vec<Call>, Problem> {
-        let nodes = if self.hosts == Hosts::Nodes || args.list("nodes").is_ok() { args.nodes()? } else { Vec::new() };
+        let nodes = if self.hosts == Hosts::Nodes || args.list("nodes").is_ok() {
+            args.get::<Nodes>("nodes")?.0
+        } else {
+            Vec::new()
+        };
         let mut values = Vec::new();
         for name in &self.takes {
             let value = as_text(name, args.0.get(name).unwrap_or(&Value::Null))?;
             values.push(format!("NT_{}={value}", name.to_uppercase()));
         }
         if args.list("jobs").is_ok() {
-            values.push(format!("NT_JOBS={}", as_text("jobs", &serde_json::json!(args.jobs()?))?));
+            values.push(format!("NT_JOBS={}", as_text("jobs", &serde_json::json!(args.get::<Jobs>("jobs")?.0))?));
         }
         let with = |subject: String| [subject].into_iter().chain(values.clone()).collect();
         Ok(match self.hosts {

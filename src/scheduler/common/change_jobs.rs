@@ -21,8 +21,6 @@ use crate::{
 pub const END: ChangeJobs = ChangeJobs { name: "scheduler.end_jobs", effect: Effect::Destroy };
 pub const ADJUST: ChangeJobs = ChangeJobs { name: "scheduler.adjust_jobs", effect: Effect::Change };
 
-const HAS_LEFT: &str = "has left the queue";
-
 pub struct ChangeJobs {
     name: &'static str,
     effect: Effect,
@@ -93,17 +91,16 @@ impl TypedChange for ChangeJobs {
                 // A job that was requeued, held or suspended is still in the queue.
                 None => {
                     let stays = matches!(action, JobAction::Requeue | JobAction::Hold | JobAction::Suspend);
-                    (!stays, HAS_LEFT.into())
+                    (!stays, "has left the queue".into())
                 }
                 Some(job) => (has_reached(action, job, target), format!("is {}", job.flags)),
             };
-            ReadBack { key: target.key.clone(), reached, seen: format!("Job {id} {seen}"), setback: None }
+            ReadBack {
+                vanished: !jobs.contains_key(id),
+                ..ReadBack::new(target.key.clone(), reached, format!("Job {id} {seen}"))
+            }
         };
         Ok(ids.iter().zip(&plan.targets).map(judge).collect())
-    }
-
-    fn has_vanished(&self, seen: &ReadBack) -> bool {
-        seen.seen.ends_with(HAS_LEFT)
     }
 }
 
@@ -151,7 +148,7 @@ fn held_again(job: &Job, target: &Target) -> Option<ReadBack> {
     let setback = if earlier.cause == now.cause { Setback::HeldForTheSameCause } else { Setback::HeldForAnotherCause };
     let reason = words::shorten(job.reason.as_deref().unwrap_or("no reason is given"), 200);
     let seen = format!("Job {} is held again: {}", job.id, reason.trim_end_matches('.'));
-    Some(ReadBack { key: target.key.clone(), reached: false, seen, setback: Some(setback) })
+    Some(ReadBack { setback: Some(setback), ..ReadBack::new(target.key.clone(), false, seen) })
 }
 
 async fn by_id(cx: Context<'_>, ids: &[JobId]) -> Result<HashMap<JobId, Job>, Problem> {

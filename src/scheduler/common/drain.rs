@@ -206,10 +206,5 @@ fn whose(node: &Node) -> String {
 
 fn seen(node: &Node, reached: bool) -> ReadBack {
     let reason = if is_open(node) { String::new() } else { whose(node) };
-    ReadBack {
-        key: node.name.clone(),
-        reached,
-        seen: format!("{} is {}{reason}", node.name, node.flags),
-        setback: None,
-    }
+    ReadBack::new(node.name.clone(), reached, format!("{} is {}{reason}", node.name, node.flags))
 }

@@ -246,12 +246,7 @@ impl TypedChange for Kill {
             let seen = alive.map_or("is gone".into(), |process| {
                 format!("lives on ({}); only a reboot may end it", processes::state(process))
             });
-            ReadBack {
-                key: target.key.clone(),
-                reached: alive.is_none(),
-                seen: format!("{} {seen}", target.label),
-                setback: None,
-            }
+            ReadBack::new(target.key.clone(), alive.is_none(), format!("{} {seen}", target.label))
         };
         let mut all: Vec<_> = keys.iter().zip(&plan.targets).map(judge).collect();
         let newer = in_parallel(snapshots.values().map(|snapshot| newer_strays(cx, snapshot, &keys))).await.concat();

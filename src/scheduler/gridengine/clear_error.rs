@@ -66,7 +66,7 @@ fn judge(queue: &Queue, failed: Option<&str>) -> ReadBack {
         (true, Some(number)) => format!("{name} is clear, and now runs job {number}, which had failed there"),
         (true, None) => format!("{name} is clear, but nothing shows yet that a job can start there"),
     };
-    ReadBack { key: name.clone(), reached, seen, setback: None }
+    ReadBack::new(name.clone(), reached, seen)
 }
 
 #[cfg(test)]

@@ -89,7 +89,7 @@ impl TypedChange for Evict {
                 count => format!("still runs {}", words::count(count, "job")),
             };
             let seen = format!("{} is {} and {jobs}", node.name, node.flags);
-            ReadBack { reached: node.closed && (busy.is_empty() || retiring), seen, key: node.name, setback: None }
+            ReadBack::new(node.name, node.closed && (busy.is_empty() || retiring), seen)
         };
         Ok(slots::nodes(&slots, &cx.settings.checks).into_iter().map(judge).collect())
     }

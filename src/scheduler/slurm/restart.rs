@@ -89,7 +89,7 @@ impl TypedChange for Restart {
             let reached = self.pid(cx, &node).is_some() && self.guard(cx, &node) != target.commands.guard;
             let seen = format!("{} new {} runs on {}", if reached { "a" } else { "no" }, self.process, target.key);
             let seen = seen + &what_is_left(target, &node);
-            Ok(ReadBack { key: target.key.clone(), reached, seen, setback: None })
+            Ok(ReadBack::new(target.key.clone(), reached, seen))
         };
         plan.targets.iter().zip(snapshots).map(judge).collect()
     }

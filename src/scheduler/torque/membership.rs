@@ -145,7 +145,7 @@ impl TypedChange for Add {
                 ),
             ),
         };
-        Ok(vec![ReadBack { key: name, reached, seen, setback: None }])
+        Ok(vec![ReadBack::new(name, reached, seen)])
     }
 }
 
@@ -255,7 +255,7 @@ impl TypedChange for Delete {
             let seen = found
                 .as_ref()
                 .map_or(format!("The server has no {key}"), |found| format!("{key} is {}", found.node.flags));
-            all.push(ReadBack { key, reached: found.is_none(), seen, setback: None });
+            all.push(ReadBack::new(key, found.is_none(), seen));
         }
         Ok(all)
     }

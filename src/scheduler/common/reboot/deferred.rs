@@ -138,7 +138,7 @@ impl TypedChange for Release {
         let judge = |target: &Target| {
             let reached = !deferred.iter().any(|id| id.as_str() == target.key);
             let seen = format!("{} is {} deferred", target.label, if reached { "no longer" } else { "still" });
-            ReadBack { key: target.key.clone(), reached, seen, setback: None }
+            ReadBack::new(target.key.clone(), reached, seen)
         };
         Ok(plan.targets.iter().map(judge).collect())
     }

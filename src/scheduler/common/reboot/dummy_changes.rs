@@ -37,7 +37,7 @@ impl Dummy<'_> {
     }
 
     fn read_back(&self, reached: bool, seen: impl std::fmt::Display) -> ReadBack {
-        ReadBack { key: self.name.into(), reached, seen: format!("the dummy job {seen}"), setback: None }
+        ReadBack::new(self.name.into(), reached, format!("the dummy job {seen}"))
     }
 }
 

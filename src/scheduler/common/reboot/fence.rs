@@ -135,12 +135,7 @@ impl TypedChange for Raise {
         let (found, account) = (Fences::read(cx, only_name(&input.nodes)?).await?, account(cx)?);
         let flaw = found.flaw(account);
         let stands = || format!("{} keeps exactly {} for {account}", found.names().join(", "), found.node);
-        Ok(vec![ReadBack {
-            reached: flaw.is_none(),
-            seen: flaw.unwrap_or_else(stands),
-            key: found.node.clone(),
-            setback: None,
-        }])
+        Ok(vec![ReadBack::new(found.node.clone(), flaw.is_none(), flaw.unwrap_or_else(stands))])
     }
 
     fn library(&self, scheduler: &dyn Scheduler) -> &'static str {
@@ -205,7 +200,7 @@ impl TypedChange for Lift {
             none if none.is_empty() => format!("{} has no fence", found.node),
             names => format!("{names} still stands"),
         };
-        Ok(vec![ReadBack { reached: found.lines.is_empty(), seen, key: found.node, setback: None }])
+        Ok(vec![ReadBack::new(found.node, found.lines.is_empty(), seen)])
     }
 
     fn library(&self, scheduler: &dyn Scheduler) -> &'static str {

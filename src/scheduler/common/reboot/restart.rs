@@ -101,7 +101,7 @@ async fn read_back(cx: Context<'_>, plan: &Plan) -> Result<Vec<ReadBack>, Proble
             Ok(_) => (false, format!("{key} has not rebooted")),
             Err(_) => (false, format!("{key} has not returned: it does not answer over SSH")),
         };
-        all.push(ReadBack { key: key.clone(), reached, seen, setback: None });
+        all.push(ReadBack::new(key.clone(), reached, seen));
     }
     Ok(all)
 }

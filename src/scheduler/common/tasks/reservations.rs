@@ -243,7 +243,7 @@ async fn read_back(
         let found = all.iter().find(|one| one.name == *key);
         let seen = found
             .map_or(format!("There is no reservation {key}"), |found| format!("{key} holds {}", describe(cx, found)));
-        ReadBack { key: key.clone(), reached: reached(found), seen, setback: None }
+        ReadBack::new(key.clone(), reached(found), seen)
     };
     Ok(plan.targets.iter().map(judge).collect())
 }

@@ -92,6 +92,6 @@ impl TypedChange for SetTimeLimit {
                 (present == Some(input.limit()), format!("The limit of job {id} is {}", shown(present)))
             }
         };
-        Ok(vec![ReadBack { key: id.to_string(), reached, seen, setback: None }])
+        Ok(vec![ReadBack::new(id.to_string(), reached, seen)])
     }
 }

@@ -196,7 +196,7 @@ async fn read_back(cx: Context<'_>, node: &Node, megabytes: u64) -> Result<ReadB
     if reached && matches!(cx.settings.slurm_conf, ConfDelivery::Shared | ConfDelivery::Copied) {
         seen += &stale_copies(cx).await?;
     }
-    Ok(ReadBack { key: name.clone(), reached, seen, setback: None })
+    Ok(ReadBack::new(name.clone(), reached, seen))
 }
 
 /// A node with another file still works, so this is said and does not fail the change.

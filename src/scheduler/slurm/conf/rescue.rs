@@ -82,6 +82,6 @@ impl TypedChange for RestoreSaved {
             if now == saved { "" } else { "not " },
             if answers { "answers" } else { "does not answer" }
         );
-        Ok(vec![ReadBack { key: LOCK.into(), reached: answers && now == saved, seen, setback: None }])
+        Ok(vec![ReadBack::new(LOCK.into(), answers && now == saved, seen)])
     }
 }

@@ -79,7 +79,7 @@ impl TypedChange for TestJob {
                 Some(job) => (true, format!("job {job} has passed the prolog on {name}, and the {test}"), None),
                 None => (state == "COMPLETED", format!("the {test}"), None),
             };
-            all.push(ReadBack { key: name.clone(), reached, seen, setback });
+            all.push(ReadBack { setback, ..ReadBack::new(name.clone(), reached, seen) });
         }
         Ok(all)
     }

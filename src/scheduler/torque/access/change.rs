@@ -134,7 +134,7 @@ async fn plan(cx: Context<'_>, queue: &str, new: &Rules, is_temporary: bool) -> 
 async fn read_back(cx: Context<'_>, queue: &str, wanted: &Rules) -> Result<Vec<ReadBack>, Problem> {
     let (queue, rules, _) = read(cx, queue).await?;
     let seen = format!("{queue} is open to {}", rules.describe());
-    Ok(vec![ReadBack { key: queue, reached: rules == *wanted, seen, setback: None }])
+    Ok(vec![ReadBack::new(queue, rules == *wanted, seen)])
 }
 
 async fn preview(cx: Context<'_>, queue: &str, old: &Rules, new: &Rules) -> Result<Vec<String>, Problem> {
