@@ -49,7 +49,9 @@ steps:
     act: slurm.restart_slurmd
     with: {nodes: ladder.without_slurmd}
     guide: A returning slurmd kills what is left of the jobs that failed while it was away, so those are stored first.
-  - {id: again, title: Which nodes pass now?, probe: slurm.ladder}
+  - id: again
+    title: Which nodes pass now?
+    wait: {probe: slurm.ladder, until: result.passing, fail_if: not result.passing, deadline: 1min}
   - {id: none, title: No node passes, when: not again.ok or not again.passing, end: failed}
   - {id: resume, title: Resume all that pass, act: scheduler.resume, with: {nodes: again.passing}}
   - {id: untried, title: Some nodes were not tried. Run this again for them., when: again.ok and again.untried, end: failed}

@@ -133,6 +133,10 @@ async fn an_operator_can_do_it_all_and_every_answer_fits_the_document() {
     };
     act(&operator, "look", "failed", "retry", json!({})).await;
     act(&operator, "look", "failed", "skip", json!({"reason": "offline"})).await;
+    act(&operator, "ask", "waiting", "look-again", json!({})).await;
+    act(&operator, "ask", "waiting", "answer", json!({"choice": "go"})).await;
+    act(&operator, "act", "waiting", "back", json!({})).await;
+    act(&operator, "look", "failed", "skip", json!({"reason": "still offline"})).await;
     act(&operator, "ask", "waiting", "answer", json!({"choice": "go"})).await;
     assert_eq!(items(&read().await["runs"]).last().unwrap()["assignee"], "admin");
     act(&operator, "act", "waiting", "confirm", json!({"waiver": "offline"})).await;
@@ -147,7 +151,7 @@ async fn an_operator_can_do_it_all_and_every_answer_fits_the_document() {
         .sql(
             r#"INSERT INTO register (incident_id, change_id, cluster, node, subject, kind, why, earlier, undo, undo_args, owner, review_at)
                SELECT incident_id, id, 'lab', 'n1', 'n1', 'drain', 'fan', 'idle', 'scheduler.resume', '{"nodes": ["n1"]}', 'lead', now() + days
-               FROM changes, unnest('{-1 day, 1 day}'::interval[]) days;
+               FROM changes, unnest('{-1 day, 1 day}'::interval[]) days WHERE state = 'failed';
                INSERT INTO outbox (key, channel, recipients, subject, queued_by, due_at, queued_at)
                VALUES ('k', 'mail', '{}', 'S', 'lead', now() + interval '1 day', now() - interval '1 day')"#,
         )

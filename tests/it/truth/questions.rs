@@ -177,6 +177,11 @@ async fn resume_is_not_preselected_for_a_node_that_cannot_take_jobs() {
         assert_eq!((&advice["choice"], is_preselected(&case).await), (&choice, !choice.is_null()));
         assert_has(&advice["grounds"], grounds);
     }
+
+    let off = service.task("not-responding", json!({"nodes": "node03"})).await;
+    off.answer("decide", json!({"choice": "resume", "cause": "power"})).await;
+    off.act(&off.step("again", "failed").await, "back", json!({})).await.expect(204);
+    off.step("decide", "waiting").await;
 }
 
 #[tokio::test]
@@ -259,6 +264,11 @@ async fn what_was_entered_outlasts_a_change_of_the_facts_and_a_fresh_look() {
     assert_eq!(browser.value(".current [name=cause]").await, "half a thought");
     browser.press("Continue").await;
     browser.shows(".current", "Resume node[02-03]").await;
+    lab.resume("node[02-03]");
+    service.sweep().await;
+    browser.shows(".current", "node[02-03] are already in service.").await;
+    browser.press("Back to the question").await;
+    asked_about(&case, json!(["node01"])).await;
     let incident = case.read().await;
     assert_eq!(json!([incident["cause"], incident["category"]]), json!(["half a thought", "storage"]));
 }
