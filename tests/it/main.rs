@@ -33,6 +33,7 @@ mod site_runbooks;
 mod skipping;
 mod slurm_memory;
 mod slurm_repairs;
+mod snapshots;
 mod soak;
 mod ssh;
 mod sso;

@@ -9,7 +9,9 @@ const OPENED: &str = "SELECT (SELECT count(*) FROM incidents WHERE signature IS 
 
 /// The first field is the wrong one.
 async fn refused(operator: &Client, path: &str, fields: &[(&str, &str)], cause: &str) {
-    let page = operator.form(path, fields).await.expect(422).text();
+    let reply = operator.form(path, fields).await;
+    assert_eq!(reply.status, 422, "{path} {fields:?}");
+    let page = reply.text();
     assert_has(page.split_once("role=\"alert\"").unwrap().1.split_once("</p>").unwrap().0, cause);
     assert_has(&page, &format!("name=\"{}\" value=\"{}\"", fields[0].0, fields[0].1));
 }
@@ -98,6 +100,8 @@ async fn a_cluster_that_fails_garbles_or_hangs_is_no_typo() {
 #[ignore = "needs the lab"]
 async fn torque_s_forms_refuse_what_it_does_not_have() {
     let lab = Lab::with("torque");
+    let ended = lab.run(&["submit", "node01", "cms001"]);
+    lab.sh("head", &format!("qdel {ended}"));
     let service = Service::on(&lab, "").await;
     let rules = [("membership", "any-group"), ("needed", "either-list"), ("lasts", "for-now")];
     refuses_tasks(
@@ -113,6 +117,7 @@ async fn torque_s_forms_refuse_what_it_does_not_have() {
     .await;
     let operator = service.signed_in(Role::Operator).await;
     refused(&operator, "/incidents/new", &[("jobs", "999"), ("cluster", "lab")], "no record of its end").await;
+    operator.form("/incidents/new", &[("cluster", "lab"), ("jobs", &ended)]).await.expect(303);
 }
 
 #[tokio::test]
