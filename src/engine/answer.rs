@@ -168,7 +168,8 @@ pub(super) async fn accept(
     }
     Watch::new(run.id, None).store(db).await?;
     run.store_params(db).await?;
-    Ok(if is_narrowed { run.wake(db).await? } else { run.go_on(db).await? })
+    let woken = if is_narrowed { run.wake(db).await } else { run.go_on(db).await };
+    Ok(woken?)
 }
 
 fn last_day(typed: &str) -> Result<NaiveDate> {
