@@ -26,7 +26,7 @@ pub enum Kind {
     Approval,
 }
 
-#[derive(Clone, Debug, sqlx::FromRow)]
+#[derive(Clone, Debug)]
 pub struct Notice {
     pub id: NoticeId,
     pub incident_id: IncidentId,
@@ -38,47 +38,66 @@ pub struct Notice {
 
 /// Call in the transaction that stores its cause.
 pub async fn add(db: &mut PgConnection, incident: IncidentId, kind: Kind, text: &str) -> sqlx::Result<()> {
-    let query = sqlx::query("INSERT INTO notices (incident_id, kind, text) VALUES ($1, $2, $3)");
-    query.bind(incident).bind(kind).bind(words::shorten(text, 500)).execute(db).await.map(drop)
+    let query = sqlx::query!(
+        "INSERT INTO notices (incident_id, kind, text) VALUES ($1, $2, $3)",
+        incident.0,
+        kind as _,
+        words::shorten(text, 500),
+    );
+    query.execute(db).await.map(drop)
 }
 
 /// For a notice that asks a person to look at one step.
 pub async fn add_for_step(db: &mut PgConnection, step: StepId, kind: Kind, text: &str) -> sqlx::Result<()> {
-    let query = sqlx::query(
+    let query = sqlx::query!(
         "INSERT INTO notices (incident_id, step_id, kind, text)
          SELECT incident_id, $1, $2, $3 FROM steps JOIN runs ON runs.id = run_id WHERE steps.id = $1",
+        step.0,
+        kind as _,
+        words::shorten(text, 500),
     );
-    query.bind(step).bind(kind).bind(words::shorten(text, 500)).execute(db).await.map(drop)
+    query.execute(db).await.map(drop)
 }
 
 /// A person has acted on this run, or on the whole incident. A notice about another run's step stays new.
 pub async fn answer(db: &mut PgConnection, incident: IncidentId, run: Option<RunId>) -> sqlx::Result<()> {
-    let query = sqlx::query(
+    let query = sqlx::query!(
         "UPDATE notices SET answered = true WHERE incident_id = $1 AND NOT answered AND kind <> 'incident' AND kind <> 'overdue'
            AND (step_id IS NULL OR $2::bigint IS NULL OR step_id IN (SELECT id FROM steps WHERE run_id = $2))",
+        incident.0,
+        run as _,
     );
-    query.bind(incident).bind(run).execute(db).await.map(drop)
+    query.execute(db).await.map(drop)
 }
 
 /// What they said is over.
 pub async fn answer_kind(db: &mut PgConnection, incident: IncidentId, kind: Kind) -> sqlx::Result<()> {
-    let query = sqlx::query(
+    let query = sqlx::query!(
         "UPDATE notices SET answered = true WHERE incident_id = $1 AND NOT answered AND kind <> 'incident' AND kind = $2",
+        incident.0,
+        kind as _,
     );
-    query.bind(incident).bind(kind).execute(db).await.map(drop)
+    query.execute(db).await.map(drop)
 }
 
 /// One that came with the opening, about the jobs that were lost, does not count.
 pub async fn has_told_worse(db: &mut PgConnection, incident: IncidentId, within: Duration) -> sqlx::Result<bool> {
-    let query = "SELECT EXISTS (SELECT FROM notices WHERE incident_id = $1 AND kind = 'worse' AND at > now() - $2
-                                  AND at > (SELECT opened_at FROM incidents WHERE id = $1))";
-    sqlx::query_scalar(query).bind(incident).bind(within).fetch_one(db).await
+    sqlx::query_scalar!(
+        r#"SELECT EXISTS (SELECT FROM notices WHERE incident_id = $1 AND kind = 'worse' AND at > now() - $2::interval
+                                    AND at > (SELECT opened_at FROM incidents WHERE id = $1)) AS "told!""#,
+        incident.0,
+        within as _,
+    )
+    .fetch_one(db)
+    .await
 }
 
 /// Newest first. A notice stays new until it is answered, or what it asks for is not needed any more.
 pub async fn unread(db: &mut PgConnection, user: &str) -> sqlx::Result<Vec<Notice>> {
-    let query = sqlx::query_as(
-        "SELECT notices.*, cluster FROM notices JOIN incidents ON incidents.id = incident_id
+    let query = sqlx::query_as!(
+        Notice,
+        "SELECT notices.id, incident_id, cluster, notices.kind, text, at
+         FROM notices JOIN incidents ON incidents.id = incident_id
          WHERE NOT answered AND notices.kind <> 'incident' AND notices.id > (SELECT notices_read FROM users WHERE name = $1)
            AND CASE
                WHEN notices.kind = 'overdue' THEN
@@ -90,32 +109,32 @@ pub async fn unread(db: &mut PgConnection, user: &str) -> sqlx::Result<Vec<Notic
                    WHERE steps.id = step_id AND (runs.ended_at IS NOT NULL OR runs.position <> steps.position))
            END
          ORDER BY notices.id DESC LIMIT $2",
+        user,
+        PAGE_SIZE,
     );
-    query.bind(user).bind(PAGE_SIZE).fetch_all(db).await
+    query.fetch_all(db).await
 }
 
 pub async fn latest(db: &mut PgConnection) -> sqlx::Result<Vec<Notice>> {
-    let query = sqlx::query_as(
-        "SELECT notices.*, cluster FROM notices JOIN incidents ON incidents.id = incident_id ORDER BY notices.id DESC LIMIT $1",
+    let query = sqlx::query_as!(
+        Notice,
+        "SELECT notices.id, incident_id, cluster, notices.kind, text, at
+         FROM notices JOIN incidents ON incidents.id = incident_id ORDER BY notices.id DESC LIMIT $1",
+        PAGE_SIZE,
     );
-    query.bind(PAGE_SIZE).fetch_all(db).await
-}
-
-pub async fn mark_read(db: &mut PgConnection, user: &str, up_to: NoticeId) -> sqlx::Result<()> {
-    let query = sqlx::query(
-        "UPDATE users SET notices_read = greatest(notices_read, least($2, (SELECT coalesce(max(id), 0) FROM notices)))
-         WHERE name = $1",
-    );
-    query.bind(user).bind(up_to).execute(db).await.map(drop)
+    query.fetch_all(db).await
 }
 
 /// Those that have not gone out by mail or webhook, oldest first, unless some went within `pause`.
 pub async fn take_due(db: &mut PgConnection, pause: Duration) -> sqlx::Result<Vec<Notice>> {
-    let query = sqlx::query_as(
+    let query = sqlx::query_as!(
+        Notice,
         "WITH taken AS (
              UPDATE notices SET dispatched_at = now() WHERE dispatched_at IS NULL
-               AND coalesce((SELECT max(dispatched_at) FROM notices) <= now() - $1, true) RETURNING *)
-         SELECT taken.*, cluster FROM taken JOIN incidents ON incidents.id = incident_id ORDER BY taken.id",
+               AND coalesce((SELECT max(dispatched_at) FROM notices) <= now() - $1::interval, true) RETURNING *)
+         SELECT taken.id, incident_id, cluster, taken.kind, text, at
+         FROM taken JOIN incidents ON incidents.id = incident_id ORDER BY taken.id",
+        pause as _,
     );
-    query.bind(pause).fetch_all(db).await
+    query.fetch_all(db).await
 }

@@ -2,7 +2,7 @@ use sqlx::{PgConnection, PgPool};
 
 use super::{Actor, Role, SERVICE, password, sso, tokens};
 use crate::{
-    cluster::words,
+    cluster::{NoticeId, words},
     error::{Error, Result},
 };
 
@@ -128,4 +128,14 @@ pub async fn active(db: &mut PgConnection, name: &str) -> sqlx::Result<Option<Ac
     sqlx::query_as!(Actor, "SELECT name, role FROM users WHERE name = $1 AND NOT disabled", name)
         .fetch_optional(db)
         .await
+}
+
+pub async fn mark_notices_read(db: &mut PgConnection, user: &str, up_to: NoticeId) -> sqlx::Result<()> {
+    let query = sqlx::query!(
+        "UPDATE users SET notices_read = greatest(notices_read, least($2, (SELECT coalesce(max(id), 0) FROM notices)))
+         WHERE name = $1",
+        user,
+        up_to.0,
+    );
+    query.execute(db).await.map(drop)
 }

@@ -16,6 +16,7 @@ use crate::{
     db::Database,
     engine::{self, Engine, Wakeups},
     fleet::Fleet,
+    inventory,
     outbox::Courier,
     register, report,
     runbook::{Catalogue, Source},
@@ -68,7 +69,9 @@ impl Serve {
         stop: CancellationToken,
     ) -> anyhow::Result<()> {
         engine::void_restored_confirmations(&engine.pool).await.context("cannot write to the database")?;
-        sweep::schedule_first(engine).await.context("cannot write to the database")?;
+        inventory::ask_for_first_sweeps(&engine.pool, &engine.fleet.names())
+            .await
+            .context("cannot write to the database")?;
         let problems = unconfigured::with_open_work(&engine.pool, &engine.fleet).await;
         for problem in problems.context("cannot read the database")? {
             tracing::warn!("{} {}", problem.what, problem.next);

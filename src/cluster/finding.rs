@@ -191,20 +191,14 @@ pub fn adjective(kind: &str) -> &'static str {
     Serialize,
     Deserialize,
     schemars::JsonSchema,
+    sqlx::Type,
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+#[sqlx(type_name = "text", rename_all = "lowercase")]
 pub enum Severity {
     Low,
     #[default]
     Normal,
     High,
-}
-
-impl TryFrom<String> for Severity {
-    type Error = strum::ParseError;
-
-    fn try_from(name: String) -> Result<Self, Self::Error> {
-        name.parse()
-    }
 }

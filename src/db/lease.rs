@@ -8,15 +8,14 @@ use tokio_util::task::AbortOnDropHandle;
 pub const LEASE: Duration = Duration::from_secs(12);
 const RENEW_EVERY: Duration = Duration::from_secs(3);
 
-/// Returns once `renewal` finds no row, which means that the work has passed to someone else. Its
-/// last parameter is left unbound, for the lease's length.
+/// Returns once `renewal` finds no row, which means that the work has passed to someone else.
 pub async fn renew_until_lost(
     pool: &PgPool,
     renewal: impl Fn() -> Query<'static, Postgres, PgArguments> + Send + 'static,
 ) {
     let pool = pool.clone();
     repeat_until(RENEW_EVERY, move || {
-        let (query, pool) = (renewal().bind(LEASE), pool.clone());
+        let (query, pool) = (renewal(), pool.clone());
         async move { query.execute(&pool).await.is_ok_and(|renewed| renewed.rows_affected() == 0) }
     })
     .await;

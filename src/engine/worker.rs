@@ -99,7 +99,10 @@ async fn attend(engine: Arc<Engine>, cluster: String, run: Run) {
     let Ok(cluster) = engine.fleet.get(&cluster) else { return };
     let (id, epoch) = (run.id, run.epoch);
     let renewal = move || {
-        sqlx::query("UPDATE runs SET lease_until = now() + $3 WHERE id = $1 AND epoch = $2").bind(id).bind(epoch)
+        sqlx::query("UPDATE runs SET lease_until = now() + $3 WHERE id = $1 AND epoch = $2")
+            .bind(id)
+            .bind(epoch)
+            .bind(LEASE)
     };
     let mut work = Box::pin(tick(&engine, cluster, &run));
     let lost = lease::renew_until_lost(&engine.pool, renewal);

@@ -12,7 +12,7 @@ use crate::{
     runbook::results::Exited,
 };
 
-#[derive(Clone, Debug, sqlx::FromRow)]
+#[derive(Clone, Debug)]
 pub struct ChangeRecord {
     pub id: ChangeId,
     pub incident_id: IncidentId,

@@ -2,13 +2,17 @@
 
 use sqlx::PgConnection;
 
-use super::{Incident, edit::MEETING_ENTRIES, timeline::Entry};
+use super::{
+    Incident,
+    edit::MEETING_ENTRIES,
+    timeline::{Entry, select_entries},
+};
 use crate::{
     cluster::{DraftId, IncidentId},
     config::USUAL_LIST,
 };
 
-#[derive(Clone, Debug, sqlx::FromRow, serde::Serialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, serde::Serialize, schemars::JsonSchema)]
 pub struct Draft {
     pub id: DraftId,
     #[serde(skip)]
@@ -35,11 +39,14 @@ impl Draft {
 
     /// What has happened since it was written that could make it untrue, oldest first.
     pub async fn news(&self, db: &mut PgConnection) -> sqlx::Result<Vec<Entry>> {
-        let query = sqlx::query_as(
-            "SELECT * FROM entries WHERE incident_id = $1 AND position > greatest($2, 1)
+        let query = select_entries!(
+            "WHERE incident_id = $1 AND position > greatest($2, 1)
                AND kind IN ('status', 'cause', 'change') AND summary <> ALL($3) ORDER BY position",
+            self.incident_id.0,
+            self.written_after,
+            MEETING_ENTRIES as _,
         );
-        query.bind(self.incident_id).bind(self.written_after).bind(MEETING_ENTRIES).fetch_all(db).await
+        query.fetch_all(db).await
     }
 }
 
@@ -51,11 +58,16 @@ pub async fn add(
     subject: &str,
     body: &str,
 ) -> sqlx::Result<()> {
-    let query = sqlx::query(
+    let query = sqlx::query!(
         "INSERT INTO drafts (incident_id, recipients, subject, body, written_after, origin)
          SELECT id, $2, $3, $4, chain_length, $5 FROM incidents WHERE id = $1",
+        incident.0,
+        recipients,
+        subject,
+        body,
+        origin,
     );
-    query.bind(incident).bind(recipients).bind(subject).bind(body).bind(origin).execute(db).await.map(drop)
+    query.execute(db).await.map(drop)
 }
 
 /// Those that a runbook's step wrote for these readers, unless a person has saved or sent them. Returns how many.
@@ -65,9 +77,13 @@ pub async fn discard_untouched(
     origin: &str,
     recipients: &[String],
 ) -> sqlx::Result<u64> {
-    let query =
-        sqlx::query("DELETE FROM drafts WHERE incident_id = $1 AND origin = $2 AND recipients = $3 AND lists IS NULL");
-    Ok(query.bind(incident).bind(origin).bind(recipients).execute(db).await?.rows_affected())
+    let query = sqlx::query!(
+        "DELETE FROM drafts WHERE incident_id = $1 AND origin = $2 AND recipients = $3 AND lists IS NULL",
+        incident.0,
+        origin,
+        recipients,
+    );
+    Ok(query.execute(db).await?.rows_affected())
 }
 
 /// `incident` is as the report saw it.
@@ -79,12 +95,17 @@ pub async fn add_report(
     body: &str,
     private: bool,
 ) -> sqlx::Result<DraftId> {
-    let query = sqlx::query_scalar(
+    let query = sqlx::query_scalar!(
         "INSERT INTO drafts (incident_id, recipients, lists, subject, body, private, written_after)
          VALUES ($1, '{}', $2, $3, $4, $5, $6) RETURNING id",
+        incident.id.0,
+        lists,
+        subject,
+        body,
+        private,
+        incident.chain_length,
     );
-    let query = query.bind(incident.id).bind(lists).bind(subject).bind(body).bind(private);
-    query.bind(incident.chain_length).fetch_one(db).await
+    query.fetch_one(db).await
 }
 
 pub async fn rewrite(
@@ -94,14 +115,27 @@ pub async fn rewrite(
     subject: &str,
     body: &str,
 ) -> sqlx::Result<()> {
-    let query = sqlx::query("UPDATE drafts SET lists = $2, subject = $3, body = $4 WHERE id = $1");
-    query.bind(id).bind(lists).bind(subject).bind(body).execute(db).await.map(drop)
+    let query = sqlx::query!(
+        "UPDATE drafts SET lists = $2, subject = $3, body = $4 WHERE id = $1",
+        id.0,
+        lists,
+        subject,
+        body,
+    );
+    query.execute(db).await.map(drop)
 }
 
 pub async fn discard(db: &mut PgConnection, id: DraftId) -> sqlx::Result<()> {
-    sqlx::query("DELETE FROM drafts WHERE id = $1").bind(id).execute(db).await.map(drop)
+    sqlx::query!("DELETE FROM drafts WHERE id = $1", id.0).execute(db).await.map(drop)
 }
 
 pub async fn of(db: &mut PgConnection, incident: IncidentId) -> sqlx::Result<Vec<Draft>> {
-    sqlx::query_as("SELECT * FROM drafts WHERE incident_id = $1 ORDER BY id").bind(incident).fetch_all(db).await
+    sqlx::query_as!(
+        Draft,
+        "SELECT id, incident_id, recipients, lists, subject, body, private, written_after
+         FROM drafts WHERE incident_id = $1 ORDER BY id",
+        incident.0
+    )
+    .fetch_all(db)
+    .await
 }

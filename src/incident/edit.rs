@@ -121,13 +121,15 @@ impl Incident {
                  Send the form again to replace it with yours."
             )));
         }
-        sqlx::query("UPDATE incidents SET cause = $2, cause_category = $3, fault = $4 WHERE id = $1")
-            .bind(self.id)
-            .bind(&cause)
-            .bind(category)
-            .bind(fault)
-            .execute(&mut *db)
-            .await?;
+        sqlx::query!(
+            "UPDATE incidents SET cause = $2, cause_category = $3, fault = $4 WHERE id = $1",
+            self.id.0,
+            &cause,
+            category as _,
+            fault as _,
+        )
+        .execute(&mut *db)
+        .await?;
         let summary = format!("Cause ({category}; fault: {fault}): {cause}");
         (self.cause, self.cause_category, self.fault) = (Some(cause), Some(category), fault);
         Ok(timeline::add(db, self.id, NewEntry::new(&by.name, Kind::Cause, summary)).await?)
@@ -161,17 +163,17 @@ impl Incident {
         if changes.is_empty() {
             return Ok(());
         }
-        sqlx::query(
+        sqlx::query!(
             "UPDATE incidents SET title = $2, owner = $3, severity = $4, ticket = $5, known_until = $6,
                  retitled = retitled OR title <> $2
              WHERE id = $1",
+            self.id.0,
+            &new.title,
+            new.owner,
+            new.severity as _,
+            new.ticket,
+            new.known_until,
         )
-        .bind(self.id)
-        .bind(&new.title)
-        .bind(&new.owner)
-        .bind(new.severity.to_string())
-        .bind(&new.ticket)
-        .bind(new.known_until)
         .execute(&mut *db)
         .await?;
         Ok(timeline::add(db, self.id, NewEntry::new(&by.name, Kind::Status, changes.join("; "))).await?)
@@ -182,11 +184,7 @@ impl Incident {
         if flagged == self.flagged {
             return Ok(());
         }
-        sqlx::query("UPDATE incidents SET flagged = $2 WHERE id = $1")
-            .bind(self.id)
-            .bind(flagged)
-            .execute(&mut *db)
-            .await?;
+        sqlx::query!("UPDATE incidents SET flagged = $2 WHERE id = $1", self.id.0, flagged).execute(&mut *db).await?;
         let summary = if flagged { FLAGGED } else { UNFLAGGED };
         timeline::add(db, self.id, NewEntry::new(&by.name, Kind::Status, summary)).await
     }
@@ -195,21 +193,26 @@ impl Incident {
         if !self.flagged {
             return Ok(());
         }
-        let query = sqlx::query("UPDATE incidents SET flagged = false, presented_at = now() WHERE id = $1");
-        query.bind(self.id).execute(&mut *db).await?;
+        let query = sqlx::query!("UPDATE incidents SET flagged = false, presented_at = now() WHERE id = $1", self.id.0);
+        query.execute(&mut *db).await?;
         timeline::add(db, self.id, NewEntry::new(&by.name, Kind::Status, PRESENTED)).await
     }
 
     /// The first person to act on an incident owns it.
     pub async fn adopt(&self, db: &mut PgConnection, by: &Actor) -> sqlx::Result<()> {
-        let query = sqlx::query("UPDATE incidents SET owner = $2 WHERE id = $1 AND owner IS NULL");
-        query.bind(self.id).bind(&by.name).execute(db).await.map(drop)
+        let query =
+            sqlx::query!("UPDATE incidents SET owner = $2 WHERE id = $1 AND owner IS NULL", self.id.0, &by.name);
+        query.execute(db).await.map(drop)
     }
 
     /// The caller must have ended the incident's runs.
     pub async fn mark_resolved(&self, db: &mut PgConnection, by: &Actor, resolution: Option<&str>) -> Result<()> {
-        let query = sqlx::query("UPDATE incidents SET resolved_at = now(), resolution = $2 WHERE id = $1");
-        query.bind(self.id).bind(resolution).execute(&mut *db).await?;
+        let query = sqlx::query!(
+            "UPDATE incidents SET resolved_at = now(), resolution = $2 WHERE id = $1",
+            self.id.0,
+            resolution,
+        );
+        query.execute(&mut *db).await?;
         locks::release(db, self.id).await?;
         let summary = resolution.map_or("Resolved".into(), |resolution| format!("Resolved: {resolution}"));
         Ok(timeline::add(db, self.id, NewEntry::new(&by.name, Kind::Status, summary)).await?)
@@ -217,11 +220,14 @@ impl Incident {
 
     /// A note of a person replaces that of the service. One of a colleague stays, and this one enters the timeline.
     pub async fn add_closing_note(&self, db: &mut PgConnection, by: &Actor, note: &str) -> Result<()> {
-        let query = sqlx::query(
+        let query = sqlx::query!(
             "UPDATE incidents SET resolution = $2 WHERE id = $1 AND $3 = (
                  SELECT actor FROM entries WHERE incident_id = $1 AND kind = 'status' ORDER BY position DESC LIMIT 1)",
+            self.id.0,
+            note,
+            auth::SERVICE,
         );
-        match query.bind(self.id).bind(note).bind(auth::SERVICE).execute(&mut *db).await?.rows_affected() {
+        match query.execute(&mut *db).await?.rows_affected() {
             0 => self.note(db, by, note).await,
             _ => {
                 Ok(timeline::add(db, self.id, NewEntry::new(&by.name, Kind::Status, format!("Resolved: {note}")))
@@ -232,10 +238,11 @@ impl Incident {
 
     pub async fn reopen(&self, db: &mut PgConnection, by: &Actor) -> Result<()> {
         if self.is_resolved() {
-            let query = sqlx::query(
+            let query = sqlx::query!(
                 "UPDATE incidents SET resolved_at = NULL, resolution = NULL, reopened_at = now() WHERE id = $1",
+                self.id.0,
             );
-            query.bind(self.id).execute(&mut *db).await?;
+            query.execute(&mut *db).await?;
             timeline::add(db, self.id, NewEntry::new(&by.name, Kind::Status, "Reopened")).await?;
         }
         Ok(())

@@ -63,7 +63,6 @@ impl Episode {
     }
 }
 
-#[derive(sqlx::FromRow)]
 struct Row {
     id: EpisodeId,
     incident_id: IncidentId,
@@ -92,26 +91,41 @@ impl From<Row> for Episode {
     }
 }
 
+/// Selects episodes. Takes the rest of the statement, and its arguments.
+macro_rules! rows {
+    ($rest:literal $($args:tt)*) => {
+        sqlx::query_as!(
+            Row,
+            "SELECT id, incident_id, source, kind, about, subject, signature, symptom, began_at, ended_at, removed,
+                    untold
+             FROM episodes " + $rest
+            $($args)*
+        )
+    };
+}
+
 /// Oldest first.
 pub async fn of(db: &mut PgConnection, incidents: &[IncidentId]) -> sqlx::Result<Vec<Episode>> {
-    let query = sqlx::query_as("SELECT * FROM episodes WHERE incident_id = ANY($1) ORDER BY id");
-    let rows: Vec<Row> = query.bind(incidents).fetch_all(db).await?;
+    let query = rows!("WHERE incident_id = ANY($1) ORDER BY id", incidents as _);
+    let rows: Vec<Row> = query.fetch_all(db).await?;
     Ok(rows.into_iter().map(Episode::from).collect())
 }
 
 pub async fn lasting(db: &mut PgConnection, incident: IncidentId) -> sqlx::Result<Vec<Episode>> {
-    let query = sqlx::query_as("SELECT * FROM episodes WHERE incident_id = $1 AND ended_at IS NULL ORDER BY id");
-    let rows: Vec<Row> = query.bind(incident).fetch_all(db).await?;
+    let query = rows!("WHERE incident_id = $1 AND ended_at IS NULL ORDER BY id", incident.0);
+    let rows: Vec<Row> = query.fetch_all(db).await?;
     Ok(rows.into_iter().map(Episode::from).collect())
 }
 
 /// What any open incident of the cluster has against these nodes.
 pub async fn lasting_on(db: &mut PgConnection, cluster: &str, nodes: &[String]) -> sqlx::Result<Vec<Episode>> {
-    let query = sqlx::query_as(
-        "SELECT * FROM episodes WHERE ended_at IS NULL AND about = 'node' AND subject IN (SELECT unnest($2::text[]))
+    let query = rows!(
+        "WHERE ended_at IS NULL AND about = 'node' AND subject IN (SELECT unnest($2::text[]))
            AND incident_id = ANY(ARRAY(SELECT id FROM incidents WHERE cluster = $1 AND resolved_at IS NULL)) ORDER BY id",
+        cluster,
+        nodes,
     );
-    let rows: Vec<Row> = query.bind(cluster).bind(nodes).fetch_all(db).await?;
+    let rows: Vec<Row> = query.fetch_all(db).await?;
     Ok(rows.into_iter().map(Episode::from).collect())
 }
 
@@ -129,20 +143,20 @@ pub async fn begin(
     all: &[Beginning<'_>],
 ) -> sqlx::Result<()> {
     let texts = |part: fn(&Finding) -> &str| Vec::from_iter(all.iter().map(|new| part(new.finding)));
-    sqlx::query(
+    sqlx::query!(
         "INSERT INTO episodes (incident_id, source, kind, about, subject, signature, symptom, began_at, untold)
          SELECT $1, $2, * FROM unnest($3::text[], $4::text[], $5::text[], $6::text[], $7::text[], $8::timestamptz[], $9::bool[])
          ON CONFLICT DO NOTHING",
+        incident.0,
+        source as _,
+        texts(|finding| finding.kind) as _,
+        texts(|finding| Subject::of(finding).about()) as _,
+        texts(Finding::subject) as _,
+        texts(|finding| &finding.signature) as _,
+        texts(|finding| &finding.symptom) as _,
+        Vec::from_iter(all.iter().map(|new| new.at)) as _,
+        Vec::from_iter(all.iter().map(|new| new.untold)) as _,
     )
-    .bind(incident)
-    .bind(source)
-    .bind(texts(|finding| finding.kind))
-    .bind(texts(|finding| Subject::of(finding).about()))
-    .bind(texts(Finding::subject))
-    .bind(texts(|finding| &finding.signature))
-    .bind(texts(|finding| &finding.symptom))
-    .bind(Vec::from_iter(all.iter().map(|new| new.at)))
-    .bind(Vec::from_iter(all.iter().map(|new| new.untold)))
     .execute(db)
     .await
     .map(drop)
@@ -150,26 +164,26 @@ pub async fn begin(
 
 /// Stores all that can change about episodes that have begun.
 pub async fn update(db: &mut PgConnection, all: &[&Episode]) -> sqlx::Result<()> {
-    sqlx::query(
+    sqlx::query!(
         "UPDATE episodes SET (source, signature, symptom, ended_at, removed, untold)
              = (new.source, new.signature, new.symptom, new.ended_at, new.removed, new.untold)
          FROM unnest($1::bigint[], $2::text[], $3::text[], $4::text[], $5::timestamptz[], $6::bool[], $7::bool[])
              AS new (id, source, signature, symptom, ended_at, removed, untold)
          WHERE episodes.id = new.id",
+        Vec::from_iter(all.iter().map(|one| one.id)) as _,
+        Vec::from_iter(all.iter().map(|one| one.source)) as _,
+        Vec::from_iter(all.iter().map(|one| one.signature.as_deref())) as _,
+        Vec::from_iter(all.iter().map(|one| one.symptom.as_str())) as _,
+        Vec::from_iter(all.iter().map(|one| one.ended_at)) as _,
+        Vec::from_iter(all.iter().map(|one| one.removed)) as _,
+        Vec::from_iter(all.iter().map(|one| one.untold)) as _,
     )
-    .bind(Vec::from_iter(all.iter().map(|one| one.id)))
-    .bind(Vec::from_iter(all.iter().map(|one| one.source)))
-    .bind(Vec::from_iter(all.iter().map(|one| one.signature.as_deref())))
-    .bind(Vec::from_iter(all.iter().map(|one| one.symptom.as_str())))
-    .bind(Vec::from_iter(all.iter().map(|one| one.ended_at)))
-    .bind(Vec::from_iter(all.iter().map(|one| one.removed)))
-    .bind(Vec::from_iter(all.iter().map(|one| one.untold)))
     .execute(db)
     .await
     .map(drop)
 }
 
 pub async fn mark_told(db: &mut PgConnection, incident: IncidentId) -> sqlx::Result<()> {
-    let query = sqlx::query("UPDATE episodes SET untold = false WHERE incident_id = $1 AND untold");
-    query.bind(incident).execute(db).await.map(drop)
+    let query = sqlx::query!("UPDATE episodes SET untold = false WHERE incident_id = $1 AND untold", incident.0);
+    query.execute(db).await.map(drop)
 }

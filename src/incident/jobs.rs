@@ -16,7 +16,7 @@ pub enum Fate {
     LostWithNode,
 }
 
-#[derive(Clone, Debug, sqlx::FromRow)]
+#[derive(Clone, Debug)]
 pub struct KnownJob {
     pub incident_id: IncidentId,
     pub job: String,
@@ -67,18 +67,32 @@ impl KnownJob {
     }
 }
 
+/// Selects jobs. Takes the rest of the statement, and its arguments.
+macro_rules! jobs {
+    ($rest:literal $($args:tt)*) => {
+        sqlx::query_as!(
+            KnownJob,
+            "SELECT incident_id, job, owner, name, nodes, cores, started, state, verdict, seen_at, fate, fate_at,
+                    down_node, told
+             FROM incident_jobs " + $rest
+            $($args)*
+        )
+    };
+}
+
 pub async fn of(db: &mut PgConnection, incidents: &[IncidentId]) -> sqlx::Result<Vec<KnownJob>> {
-    let query = sqlx::query_as("SELECT * FROM incident_jobs WHERE incident_id = ANY($1) ORDER BY length(job), job");
-    query.bind(incidents).fetch_all(db).await
+    let query = jobs!("WHERE incident_id = ANY($1) ORDER BY length(job), job", incidents as _);
+    query.fetch_all(db).await
 }
 
 /// Those of open incidents that were last seen in the queue.
 pub async fn followed(db: &mut PgConnection, cluster: &str) -> sqlx::Result<Vec<KnownJob>> {
-    let query = sqlx::query_as(
-        "SELECT * FROM incident_jobs WHERE fate IS NULL AND state IS NOT NULL
+    let query = jobs!(
+        "WHERE fate IS NULL AND state IS NOT NULL
            AND incident_id = ANY(ARRAY(SELECT id FROM incidents WHERE cluster = $1 AND resolved_at IS NULL))",
+        cluster,
     );
-    query.bind(cluster).fetch_all(db).await
+    query.fetch_all(db).await
 }
 
 pub async fn saw(db: &mut PgConnection, incident: IncidentId, seen: &[JobSeen], at: Time) -> sqlx::Result<()> {
@@ -94,43 +108,46 @@ pub async fn store(db: &mut PgConnection, jobs: &[KnownJob]) -> sqlx::Result<()>
     if jobs.is_empty() {
         return Ok(());
     }
-    let query = sqlx::query(
+    let query = sqlx::query!(
         "INSERT INTO incident_jobs AS known
          SELECT DISTINCT ON (incident_id, job) * FROM jsonb_populate_recordset(NULL::incident_jobs, $1)
          ON CONFLICT (incident_id, job) DO UPDATE SET (nodes, cores, started, state, verdict, seen_at)
              = (excluded.nodes, excluded.cores, excluded.started, excluded.state, coalesce(excluded.verdict, known.verdict), excluded.seen_at)
          WHERE known.fate IS NULL AND known.seen_at <= excluded.seen_at AND (known.started IS NULL OR known.started = excluded.started)",
+        Json(Vec::from_iter(jobs.iter().map(KnownJob::json))) as _,
     );
-    query.bind(Json(Vec::from_iter(jobs.iter().map(KnownJob::json)))).execute(db).await.map(drop)
+    query.execute(db).await.map(drop)
 }
 
 pub async fn store_fates(db: &mut PgConnection, jobs: &[KnownJob]) -> sqlx::Result<()> {
     if jobs.is_empty() {
         return Ok(());
     }
-    sqlx::query(
+    sqlx::query!(
         "UPDATE incident_jobs known SET (fate, fate_at, down_node) = (new.fate, new.at, new.down_node)
          FROM unnest($1::bigint[], $2::text[], $3::text[], $4::timestamptz[], $5::text[]) AS new (incident, job, fate, at, down_node)
          WHERE (known.incident_id, known.job) = (new.incident, new.job) AND known.fate IS NULL",
+        Vec::from_iter(jobs.iter().map(|job| job.incident_id)) as _,
+        Vec::from_iter(jobs.iter().map(|job| job.job.as_str())) as _,
+        Vec::from_iter(jobs.iter().map(|job| job.fate)) as _,
+        Vec::from_iter(jobs.iter().map(|job| job.fate_at)) as _,
+        Vec::from_iter(jobs.iter().map(|job| job.down_node.as_deref())) as _,
     )
-    .bind(Vec::from_iter(jobs.iter().map(|job| job.incident_id)))
-    .bind(Vec::from_iter(jobs.iter().map(|job| job.job.as_str())))
-    .bind(Vec::from_iter(jobs.iter().map(|job| job.fate)))
-    .bind(Vec::from_iter(jobs.iter().map(|job| job.fate_at)))
-    .bind(Vec::from_iter(jobs.iter().map(|job| job.down_node.as_deref())))
     .execute(db)
     .await
     .map(drop)
 }
 
 pub async fn mark_told(db: &mut PgConnection, incident: IncidentId) -> sqlx::Result<()> {
-    let query =
-        sqlx::query("UPDATE incident_jobs SET told = true WHERE incident_id = $1 AND fate IS NOT NULL AND NOT told");
-    query.bind(incident).execute(db).await.map(drop)
+    let query = sqlx::query!(
+        "UPDATE incident_jobs SET told = true WHERE incident_id = $1 AND fate IS NOT NULL AND NOT told",
+        incident.0,
+    );
+    query.execute(db).await.map(drop)
 }
 
 /// A user chooses a job's name, so it may hold what a purge is meant to remove.
 pub async fn forget_names(db: &mut PgConnection, incident: IncidentId) -> sqlx::Result<()> {
-    let query = sqlx::query("UPDATE incident_jobs SET name = '' WHERE incident_id = $1");
-    query.bind(incident).execute(db).await.map(drop)
+    let query = sqlx::query!("UPDATE incident_jobs SET name = '' WHERE incident_id = $1", incident.0);
+    query.execute(db).await.map(drop)
 }

@@ -44,7 +44,6 @@ pub struct Incident {
     pub title: String,
     /// A person wrote the title.
     pub retitled: bool,
-    #[sqlx(try_from = "String")]
     pub severity: Severity,
     pub nodes: Vec<String>,
     pub jobs: Vec<String>,
@@ -94,21 +93,38 @@ pub struct NewIncident<'a> {
     pub jobs: &'a [String],
 }
 
+/// A statement that gives incidents. The `*` between its two parts stands for their columns.
+macro_rules! incidents {
+    ($before:literal * $after:literal $($args:tt)*) => {
+        sqlx::query_as!(
+            Incident,
+            $before
+                + " id, cluster, scheduler, kind, signature, title, retitled, severity, nodes, jobs, owner, ticket,
+                   diagnosis, diagnosed_at, suggested_cause, cause_category, cause, fault, known_until, resolution,
+                   opened_by, opened_at, resolved_at, reopened_at, cleared_at, follows, flagged, version,
+                   chain_length, chain_head "
+                + $after
+            $($args)*
+        )
+    };
+}
+
 impl Incident {
     pub async fn open(db: &mut PgConnection, new: NewIncident<'_>, by: &str) -> sqlx::Result<Self> {
-        let incident: Self = sqlx::query_as(
+        let incident: Self = incidents!(
             "INSERT INTO incidents (cluster, scheduler, kind, signature, title, severity, nodes, jobs, opened_by)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) RETURNING *",
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) RETURNING"
+                * "",
+            new.cluster,
+            new.scheduler,
+            new.kind,
+            new.signature,
+            new.title,
+            new.severity as _,
+            new.nodes,
+            new.jobs,
+            by,
         )
-        .bind(new.cluster)
-        .bind(new.scheduler)
-        .bind(new.kind)
-        .bind(new.signature)
-        .bind(new.title)
-        .bind(new.severity.to_string())
-        .bind(new.nodes)
-        .bind(new.jobs)
-        .bind(by)
         .fetch_one(&mut *db)
         .await?;
         timeline::add(db, incident.id, NewEntry::new(by, Kind::Status, format!("Opened: {}", new.title))).await?;
@@ -116,46 +132,60 @@ impl Incident {
     }
 
     pub async fn get(db: &mut PgConnection, id: IncidentId) -> Result<Self> {
-        let query = sqlx::query_as("SELECT * FROM incidents WHERE id = $1").bind(id);
+        let query = incidents!("SELECT" * "FROM incidents WHERE id = $1", id.0);
         query.fetch_optional(db).await?.ok_or(Error::NotFound("incident"))
     }
 
     /// In the order of `ids`. No incident is ever deleted, so an id that was just read is found.
     pub async fn each(db: &mut PgConnection, ids: &[IncidentId]) -> sqlx::Result<Vec<Self>> {
-        let query = sqlx::query_as("SELECT * FROM incidents WHERE id = ANY($1) ORDER BY array_position($1, id)");
-        query.bind(ids).fetch_all(db).await
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        let query =
+            incidents!("SELECT" * "FROM incidents WHERE id = ANY($1) ORDER BY array_position($1, id)", ids as _);
+        query.fetch_all(db).await
     }
 
     /// Holds the incident until the transaction ends, and tells open pages that it changed.
     pub async fn lock(db: &mut PgConnection, id: IncidentId) -> Result<Self> {
-        let query = sqlx::query_as("UPDATE incidents SET version = version + 1 WHERE id = $1 RETURNING *").bind(id);
+        let query = incidents!("UPDATE incidents SET version = version + 1 WHERE id = $1 RETURNING" * "", id.0);
         query.fetch_optional(db).await?.ok_or(Error::NotFound("incident"))
     }
 
     /// As `lock`, for a change that may show on no page.
     pub async fn hold(db: &mut PgConnection, id: IncidentId) -> sqlx::Result<()> {
-        sqlx::query("SELECT FROM incidents WHERE id = $1 FOR NO KEY UPDATE").bind(id).execute(db).await.map(drop)
+        sqlx::query!("SELECT id FROM incidents WHERE id = $1 FOR NO KEY UPDATE", id.0)
+            .fetch_optional(db)
+            .await
+            .map(drop)
     }
 
     pub async fn unresolved(db: &mut PgConnection, cluster: &str) -> sqlx::Result<Vec<Self>> {
-        let query = sqlx::query_as("SELECT * FROM incidents WHERE cluster = $1 AND resolved_at IS NULL ORDER BY id");
-        query.bind(cluster).fetch_all(db).await
+        let query =
+            incidents!("SELECT" * "FROM incidents WHERE cluster = $1 AND resolved_at IS NULL ORDER BY id", cluster,);
+        query.fetch_all(db).await
     }
 
     /// Adds to the nodes and jobs that the incident is about.
     pub async fn involve(db: &mut PgConnection, id: IncidentId, nodes: &[String], jobs: &[String]) -> sqlx::Result<()> {
-        let query = sqlx::query(
+        let query = sqlx::query!(
             "UPDATE incidents SET nodes = ARRAY(SELECT DISTINCT unnest(nodes || $2) ORDER BY 1),
                                   jobs = ARRAY(SELECT DISTINCT unnest(jobs || $3) ORDER BY 1) WHERE id = $1",
+            id.0,
+            nodes,
+            jobs,
         );
-        query.bind(id).bind(nodes).bind(jobs).execute(db).await.map(drop)
+        query.execute(db).await.map(drop)
     }
 
     pub async fn diagnose(db: &mut PgConnection, id: IncidentId, diagnosis: &Diagnosis) -> sqlx::Result<()> {
-        let query = sqlx::query(
+        let query = sqlx::query!(
             "UPDATE incidents SET diagnosis = $2, suggested_cause = nullif($3, ''), diagnosed_at = now() WHERE id = $1",
+            id.0,
+            &diagnosis.sentence,
+            &diagnosis.cause,
         );
-        query.bind(id).bind(&diagnosis.sentence).bind(&diagnosis.cause).execute(db).await.map(drop)
+        query.execute(db).await.map(drop)
     }
 
     /// Only if it is one of `sentences`.
@@ -170,21 +200,16 @@ impl Incident {
 
     /// A title that a person has written stays.
     pub async fn retitle(db: &mut PgConnection, id: IncidentId, title: &str) -> sqlx::Result<()> {
-        let query = sqlx::query("UPDATE incidents SET title = $2 WHERE id = $1 AND NOT retitled");
-        query.bind(id).bind(title).execute(db).await.map(drop)
+        let query = sqlx::query!("UPDATE incidents SET title = $2 WHERE id = $1 AND NOT retitled", id.0, title);
+        query.execute(db).await.map(drop)
     }
 
     pub async fn set_cleared(db: &mut PgConnection, id: IncidentId, since: Option<Time>) -> sqlx::Result<()> {
-        sqlx::query("UPDATE incidents SET cleared_at = $2 WHERE id = $1")
-            .bind(id)
-            .bind(since)
-            .execute(db)
-            .await
-            .map(drop)
+        sqlx::query!("UPDATE incidents SET cleared_at = $2 WHERE id = $1", id.0, since).execute(db).await.map(drop)
     }
 
     pub async fn followers(&self, db: &mut PgConnection) -> sqlx::Result<Vec<IncidentId>> {
-        sqlx::query_scalar("SELECT id FROM incidents WHERE follows = $1 ORDER BY id").bind(self.id).fetch_all(db).await
+        sqlx::query_scalar!("SELECT id FROM incidents WHERE follows = $1 ORDER BY id", self.id.0).fetch_all(db).await
     }
 
     pub fn status(&self) -> Status {

@@ -37,7 +37,7 @@ pub enum Kind {
     Review,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema, sqlx::FromRow)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Entry {
     pub id: EntryId,
     pub incident_id: IncidentId,
@@ -126,7 +126,7 @@ impl Entry {
 }
 
 /// Selects entries. Takes the rest of the statement, and its arguments.
-macro_rules! entries {
+macro_rules! select_entries {
     ($rest:literal $($args:tt)*) => {
         sqlx::query_as!(
             Entry,
@@ -137,6 +137,7 @@ macro_rules! entries {
         )
     };
 }
+pub(super) use select_entries;
 
 pub async fn add(db: &mut PgConnection, incident: IncidentId, entry: NewEntry) -> sqlx::Result<()> {
     add_all(db, incident, vec![entry]).await
@@ -206,16 +207,16 @@ pub async fn add_all(db: &mut PgConnection, incident: IncidentId, new: Vec<NewEn
 }
 
 pub async fn entries(db: &mut PgConnection, incident: IncidentId) -> sqlx::Result<Vec<Entry>> {
-    entries!("WHERE incident_id = $1 ORDER BY position", incident.0).fetch_all(db).await
+    select_entries!("WHERE incident_id = $1 ORDER BY position", incident.0).fetch_all(db).await
 }
 
 pub async fn entries_after(db: &mut PgConnection, incident: IncidentId, position: i32) -> sqlx::Result<Vec<Entry>> {
-    let query = entries!("WHERE incident_id = $1 AND position > $2 ORDER BY position", incident.0, position);
+    let query = select_entries!("WHERE incident_id = $1 AND position > $2 ORDER BY position", incident.0, position);
     query.fetch_all(db).await
 }
 
 pub async fn entry(db: &mut PgConnection, incident: IncidentId, id: EntryId) -> Result<Entry> {
-    let query = entries!("WHERE incident_id = $1 AND id = $2", incident.0, id.0);
+    let query = select_entries!("WHERE incident_id = $1 AND id = $2", incident.0, id.0);
     query.fetch_optional(db).await?.ok_or(Error::NotFound("evidence"))
 }
 

@@ -27,7 +27,7 @@ pub const QUEUE_ACCESS: &str = "queue-access";
 pub const RESERVATION: &str = "reservation";
 pub const SUSPENSION: &str = "suspension";
 
-#[derive(Clone, Debug, sqlx::FromRow)]
+#[derive(Clone, Debug)]
 pub struct Entry {
     pub id: RegisterId,
     pub incident_id: IncidentId,

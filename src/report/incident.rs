@@ -2,7 +2,7 @@
 
 use indexmap::IndexSet;
 use serde_json::json;
-use sqlx::{PgConnection, types::Json};
+use sqlx::PgConnection;
 
 use super::{
     Document, Letter, Part, Redactor,
@@ -12,7 +12,7 @@ use super::{
     story::Story,
 };
 use crate::{
-    cluster::{Outcome, Settings, hostlist, words},
+    cluster::{Settings, hostlist, words},
     config::Site,
     engine::{Run, StepStatus},
     error::{Error, Result},
@@ -54,15 +54,11 @@ impl Report {
         let mut entries = timeline::entries(db, incident.id).await?;
         // The head that the report quotes must be that of the last entry in it.
         entries.truncate(incident.chain_length as usize);
-        let query =
-            sqlx::query_scalar("SELECT outcome FROM readings WHERE incident_id = $1 ORDER BY id DESC LIMIT 500");
-        let outcomes: Vec<_> = query
-            .bind(incident.id)
-            .fetch_all(&mut *db)
-            .await?
-            .into_iter()
-            .map(|Json::<Outcome>(outcome)| outcome)
-            .collect();
+        let query = sqlx::query_scalar!(
+            "SELECT outcome FROM readings WHERE incident_id = $1 ORDER BY id DESC LIMIT 500",
+            incident.id.0,
+        );
+        let outcomes = Vec::from_iter(query.fetch_all(&mut *db).await?.into_iter().map(|outcome| outcome.0));
         let redactor = Redactor::for_incidents(db, &[incident.id]).await?;
         let offered =
             if choices.is_some() { excerpts::offered(db, &outcomes, &entries, &redactor).await? } else { Vec::new() };

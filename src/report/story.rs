@@ -40,16 +40,18 @@ impl<'a> Story<'a> {
         standing: &'a Standing,
         settings: &'a Settings,
     ) -> Result<Self> {
-        let query = sqlx::query_as(
+        let query = sqlx::query!(
             "SELECT node, made_at, closed_at FROM register
              WHERE incident_id = $1 AND kind = $2 AND change_id IS NOT NULL AND closed_how IS DISTINCT FROM 'never made' ORDER BY id",
+            incident.id.0,
+            register::DRAIN,
         );
         Ok(Self {
             incident,
             standing,
             settings,
             told: standing.tell(settings),
-            our_drains: query.bind(incident.id).bind(register::DRAIN).fetch_all(&mut *db).await?,
+            our_drains: query.map(|row| (row.node, row.made_at, row.closed_at)).fetch_all(&mut *db).await?,
             episodes: episodes::of(db, &[incident.id]).await?,
             jobs: jobs::of(db, &[incident.id]).await?,
         })

@@ -65,7 +65,7 @@ pub struct InForce {
     pub subject: String,
 }
 
-#[derive(Clone, Debug, sqlx::FromRow)]
+#[derive(Clone, Debug)]
 pub struct RunFacts {
     pub id: RunId,
     pub incident_id: IncidentId,

@@ -139,15 +139,17 @@ fn deed(change: &ChangeRecord) -> Option<Deed> {
 
 /// A run holds a copy of its runbooks, which is too much to send for each incident of a list.
 async fn runs(db: &mut PgConnection, incidents: &[IncidentId]) -> sqlx::Result<Vec<RunFacts>> {
-    let query = sqlx::query_as(
-        "SELECT id, incident_id, parent_step_id IS NULL AS is_top, status, background, started_at, ended_at,
-                coalesce(runbook->>'title', '') AS title,
-                coalesce(nullif(runbook->'steps'->position->>'title', ''), runbook->'steps'->position->>'id', '') AS step
+    let query = sqlx::query_as!(
+        RunFacts,
+        r#"SELECT id, incident_id, parent_step_id IS NULL AS "is_top!", status, background, started_at, ended_at,
+                coalesce(runbook->>'title', '') AS "title!",
+                coalesce(nullif(runbook->'steps'->position->>'title', ''), runbook->'steps'->position->>'id', '') AS "step!"
          FROM runs, LATERAL (SELECT book->'runbooks'->(book->>'main') AS runbook) own
          WHERE incident_id = ANY($1) AND (ended_at IS NULL OR id IN (
-             SELECT max(id) FROM runs WHERE incident_id = ANY($1) AND parent_step_id IS NULL GROUP BY incident_id))",
+             SELECT max(id) FROM runs WHERE incident_id = ANY($1) AND parent_step_id IS NULL GROUP BY incident_id))"#,
+        incidents as _,
     );
-    query.bind(incidents).fetch_all(db).await
+    query.fetch_all(db).await
 }
 
 async fn failure(db: &mut PgConnection, runs: &[RunFacts]) -> Result<Option<Failure>> {
@@ -178,11 +180,12 @@ async fn failure(db: &mut PgConnection, runs: &[RunFacts]) -> Result<Option<Fail
             _ => false,
         });
         let Some((record, step)) = telling.last() else { return Ok(Some(failure)) };
-        let child: Option<RunId> =
-            sqlx::query_scalar("SELECT max(id) FROM runs WHERE parent_step_id = $1 AND status = 'failed'")
-                .bind(record.id)
-                .fetch_one(&mut *db)
-                .await?;
+        let child: Option<RunId> = sqlx::query_scalar!(
+            r#"SELECT max(id) AS "id: RunId" FROM runs WHERE parent_step_id = $1 AND status = 'failed'"#,
+            record.id.0
+        )
+        .fetch_one(&mut *db)
+        .await?;
         if record.status == StepStatus::Failed {
             failure.step.clone_from(&step.title);
         }

@@ -53,20 +53,21 @@ impl Sweep<'_> {
 
     async fn known(&self, db: &mut PgConnection) -> Result<Known> {
         let open = Vec::from_iter(Incident::unresolved(db, &self.cluster.name).await?.iter().map(|one| one.id));
-        let outdated: Vec<String> = sqlx::query_scalar(
-            "SELECT unnest(nodes || jobs) FROM incidents WHERE cluster = $1 AND resolved_at > $2
+        let outdated: Vec<String> = sqlx::query_scalar!(
+            r#"SELECT unnest(nodes || jobs) AS "name!" FROM incidents WHERE cluster = $1 AND resolved_at > $2
              UNION SELECT unnest(changes.nodes) FROM changes JOIN incidents ON incidents.id = incident_id
-             WHERE cluster = $1 AND settled_at > $2",
+             WHERE cluster = $1 AND settled_at > $2"#,
+            &self.cluster.name,
+            self.began,
         )
-        .bind(&self.cluster.name)
-        .bind(self.began)
         .fetch_all(&mut *db)
         .await?;
-        let at_work: Vec<(String, IncidentId)> = sqlx::query_as(
+        let at_work: Vec<(String, IncidentId)> = sqlx::query!(
             "SELECT node, incident_id FROM locks WHERE cluster = $1
                AND EXISTS (SELECT FROM runs WHERE runs.incident_id = locks.incident_id AND ended_at IS NULL)",
+            &self.cluster.name,
         )
-        .bind(&self.cluster.name)
+        .map(|row| (row.node, row.incident_id))
         .fetch_all(&mut *db)
         .await?;
         let ours = register::in_force(db, &self.cluster.name).await?;
@@ -92,14 +93,15 @@ impl Sweep<'_> {
         findings: Vec<&'a Finding>,
     ) -> sqlx::Result<Vec<(&'a Finding, Time)>> {
         let slow = findings.iter().filter(|finding| !finding.settle.is_zero());
-        let since: Vec<(String, Time)> = sqlx::query_as(
+        let since: Vec<(String, Time)> = sqlx::query!(
             "WITH gone AS (DELETE FROM sightings WHERE cluster = $1 AND key <> ALL($2)),
                   new AS (INSERT INTO sightings SELECT $1, unnest($2::text[]), $3 ON CONFLICT DO NOTHING)
              SELECT key, since FROM sightings WHERE cluster = $1",
+            &self.cluster.name,
+            &Vec::from_iter(slow.map(|finding| finding.key())),
+            self.began,
         )
-        .bind(&self.cluster.name)
-        .bind(Vec::from_iter(slow.map(|finding| finding.key())))
-        .bind(self.began)
+        .map(|row| (row.key, row.since))
         .fetch_all(db)
         .await?;
         let since: HashMap<_, _> = since.into_iter().collect();

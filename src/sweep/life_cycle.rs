@@ -18,7 +18,7 @@ use crate::{
 const RETELL_AFTER: Duration = Duration::from_mins(15);
 
 /// What the sweep before made of an incident.
-#[derive(PartialEq, sqlx::FromRow)]
+#[derive(PartialEq)]
 struct Earlier {
     incident_id: IncidentId,
     digest: String,
@@ -35,8 +35,12 @@ impl Sweep<'_> {
             return Ok(());
         }
         let ids = Vec::from_iter(open.iter().map(|incident| incident.id));
-        let query = sqlx::query_as("SELECT * FROM standings WHERE incident_id = ANY($1)");
-        let rows: Vec<Earlier> = query.bind(&ids).fetch_all(&mut *db).await?;
+        let query = sqlx::query_as!(
+            Earlier,
+            "SELECT incident_id, digest, ended_run, failed_step FROM standings WHERE incident_id = ANY($1)",
+            &ids as _
+        );
+        let rows: Vec<Earlier> = query.fetch_all(&mut *db).await?;
         let mut earlier: HashMap<_, _> = rows.into_iter().map(|row| (row.incident_id, row)).collect();
         for (incident, standing) in open.iter().zip(standing::with_sweep(db, &open, swept).await?) {
             let earlier = earlier.remove(&incident.id).unwrap_or(Earlier {
@@ -96,11 +100,15 @@ impl Sweep<'_> {
         earlier: &Earlier,
     ) -> Result<()> {
         let now = self.record(standing, earlier);
-        let query = sqlx::query(
+        let query = sqlx::query!(
             "INSERT INTO standings VALUES ($1, $2, $3, $4)
              ON CONFLICT (incident_id) DO UPDATE SET (digest, ended_run, failed_step) = ($2, $3, $4)",
+            incident.id.0,
+            &now.digest,
+            now.ended_run as _,
+            now.failed_step as _,
         );
-        query.bind(incident.id).bind(&now.digest).bind(now.ended_run).bind(now.failed_step).execute(&mut *db).await?;
+        query.execute(&mut *db).await?;
         let is_cleared = standing.phase == Phase::Cleared;
         if is_cleared != incident.cleared_at.is_some() {
             Incident::set_cleared(db, incident.id, is_cleared.then_some(self.began)).await?;

@@ -12,18 +12,17 @@ mod undone;
 
 use std::sync::Arc;
 
-use sqlx::types::Json;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    cluster::{JobState, Time},
-    db::lease::{self, LEASE},
+    cluster::Time,
     engine::{Engine, Wakeups},
     error::Result,
     evidence::Recorder,
     fleet::Cluster,
     incident::locks,
-    inventory, register,
+    inventory::{self, ClaimedSweep},
+    register,
 };
 
 /// One sweep, while its result is being stored.
@@ -33,14 +32,6 @@ struct Sweep<'a> {
     began: Time,
     /// When the last one that succeeded began.
     previous: Option<Time>,
-}
-
-/// A restart often follows a change to the configuration, so each cluster's first sweep is due at once.
-pub async fn schedule_first(engine: &Engine) -> sqlx::Result<()> {
-    let query = sqlx::query(
-        "INSERT INTO sweeps (cluster) SELECT unnest($1::text[]) ON CONFLICT (cluster) DO UPDATE SET due_at = now()",
-    );
-    query.bind(engine.fleet.names()).execute(&engine.pool).await.map(drop)
 }
 
 pub async fn keep_sweeping(engine: Arc<Engine>, cluster: String, mut wakeups: Wakeups, stop: CancellationToken) {
@@ -58,32 +49,18 @@ pub async fn keep_sweeping(engine: Arc<Engine>, cluster: String, mut wakeups: Wa
 }
 
 async fn sweep_if_due(engine: &Engine, cluster: &Cluster) -> Result<()> {
-    // A lease that has run out marks a sweep that was never stored.
-    let claim = sqlx::query_as(
-        "UPDATE sweeps SET lease_until = now() + $2, due_at = now() + $3, epoch = epoch + 1
-         WHERE cluster = $1 AND coalesce(lease_until < now(), due_at <= now()) RETURNING epoch, now(), succeeded_at",
-    );
-    let claim = claim.bind(&cluster.name).bind(LEASE).bind(cluster.settings.sweep_every);
-    let Some((epoch, began, previous)): Option<(i64, Time, Option<Time>)> = claim.fetch_optional(&engine.pool).await?
-    else {
+    let Some(claim) = ClaimedSweep::if_due(&engine.pool, &cluster.name, cluster.settings.sweep_every).await? else {
         return Ok(());
     };
-    let name = cluster.name.clone();
-    let renewal = move || {
-        let query = sqlx::query(
-            "UPDATE sweeps SET lease_until = now() + $3 WHERE cluster = $1 AND epoch = $2 AND lease_until IS NOT NULL",
-        );
-        query.bind(name.clone()).bind(epoch)
-    };
-    let sweep = Sweep { engine, cluster, began, previous };
+    let sweep = Sweep { engine, cluster, began: claim.began, previous: claim.previous };
     tokio::select! {
-        result = sweep.run(epoch) => result,
-        () = lease::renew_until_lost(&engine.pool, renewal) => Ok(()),
+        result = sweep.run(&claim) => result,
+        () = claim.renew_until_lost(&engine.pool) => Ok(()),
     }
 }
 
 impl Sweep<'_> {
-    async fn run(&self, epoch: i64) -> Result<()> {
+    async fn run(&self, claim: &ClaimedSweep) -> Result<()> {
         let recorder = Recorder::new(&self.engine.pool, self.cluster, None);
         let digests = inventory::Digests::of(&self.engine.pool, &self.cluster.name);
         let (survey, digests) = tokio::join!(self.cluster.scheduler.survey(recorder.context()), digests);
@@ -107,25 +84,8 @@ impl Sweep<'_> {
             Err(problem) => self.report_failure(&mut db, problem, attempts).await?,
         }
         self.tend_incidents(&mut db, survey.is_ok()).await?;
-        let count = |wanted: fn(JobState) -> bool| {
-            survey.as_ref().ok().map(|survey| survey.jobs.iter().filter(|job| wanted(job.state)).count() as i32)
-        };
         // Last, because a worker may hold an incident while it waits to ask for a sweep.
-        let stored = sqlx::query(
-            "UPDATE sweeps SET lease_until = NULL, problem = $3, succeeded_at = CASE WHEN $3 IS NULL THEN $4 ELSE succeeded_at END,
-                 jobs_running = coalesce($5, jobs_running), jobs_waiting = coalesce($6, jobs_waiting)
-             WHERE cluster = $1 AND epoch = $2",
-        )
-        .bind(&self.cluster.name)
-        .bind(epoch)
-        .bind(survey.as_ref().err().map(Json))
-        .bind(self.began)
-        .bind(count(JobState::has_processes))
-        .bind(count(|state| !state.has_processes()))
-        .execute(&mut *db)
-        .await?;
-        // Otherwise a newer sweep has begun, and this one's view is stale.
-        if stored.rows_affected() == 1 {
+        if claim.store(&mut db, &survey).await? {
             db.commit().await?;
             let (nodes, jobs) = survey.as_ref().map_or((0, 0), |survey| (survey.nodes.len(), survey.jobs.len()));
             tracing::debug!(cluster = self.cluster.name, nodes, jobs, "stored a sweep");

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::{App, error::Result, format, page::Page};
 use crate::{
-    auth::Actor,
+    auth::{Actor, accounts},
     cluster::NoticeId,
     notice::{self, Notice},
     outbox::{self, Delivery},
@@ -35,6 +35,6 @@ pub async fn mark_read(
     Extension(by): Extension<Actor>,
     Form(seen): Form<Seen>,
 ) -> Result<Redirect> {
-    notice::mark_read(&mut *app.db().await?, &by.name, seen.up_to).await?;
+    accounts::mark_notices_read(&mut *app.db().await?, &by.name, seen.up_to).await?;
     Ok(app.root.redirect("/"))
 }

@@ -1,5 +1,7 @@
 //! Each cluster's nodes as last seen. Pages show this; no change is ever planned from it.
 
+mod sweeps;
+
 use std::{
     collections::HashMap,
     hash::{DefaultHasher, Hash, Hasher},
@@ -10,33 +12,12 @@ use serde::{
     de::value::{Error as UnknownWord, StrDeserializer},
 };
 use sqlx::{PgConnection, PgPool, types::Json};
+pub use sweeps::{ClaimedSweep, LastSweep, ask_for_first_sweeps, ask_for_sweep, ask_for_sweep_after_changes};
 
 use crate::{
-    cluster::{IncidentId, Job, Node, NodeState, Problem, Settings, Survey, Time, hostlist, words},
+    cluster::{Job, Node, NodeState, Survey, hostlist, words},
     error::{Error, Result},
 };
-
-#[derive(Debug, Default, sqlx::FromRow)]
-pub struct LastSweep {
-    pub succeeded_at: Option<Time>,
-    /// Set if the latest sweep failed.
-    pub problem: Option<Json<Problem>>,
-    pub jobs_running: i32,
-    pub jobs_waiting: i32,
-}
-
-impl LastSweep {
-    pub async fn of(db: &mut PgConnection, cluster: &str) -> sqlx::Result<Self> {
-        let query = sqlx::query_as("SELECT * FROM sweeps WHERE cluster = $1").bind(cluster);
-        Ok(query.fetch_optional(db).await?.unwrap_or_default())
-    }
-
-    /// Whether what it saw may still be shown as the present state.
-    pub fn is_current(&self, settings: &Settings) -> bool {
-        let allowed = settings.sweep_every * 2 + settings.read_timeout * 2;
-        self.problem.is_none() && self.succeeded_at.is_some_and(|at| at + allowed > chrono::Utc::now())
-    }
-}
 
 /// Those of `names` that are listed.
 pub async fn states_of(
@@ -44,18 +25,24 @@ pub async fn states_of(
     cluster: &str,
     names: &[String],
 ) -> sqlx::Result<HashMap<String, NodeState>> {
-    let query = sqlx::query_as(
-        "SELECT name, coalesce(node->'state', '\"unknown\"') FROM nodes WHERE cluster = $1 AND name IN (SELECT unnest($2::text[]))",
+    let query = sqlx::query!(
+        r#"SELECT name, coalesce(node->'state', to_jsonb('unknown'::text)) AS "state!: Json<NodeState>"
+         FROM nodes WHERE cluster = $1 AND name IN (SELECT unnest($2::text[]))"#,
+        cluster,
+        names as _,
     );
-    let rows: Vec<(String, Json<NodeState>)> = query.bind(cluster).bind(names).fetch_all(db).await?;
-    Ok(rows.into_iter().map(|(name, Json(state))| (name, state)).collect())
+    let rows = query.fetch_all(db).await?;
+    Ok(rows.into_iter().map(|row| (row.name, row.state.0)).collect())
 }
 
 /// Every node's name and state, with `n9` before `n10`.
 pub async fn states(db: &mut PgConnection, cluster: &str) -> sqlx::Result<Vec<(String, NodeState)>> {
-    let query =
-        sqlx::query_as("SELECT coalesce(node->>'state', ''), array_agg(name) FROM nodes WHERE cluster = $1 GROUP BY 1");
-    let groups: Vec<(String, Vec<String>)> = query.bind(cluster).fetch_all(db).await?;
+    let query = sqlx::query!(
+        r#"SELECT coalesce(node->>'state', '') AS "state!", array_agg(name) AS "names!"
+         FROM nodes WHERE cluster = $1 GROUP BY 1"#,
+        cluster,
+    );
+    let groups = query.map(|row| (row.state, row.names)).fetch_all(db).await?;
     let mut nodes = Vec::new();
     for (state, names) in groups {
         let state = NodeState::deserialize(StrDeserializer::<UnknownWord>::new(&state)).unwrap_or_default();
@@ -67,17 +54,18 @@ pub async fn states(db: &mut PgConnection, cluster: &str) -> sqlx::Result<Vec<(S
 
 /// In the order of `names`.
 pub async fn named(db: &mut PgConnection, cluster: &str, names: &[&str]) -> sqlx::Result<Vec<Node>> {
-    let query = sqlx::query_scalar(
+    let query = sqlx::query_scalar!(
         "SELECT node FROM nodes WHERE cluster = $1 AND name = ANY($2) ORDER BY array_position($2, name)",
+        cluster,
+        names as _,
     );
-    Ok(query.bind(cluster).bind(names).fetch_all(db).await?.into_iter().map(|Json(node)| node).collect())
+    Ok(query.fetch_all(db).await?.into_iter().map(|Json(node)| node).collect())
 }
 
 pub async fn node(db: &mut PgConnection, cluster: &str, name: &str) -> Result<(Node, Vec<Job>)> {
-    let query = sqlx::query_as("SELECT node, jobs FROM nodes WHERE cluster = $1 AND name = $2");
-    let (Json(node), Json(jobs)) =
-        query.bind(cluster).bind(name).fetch_optional(db).await?.ok_or(Error::NotFound("node"))?;
-    Ok((node, jobs))
+    let query = sqlx::query!("SELECT node, jobs FROM nodes WHERE cluster = $1 AND name = $2", cluster, name);
+    let row = query.fetch_optional(db).await?.ok_or(Error::NotFound("node"))?;
+    Ok((row.node.0, row.jobs.0))
 }
 
 /// Each job once, with those of its nodes that are among `names`.
@@ -85,10 +73,12 @@ pub async fn jobs_on(db: &mut PgConnection, cluster: &str, names: &[&str]) -> sq
     if names.is_empty() {
         return Ok(Vec::new());
     }
-    let query = sqlx::query_as(
+    let query = sqlx::query!(
         "SELECT name, jobs FROM nodes WHERE cluster = $1 AND name IN (SELECT unnest($2::text[])) AND jobs <> '[]' ORDER BY name",
+        cluster,
+        names as _,
     );
-    let rows: Vec<(String, Json<Vec<Job>>)> = query.bind(cluster).bind(names).fetch_all(db).await?;
+    let rows = query.map(|row| (row.name, row.jobs)).fetch_all(db).await?;
     let mut all = indexmap::IndexMap::new();
     for (node, Json(jobs)) in rows {
         jobs.into_iter().for_each(|job| all.entry(job.id.clone()).or_insert(job).nodes.push(node.clone()));
@@ -101,7 +91,7 @@ pub async fn resolve(db: &mut PgConnection, cluster: &str, typed: &str) -> Resul
     let wanted = hostlist::expand(typed.trim_start_matches('\u{feff}'))
         .map_err(|why| Error::invalid(format!("The nodes cannot be read: {why}.")))?;
     let known: Vec<String> =
-        sqlx::query_scalar("SELECT name FROM nodes WHERE cluster = $1").bind(cluster).fetch_all(db).await?;
+        sqlx::query_scalar!("SELECT name FROM nodes WHERE cluster = $1", cluster).fetch_all(db).await?;
     let short = |name: &str| crate::cluster::hostlist::short(name).to_lowercase();
     let mut by_short_name: HashMap<_, Vec<_>> = HashMap::new();
     for name in &known {
@@ -133,11 +123,14 @@ pub struct Digests(HashMap<String, Option<i64>>);
 impl Digests {
     /// They hold for the sweep that reads them after its claim: it is stored only if no other has begun since.
     pub async fn of(pool: &PgPool, cluster: &str) -> sqlx::Result<Self> {
-        let query = sqlx::query_as(
-            "SELECT coalesce(array_agg(name), '{}'), coalesce(array_agg(digest), '{}') FROM nodes WHERE cluster = $1",
+        let query = sqlx::query!(
+            r#"SELECT coalesce(array_agg(name), '{}') AS "names!",
+                    coalesce(array_agg(digest), '{}') AS "digests!: Vec<Option<i64>>"
+             FROM nodes WHERE cluster = $1"#,
+            cluster,
         );
-        let (names, digests): (Vec<String>, Vec<Option<i64>>) = query.bind(cluster).fetch_one(pool).await?;
-        Ok(Self(names.into_iter().zip(digests).collect()))
+        let all = query.fetch_one(pool).await?;
+        Ok(Self(all.names.into_iter().zip(all.digests).collect()))
     }
 }
 
@@ -171,29 +164,39 @@ pub async fn replace(
         if rows.is_empty() {
             continue;
         }
-        let query = sqlx::query(
+        let query = sqlx::query!(
             "INSERT INTO nodes (cluster, name, node, jobs, digest)
              SELECT $1, node->>'name', t.* FROM unnest($2::jsonb[], $3::jsonb[], $4::bigint[]) AS t (node, jobs, digest)
              ON CONFLICT (cluster, name) DO UPDATE
              SET node = excluded.node, jobs = excluded.jobs, digest = excluded.digest, missing_since = NULL",
+            cluster,
+            rows as _,
+            jobs as _,
+            &digests,
         );
-        query.bind(cluster).bind(rows).bind(jobs).bind(digests).execute(&mut *db).await?;
+        query.execute(&mut *db).await?;
     }
     if unseen.is_empty() {
         return Ok(());
     }
     if !keeps_unlisted {
-        let query = sqlx::query("DELETE FROM nodes WHERE cluster = $1 AND name IN (SELECT unnest($2::text[]))");
-        return query.bind(cluster).bind(Vec::from_iter(unseen.into_keys())).execute(db).await.map(drop);
+        let query = sqlx::query!(
+            "DELETE FROM nodes WHERE cluster = $1 AND name IN (SELECT unnest($2::text[]))",
+            cluster,
+            Vec::from_iter(unseen.into_keys()) as _,
+        );
+        return query.execute(db).await.map(drop);
     }
     // Some schedulers drop a dead node from their list. It stays here for a day, so that it shows and SSH may try it.
-    let query = sqlx::query(
+    let query = sqlx::query!(
         "WITH forgotten AS (DELETE FROM nodes WHERE cluster = $1 AND missing_since < now() - interval '1 day')
          UPDATE nodes SET missing_since = now(), jobs = '[]', digest = NULL,
              node = node || jsonb_build_object('state', 'unknown', 'flags', 'no longer listed')
          WHERE cluster = $1 AND missing_since IS NULL AND name IN (SELECT unnest($2::text[]))",
+        cluster,
+        Vec::from_iter(unseen.into_keys()) as _,
     );
-    query.bind(cluster).bind(Vec::from_iter(unseen.into_keys())).execute(db).await.map(drop)
+    query.execute(db).await.map(drop)
 }
 
 /// Another release may hash differently. That costs one rewrite.
@@ -205,18 +208,4 @@ fn digest(node: &Node, jobs: &[&Job]) -> i64 {
     (name, host, state, flags, closed, closures, reason, cores, cores_used).hash(&mut hasher);
     (load.map(f64::to_bits), memory_mb, booted, groups, jobs).hash(&mut hasher);
     hasher.finish() as i64
-}
-
-/// Brings the cluster's next sweep forward to now.
-pub async fn ask_for_sweep(db: &mut PgConnection, cluster: &str) -> sqlx::Result<()> {
-    sqlx::query("UPDATE sweeps SET due_at = now() WHERE cluster = $1").bind(cluster).execute(db).await.map(drop)
-}
-
-/// A run's end is told once a sweep has seen what it left. One that changed nothing can wait for the next.
-pub async fn ask_for_sweep_after_changes(db: &mut PgConnection, incident: IncidentId) -> sqlx::Result<()> {
-    let query = sqlx::query(
-        "UPDATE sweeps SET due_at = now() WHERE cluster = (SELECT cluster FROM incidents WHERE id = $1)
-           AND EXISTS (SELECT FROM changes WHERE incident_id = $1 AND sent_at IS NOT NULL)",
-    );
-    query.bind(incident).execute(db).await.map(drop)
 }
