@@ -56,7 +56,9 @@ impl Database {
             .after_connect(|connection, _| {
                 Box::pin(async move {
                     let settings = "SET idle_in_transaction_session_timeout = '20s'; SET client_min_messages = warning";
-                    sqlx::raw_sql(settings).execute(connection).await.map(drop)
+                    #[expect(clippy::disallowed_methods, reason = "two settings in one round trip, and no table")]
+                    let query = sqlx::raw_sql(settings);
+                    query.execute(connection).await.map(drop)
                 })
             })
             .connect_lazy_with(options);

@@ -3,7 +3,9 @@
 use serde_json::Value;
 
 use super::{
-    Run, RunStatus, start,
+    Run, RunStatus,
+    run::runs,
+    start,
     tick::{Next, Stop, Tick},
 };
 use crate::{
@@ -26,26 +28,28 @@ impl Tick<'_> {
         let at_once = at_once.and_then(|count| count.as_u64()).unwrap_or(1).clamp(1, MAX_AT_ONCE) as usize;
 
         let (mut db, incident) = self.run.tenure().begin(self.pool).await?;
-        let query = sqlx::query_as("SELECT * FROM runs WHERE parent_step_id = $1 ORDER BY id");
-        let children: Vec<Run> = query.bind(self.record.id).fetch_all(&mut *db).await?;
+        let query = runs!("SELECT" * "FROM runs WHERE parent_step_id = $1 ORDER BY id", self.record.id.0);
+        let children: Vec<Run> = query.fetch_all(&mut *db).await?;
         // A retry of the step does not repeat what an earlier try finished.
-        let query = sqlx::query_scalar(
+        let query = sqlx::query_scalar!(
             "SELECT runs.params FROM runs JOIN steps ON steps.id = parent_step_id
              WHERE run_id = $1 AND steps.position = $2 AND runs.status = 'succeeded'",
+            self.run.id.0,
+            self.run.position,
         );
-        let done: Vec<sqlx::types::Json<Args>> =
-            query.bind(self.run.id).bind(self.run.position).fetch_all(&mut *db).await?;
+        let done: Vec<sqlx::types::Json<Args>> = query.fetch_all(&mut *db).await?;
         let begun =
             |params: &&Args| done.iter().chain(children.iter().map(|child| &child.params)).any(|own| own.0 == **params);
         let mut unfinished = children.iter().filter(|child| child.ended_at.is_none()).count();
         let failed = children.iter().any(|child| child.ended_at.is_some() && child.status != RunStatus::Succeeded);
-        let query = sqlx::query_scalar(
-            "WITH RECURSIVE below (id, status) AS (
+        let query = sqlx::query_scalar!(
+            r#"WITH RECURSIVE below (id, status) AS (
                  SELECT id, status FROM runs WHERE parent_step_id = $1 AND ended_at IS NULL
                  UNION SELECT runs.id, runs.status FROM below JOIN steps ON run_id = below.id JOIN runs ON parent_step_id = steps.id)
-             SELECT EXISTS (SELECT FROM below WHERE status = 'paused')",
+             SELECT EXISTS (SELECT FROM below WHERE status = 'paused') AS "paused!""#,
+            self.record.id.0,
         );
-        let paused: bool = query.bind(self.record.id).fetch_one(&mut *db).await?;
+        let paused: bool = query.fetch_one(&mut *db).await?;
         if !failed && !paused {
             for params in all.iter().filter(|params| !begun(params)).take(at_once.saturating_sub(unfinished)) {
                 start::insert(&mut db, incident.id, Some(self.record.id), &book, params, SERVICE).await?;

@@ -3,7 +3,8 @@
 use sqlx::PgConnection;
 
 use super::{
-    Decision, Engine, Run, RunStatus, StepRecord, StepStatus, Watch, answer, back, line::Line, paperwork, watch::Unsent,
+    Decision, Engine, Run, RunStatus, StepRecord, StepStatus, Watch, answer, back, line::Line, paperwork, run::runs,
+    watch::Unsent,
 };
 use crate::{
     auth::{Actor, accounts},
@@ -120,10 +121,8 @@ impl Engine {
         let mut db = self.pool.begin().await?;
         let run = unfinished_run(&mut db, incident, run).await?;
         let to = accounts::colleague(&mut db, to).await?;
-        let query = sqlx::query(
-            "WITH handed AS (UPDATE runs SET assignee = $3 WHERE id = $2) UPDATE incidents SET owner = $3 WHERE id = $1",
-        );
-        query.bind(incident).bind(run.id).bind(&to).execute(&mut *db).await?;
+        sqlx::query!("UPDATE runs SET assignee = $2 WHERE id = $1", run.id.0, to).execute(&mut *db).await?;
+        Incident::hand_to(&mut db, incident, &to).await?;
         let summary = format!("Handed “{}” to {to}", run.runbook().title);
         timeline::add(&mut db, incident, NewEntry::new(&by.name, Kind::Run, summary)).await?;
         Ok(db.commit().await?)
@@ -160,10 +159,12 @@ async fn unfinished_run(db: &mut PgConnection, incident: IncidentId, run: RunId)
 
 /// The run, the try at which it stands, and the try that was named.
 async fn open_step(db: &mut PgConnection, incident: IncidentId, step: StepId) -> Result<(Run, StepRecord, StepRecord)> {
-    let query = sqlx::query_as(
-        "SELECT runs.* FROM runs JOIN steps ON run_id = runs.id WHERE steps.id = $1 AND incident_id = $2",
+    let query = runs!(
+        "SELECT" * "FROM runs JOIN steps ON run_id = runs.id WHERE steps.id = $1 AND incident_id = $2",
+        step.0,
+        incident.0,
     );
-    let run: Run = query.bind(step).bind(incident).fetch_optional(&mut *db).await?.ok_or(Error::NotFound("step"))?;
+    let run: Run = query.fetch_optional(&mut *db).await?.ok_or(Error::NotFound("step"))?;
     let current = run.steps(db).await?.pop().filter(|last| last.position == run.position);
     let record = current.filter(|_| run.ended_at.is_none()).ok_or_else(moved_on)?;
     let is_question = record.status == StepStatus::Waiting && run.current_step().is_some_and(|own| own.ask.is_some());
@@ -237,10 +238,11 @@ fn title(run: &Run) -> &str {
 }
 
 pub(super) async fn unfinished_children(db: &mut PgConnection, run: RunId) -> sqlx::Result<Vec<Run>> {
-    let query = sqlx::query_as(
-        "SELECT runs.* FROM runs JOIN steps ON steps.id = parent_step_id WHERE run_id = $1 AND runs.ended_at IS NULL",
+    let query = runs!(
+        "SELECT" * "FROM runs JOIN steps ON steps.id = parent_step_id WHERE run_id = $1 AND runs.ended_at IS NULL",
+        run.0,
     );
-    query.bind(run).fetch_all(db).await
+    query.fetch_all(db).await
 }
 
 /// Without a reason, it refuses while a change has no outcome.

@@ -105,7 +105,7 @@ impl Engine {
         let params = read_params(&mut db, cluster, book.runbook(), typed).await?;
         let nodes = book.runbook().values(&params, [ParamKind::Node, ParamKind::Nodes]);
         let jobs = book.runbook().values(&params, [ParamKind::Job, ParamKind::Jobs]);
-        let existing = sqlx::query_scalar(
+        let existing = sqlx::query_scalar!(
             "SELECT id FROM incidents WHERE cluster = $1 AND resolved_at IS NULL AND nodes @> $2 AND jobs @> $3
                AND cardinality($2) + cardinality($3) > 0
                AND (kind <> $4 OR EXISTS (SELECT FROM changes WHERE incident_id = incidents.id)
@@ -114,8 +114,12 @@ impl Engine {
              ORDER BY EXISTS (SELECT FROM locks WHERE incident_id = id AND node = ANY($2)) DESC,
                       EXISTS (SELECT FROM episodes WHERE incident_id = incidents.id AND ended_at IS NULL AND subject = ANY($2 || $3)) DESC,
                       id DESC",
+            &cluster.name,
+            &nodes,
+            &jobs,
+            kind::TASK,
+            runbook,
         );
-        let existing = existing.bind(&cluster.name).bind(&nodes).bind(&jobs).bind(kind::TASK).bind(runbook);
         let existing = existing.fetch_optional(&mut *db).await?;
         // A task that names no node or job is known again only by its form.
         let form = SentForm::new(&by.name, &["task", &cluster.name, runbook, &serde_json::json!(typed).to_string()]);

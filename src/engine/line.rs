@@ -38,7 +38,7 @@ pub(super) struct Present {
     runbook: Option<String>,
 }
 
-#[derive(Clone, sqlx::FromRow)]
+#[derive(Clone)]
 struct Asked {
     episode_id: EpisodeId,
     run_id: RunId,
@@ -104,8 +104,12 @@ impl Line {
             let names = HashSet::<_>::from_iter(names.iter().map(String::as_str));
             Vec::from_iter(all.iter().filter(|one| names.contains(one.name())))
         };
-        let query = sqlx::query("DELETE FROM asked WHERE run_id = $1 AND episode_id = ANY($2)").bind(run.id);
-        query.bind(Vec::from_iter(among(unseen).iter().map(|one| one.episode))).execute(&mut *db).await?;
+        let query = sqlx::query!(
+            "DELETE FROM asked WHERE run_id = $1 AND episode_id = ANY($2)",
+            run.id.0,
+            Vec::from_iter(among(unseen).iter().map(|one| one.episode)) as _,
+        );
+        query.execute(&mut *db).await?;
         put(db, run.id, among(ticked), left_until).await?;
         // An incident that a person has opened has no episodes to go by.
         let covers_it = all.is_empty() && incident.nodes.iter().all(|node| ticked.contains(node));
@@ -131,8 +135,11 @@ impl Line {
         until: NaiveDate,
         by: &Actor,
     ) -> Result<()> {
-        let query = sqlx::query("UPDATE asked SET silenced = true WHERE episode_id = ANY($1)");
-        query.bind(Vec::from_iter(self.present.iter().map(|one| one.episode))).execute(&mut *db).await?;
+        let query = sqlx::query!(
+            "UPDATE asked SET silenced = true WHERE episode_id = ANY($1)",
+            Vec::from_iter(self.present.iter().map(|one| one.episode)) as _,
+        );
+        query.execute(&mut *db).await?;
         incident.edit(db, by, &Details { known_until: Some(until.to_string()), ..Details::default() }).await
     }
 
@@ -155,8 +162,12 @@ async fn present(db: &mut PgConnection, incident: &Incident) -> sqlx::Result<Vec
         return Ok(Vec::new());
     }
     // One that was left until a day that has passed is due for a question again.
-    let query = sqlx::query_as("SELECT * FROM asked WHERE episode_id = ANY($1) AND coalesce(left_until >= $2, true)");
-    let query = query.bind(Vec::from_iter(lasting.iter().map(|episode| episode.id))).bind(Utc::now().date_naive());
+    let query = sqlx::query_as!(
+        Asked,
+        "SELECT episode_id, run_id, left_until, silenced FROM asked WHERE episode_id = ANY($1) AND coalesce(left_until >= $2, true)",
+        Vec::from_iter(lasting.iter().map(|episode| episode.id)) as _,
+        Utc::now().date_naive(),
+    );
     let asked: Vec<Asked> = query.fetch_all(db).await?;
     let mut asked: HashMap<_, _> = asked.into_iter().map(|asked| (asked.episode_id, asked)).collect();
     let present = lasting.into_iter().map(|episode| Present {
@@ -175,13 +186,17 @@ async fn put(
     those: impl IntoIterator<Item = &Present>,
     left_until: Option<NaiveDate>,
 ) -> sqlx::Result<()> {
-    let query = sqlx::query(
+    let episodes = Vec::from_iter(those.into_iter().map(|one| one.episode));
+    let query = sqlx::query!(
         "INSERT INTO asked (episode_id, run_id, left_until) SELECT unnest($1::bigint[]), $2, $3
          ON CONFLICT (episode_id) DO UPDATE
          SET run_id = CASE WHEN asked.left_until < $4 THEN $2 ELSE asked.run_id END, left_until = $3, silenced = false",
+        episodes as _,
+        run.0,
+        left_until,
+        Utc::now().date_naive(),
     );
-    let episodes = Vec::from_iter(those.into_iter().map(|one| one.episode));
-    query.bind(episodes).bind(run).bind(left_until).bind(Utc::now().date_naive()).execute(db).await.map(drop)
+    query.execute(db).await.map(drop)
 }
 
 /// Of those of the nodes that are out of service. A reason lingers on the others.
@@ -193,11 +208,13 @@ pub(super) async fn reasons(
     if nodes.is_empty() {
         return Ok(HashMap::new());
     }
-    let query = sqlx::query_as(
-        "SELECT name, coalesce(node->'reason'->>'text', '') FROM nodes
-         WHERE cluster = $1 AND name = ANY($2) AND ((node->'closed')::bool OR node->>'state' = 'down')",
+    let query = sqlx::query!(
+        r#"SELECT name, coalesce(node->'reason'->>'text', '') AS "reason!" FROM nodes
+         WHERE cluster = $1 AND name = ANY($2) AND ((node->'closed')::bool OR node->>'state' = 'down')"#,
+        &incident.cluster,
+        nodes as _,
     );
-    Ok(query.bind(&incident.cluster).bind(nodes).fetch_all(db).await?.into_iter().collect())
+    Ok(query.fetch_all(db).await?.into_iter().map(|row| (row.name, row.reason)).collect())
 }
 
 /// A runbook for one node or job takes the first. The next gets the next run.

@@ -132,10 +132,7 @@ impl<'a> Paperwork<'a> {
             drafts::add(db, self.incident.id, &origin, recipients, subject, body).await?;
         }
         if draft.flag {
-            sqlx::query("UPDATE incidents SET flagged = true WHERE id = $1")
-                .bind(self.incident.id)
-                .execute(&mut *db)
-                .await?;
+            self.incident.flag_silently(db).await?;
         }
         let readers =
             |(names, ..): &(Vec<String>, _, _)| if names.is_empty() { "the list".into() } else { names.join(", ") };
@@ -164,13 +161,17 @@ impl<'a> Paperwork<'a> {
 
     async fn follow_up(&self, db: &mut PgConnection, title: &str) -> Result<String, Stop> {
         let incident = self.incident;
-        let query = sqlx::query_scalar(
-            "SELECT EXISTS (
+        let query = sqlx::query_scalar!(
+            r#"SELECT EXISTS (
                  SELECT FROM runs JOIN steps ON run_id = runs.id
                  WHERE incident_id = $1 AND book->>'main' = $2 AND steps.status = 'done'
-                   AND book->'runbooks'->$2->'steps'->steps.position->>'id' = $3 AND (parent_step_id IS NULL OR params = $4))",
+                   AND book->'runbooks'->$2->'steps'->steps.position->>'id' = $3 AND (parent_step_id IS NULL OR params = $4))
+             AS "done!""#,
+            incident.id.0,
+            &self.run.runbook().id,
+            &self.step.id,
+            &self.run.params as _,
         );
-        let query = query.bind(incident.id).bind(&self.run.runbook().id).bind(&self.step.id).bind(&self.run.params);
         let was_done: bool = query.fetch_one(&mut *db).await?;
         if let Some(follower) = incident.followers(db).await?.last().filter(|_| was_done) {
             return Ok(format!("Incident {follower} was opened for the repair earlier."));
@@ -186,8 +187,7 @@ impl<'a> Paperwork<'a> {
             jobs: &[],
         };
         let follower = Incident::open(db, new, SERVICE).await?;
-        let link = sqlx::query("UPDATE incidents SET follows = $2, owner = $3 WHERE id = $1");
-        link.bind(follower.id).bind(incident.id).bind(&incident.owner).execute(&mut *db).await?;
+        follower.follow(db, incident).await?;
         Ok(format!("Opened incident {} for the repair.", follower.id))
     }
 }

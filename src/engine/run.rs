@@ -49,7 +49,7 @@ pub enum StepStatus {
     Abandoned,
 }
 
-#[derive(Clone, Debug, sqlx::FromRow)]
+#[derive(Clone, Debug)]
 pub struct Run {
     pub id: RunId,
     pub incident_id: IncidentId,
@@ -58,7 +58,7 @@ pub struct Run {
     pub params: Json<Args>,
     pub status: RunStatus,
     pub position: i32,
-    started_by: String,
+    pub(super) started_by: String,
     pub ended_at: Option<Time>,
     pub(super) wake_at: Option<Time>,
     pub assignee: Option<String>,
@@ -67,7 +67,7 @@ pub struct Run {
     pub advance: Option<Json<Advance>>,
 }
 
-#[derive(Clone, Debug, sqlx::FromRow)]
+#[derive(Clone, Debug)]
 pub struct StepRecord {
     pub id: StepId,
     pub position: i32,
@@ -81,22 +81,34 @@ pub struct StepRecord {
     pub now: Time,
 }
 
+/// A statement that gives runs. The `*` between its two parts stands for their columns.
+macro_rules! runs {
+    ($before:literal * $after:literal $($args:tt)*) => {
+        sqlx::query_as!(
+            Run,
+            $before
+                + " runs.id, runs.incident_id, runs.parent_step_id, runs.book, runs.params, runs.status,
+                   runs.position, runs.started_by, runs.ended_at, runs.wake_at, runs.assignee, runs.background,
+                   runs.epoch, runs.advance "
+                + $after
+            $($args)*
+        )
+    };
+}
+pub(super) use runs;
+
 impl Run {
     pub async fn get(db: &mut PgConnection, id: RunId) -> Result<Self> {
-        sqlx::query_as("SELECT * FROM runs WHERE id = $1")
-            .bind(id)
-            .fetch_optional(db)
-            .await?
-            .ok_or(Error::NotFound("run"))
+        runs!("SELECT" * "FROM runs WHERE id = $1", id.0).fetch_optional(db).await?.ok_or(Error::NotFound("run"))
     }
 
     pub async fn of_incident(db: &mut PgConnection, incident: IncidentId) -> sqlx::Result<Vec<Self>> {
-        sqlx::query_as("SELECT * FROM runs WHERE incident_id = $1 ORDER BY id").bind(incident).fetch_all(db).await
+        runs!("SELECT" * "FROM runs WHERE incident_id = $1 ORDER BY id", incident.0).fetch_all(db).await
     }
 
     pub(super) async fn unfinished(db: &mut PgConnection, incident: IncidentId) -> sqlx::Result<Vec<Self>> {
-        let query = sqlx::query_as("SELECT * FROM runs WHERE incident_id = $1 AND ended_at IS NULL ORDER BY id");
-        query.bind(incident).fetch_all(db).await
+        let query = runs!("SELECT" * "FROM runs WHERE incident_id = $1 AND ended_at IS NULL ORDER BY id", incident.0);
+        query.fetch_all(db).await
     }
 
     /// The run that no other started, at or above this one.
@@ -109,14 +121,14 @@ impl Run {
 
     pub(super) async fn parent(&self, db: &mut PgConnection) -> sqlx::Result<Option<Self>> {
         let Some(step) = self.parent_step_id else { return Ok(None) };
-        let query = sqlx::query_as("SELECT runs.* FROM runs JOIN steps ON run_id = runs.id WHERE steps.id = $1");
-        query.bind(step).fetch_optional(db).await
+        let query = runs!("SELECT" * "FROM runs JOIN steps ON run_id = runs.id WHERE steps.id = $1", step.0);
+        query.fetch_optional(db).await
     }
 
     /// A person now waits for this run, and so for those above and below it. A probe under way is dropped
     /// and begun again, which is safe because a background run sends nothing.
     pub(super) async fn bring_forward(db: &mut PgConnection, id: RunId) -> sqlx::Result<()> {
-        let query = sqlx::query(
+        let query = sqlx::query!(
             "WITH RECURSIVE line (id) AS (
                  SELECT $1::bigint
                  UNION SELECT run_id FROM line JOIN runs USING (id) JOIN steps ON steps.id = parent_step_id),
@@ -125,8 +137,9 @@ impl Run {
                  UNION SELECT runs.id FROM below JOIN steps ON run_id = below.id JOIN runs ON parent_step_id = steps.id)
              UPDATE runs SET background = false, epoch = epoch + 1, lease_until = NULL
              WHERE background AND id IN (SELECT id FROM line UNION SELECT id FROM below)",
+            id.0,
         );
-        query.bind(id).execute(db).await.map(drop)
+        query.execute(db).await.map(drop)
     }
 
     pub fn runbook(&self) -> &Runbook {
@@ -161,13 +174,13 @@ impl Run {
     }
 
     pub(super) async fn store_params(&self, db: &mut PgConnection) -> sqlx::Result<()> {
-        let query = sqlx::query("UPDATE runs SET params = $2 WHERE id = $1");
-        query.bind(self.id).bind(&self.params).execute(db).await.map(drop)
+        let query = sqlx::query!("UPDATE runs SET params = $2 WHERE id = $1", self.id.0, &self.params as _);
+        query.execute(db).await.map(drop)
     }
 
     pub(super) async fn set_advance(&self, db: &mut PgConnection, advance: Option<Advance>) -> sqlx::Result<()> {
-        let query = sqlx::query("UPDATE runs SET advance = $2 WHERE id = $1");
-        query.bind(self.id).bind(advance.map(Json)).execute(db).await.map(drop)
+        let query = sqlx::query!("UPDATE runs SET advance = $2 WHERE id = $1", self.id.0, advance.map(Json) as _);
+        query.execute(db).await.map(drop)
     }
 
     /// Adds to the timeline.
@@ -200,13 +213,17 @@ impl Run {
 
     /// The latest try of each step that has begun, in order. Going back to a step voids the tries that lay after it.
     pub async fn steps(&self, db: &mut PgConnection) -> sqlx::Result<Vec<StepRecord>> {
-        let query = sqlx::query_as(
-            "SELECT DISTINCT ON (position) steps.*, coalesce(steps.outcome, readings.outcome) AS result, now()
+        let query = sqlx::query_as!(
+            StepRecord,
+            r#"SELECT DISTINCT ON (position) steps.id AS "id!", position AS "position!", status AS "status!",
+                    started_at AS "started_at!", ended_at, ended_by, reading_id,
+                    coalesce(steps.outcome, readings.outcome) AS "result: Json<Outcome>", now() AS "now!"
              FROM steps LEFT JOIN readings ON readings.id = reading_id WHERE run_id = $1
                AND NOT EXISTS (SELECT FROM steps again WHERE run_id = $1 AND id > steps.id AND position < steps.position)
-             ORDER BY position, steps.id DESC",
+             ORDER BY position, steps.id DESC"#,
+            self.id.0,
         );
-        query.bind(self.id).fetch_all(db).await
+        query.fetch_all(db).await
     }
 
     pub(super) fn scope(&self, steps: &[StepRecord]) -> Scope {
@@ -230,14 +247,17 @@ impl Run {
         status: RunStatus,
         wake_in: Option<Duration>,
     ) -> sqlx::Result<()> {
-        let query = sqlx::query(
-            "UPDATE runs SET status = $2, wake_at = now() + $3, lease_until = NULL, epoch = epoch + 1,
-                 ended_at = CASE WHEN $2 IN ('succeeded', 'failed', 'abandoned') THEN now() END
-             WHERE id = $1",
-        );
         // An INTERVAL cannot hold nanoseconds.
         let wake_in = wake_in.map(|pause| Duration::new(pause.as_secs(), pause.subsec_millis() * 1_000_000));
-        query.bind(self.id).bind(status).bind(wake_in).execute(db).await.map(drop)
+        let query = sqlx::query!(
+            "UPDATE runs SET status = $2, wake_at = now() + $3::interval, lease_until = NULL, epoch = epoch + 1,
+                 ended_at = CASE WHEN $2 IN ('succeeded', 'failed', 'abandoned') THEN now() END
+             WHERE id = $1",
+            self.id.0,
+            status as _,
+            wake_in as _,
+        );
+        query.execute(db).await.map(drop)
     }
 
     pub(super) async fn wake(&self, db: &mut PgConnection) -> sqlx::Result<()> {
@@ -246,28 +266,32 @@ impl Run {
 
     /// Has a worker attend to it at that time or before. It goes on waiting, and a worker that has it keeps it.
     pub(super) async fn wake_by(&self, db: &mut PgConnection, time: Time) -> sqlx::Result<()> {
-        let query = sqlx::query("UPDATE runs SET wake_at = least(wake_at, $2) WHERE id = $1");
-        query.bind(self.id).bind(time).execute(db).await.map(drop)
+        let query = sqlx::query!("UPDATE runs SET wake_at = least(wake_at, $2) WHERE id = $1", self.id.0, time);
+        query.execute(db).await.map(drop)
     }
 
     pub(super) async fn go_on(&self, db: &mut PgConnection) -> sqlx::Result<()> {
-        sqlx::query("UPDATE runs SET position = position + 1 WHERE id = $1").bind(self.id).execute(&mut *db).await?;
+        sqlx::query!("UPDATE runs SET position = position + 1 WHERE id = $1", self.id.0).execute(&mut *db).await?;
         self.wake(db).await
     }
 
     /// Begins a new try of the step at `position`.
     pub(super) async fn try_again_from(&self, db: &mut PgConnection, position: usize) -> sqlx::Result<()> {
-        let query = sqlx::query_as("UPDATE runs SET position = $2 WHERE id = $1 RETURNING *");
-        let run: Self = query.bind(self.id).bind(position as i32).fetch_one(&mut *db).await?;
+        let query = runs!("UPDATE runs SET position = $2 WHERE id = $1 RETURNING" * "", self.id.0, position as i32);
+        let run: Self = query.fetch_one(&mut *db).await?;
         run.begin_step(db).await?;
         run.wake(db).await
     }
 
     pub(super) async fn begin_step(&self, db: &mut PgConnection) -> sqlx::Result<StepRecord> {
-        let query = sqlx::query_as(
-            "INSERT INTO steps (run_id, position, status) VALUES ($1, $2, 'running') RETURNING *, outcome AS result, now()",
+        let query = sqlx::query_as!(
+            StepRecord,
+            r#"INSERT INTO steps (run_id, position, status) VALUES ($1, $2, 'running')
+             RETURNING id, position, status, started_at, ended_at, ended_by, reading_id, outcome AS result, now() AS "now!""#,
+            self.id.0,
+            self.position,
         );
-        query.bind(self.id).bind(self.position).fetch_one(db).await
+        query.fetch_one(db).await
     }
 }
 
@@ -283,23 +307,32 @@ impl StepRecord {
         outcome: Option<&Outcome>,
         by: Option<&str>,
     ) -> sqlx::Result<()> {
-        let query = sqlx::query(
+        let query = sqlx::query!(
             "UPDATE steps SET status = $2, outcome = coalesce($3, outcome), ended_by = $4,
                  ended_at = CASE WHEN $2 NOT IN ('running', 'waiting') THEN now() END
              WHERE id = $1",
+            self.id.0,
+            status as _,
+            outcome.map(Json) as _,
+            by,
         );
-        query.bind(self.id).bind(status).bind(outcome.map(Json)).bind(by).execute(db).await.map(drop)
+        query.execute(db).await.map(drop)
     }
 
     /// The try of a question that `self` has replaced by reading again, if nobody has answered since.
     pub(super) async fn earlier_version(&self, db: &mut PgConnection, id: StepId) -> sqlx::Result<Option<Self>> {
-        let query = sqlx::query_as(
-            "SELECT old.*, old.outcome AS result, now() FROM steps old JOIN steps new USING (run_id, position)
+        let query = sqlx::query_as!(
+            Self,
+            r#"SELECT old.id, old.position, old.status, old.started_at, old.ended_at, old.ended_by, old.reading_id,
+                    old.outcome AS result, now() AS "now!"
+             FROM steps old JOIN steps new USING (run_id, position)
              WHERE old.id = $1 AND new.id = $2 AND NOT EXISTS (
                  SELECT FROM steps WHERE (run_id, position) = (old.run_id, old.position)
-                   AND id >= $1 AND id < $2 AND status <> 'abandoned')",
+                   AND id >= $1 AND id < $2 AND status <> 'abandoned')"#,
+            id.0,
+            self.id.0,
         );
-        query.bind(id).bind(self.id).fetch_optional(db).await
+        query.fetch_optional(db).await
     }
 
     pub(super) fn has_reading(&self) -> bool {
@@ -311,26 +344,21 @@ impl StepRecord {
     }
 
     pub(super) async fn store_repeated(&self, db: &mut PgConnection, reading: Option<ReadingId>) -> sqlx::Result<()> {
-        let query = sqlx::query(
+        let outcome = self.result.as_ref().filter(|_| reading.is_none());
+        let query = sqlx::query!(
             "UPDATE steps SET status = $2, started_at = $3, ended_at = now(), ended_by = NULL, reading_id = $4, outcome = $5
              WHERE id = $1",
+            self.id.0,
+            self.status as _,
+            self.started_at,
+            reading as _,
+            outcome as _,
         );
-        let outcome = self.result.as_ref().filter(|_| reading.is_none());
-        query
-            .bind(self.id)
-            .bind(self.status)
-            .bind(self.started_at)
-            .bind(reading)
-            .bind(outcome)
-            .execute(db)
-            .await
-            .map(drop)
+        query.execute(db).await.map(drop)
     }
 
     pub(super) async fn show_reading(&self, db: &mut PgConnection, reading: ReadingId) -> sqlx::Result<()> {
-        sqlx::query("UPDATE steps SET reading_id = $2, outcome = NULL WHERE id = $1")
-            .bind(self.id)
-            .bind(reading)
+        sqlx::query!("UPDATE steps SET reading_id = $2, outcome = NULL WHERE id = $1", self.id.0, reading.0)
             .execute(db)
             .await
             .map(drop)

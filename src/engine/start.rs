@@ -95,12 +95,13 @@ pub(super) async fn start(
     params: &Args,
     by: &Actor,
 ) -> Result<RunId> {
-    let query = sqlx::query_scalar(
+    let query = sqlx::query_scalar!(
         "SELECT id FROM runs WHERE incident_id = $1 AND ended_at IS NULL AND book->>'main' = $2 AND params = $3",
+        incident.id.0,
+        &book.runbook().id,
+        Json(params) as _,
     );
-    if let Some(run) =
-        query.bind(incident.id).bind(&book.runbook().id).bind(Json(params)).fetch_optional(&mut *db).await?
-    {
+    if let Some(run) = query.fetch_optional(&mut *db).await? {
         Run::bring_forward(db, run).await?;
         return Ok(run);
     }
@@ -151,7 +152,7 @@ pub(super) async fn insert(
     let whose = if book.runbook().site_file.is_some() { "the site's runbook " } else { "" };
     let summary = format!("Started {whose}“{}”", book.runbook().title);
     timeline::add(db, incident, NewEntry::new(by, Kind::Run, summary)).await?;
-    sqlx::query_scalar(
+    sqlx::query_scalar!(
         "INSERT INTO runs (incident_id, parent_step_id, book, params, started_by, background, advance)
          VALUES ($1, $2, $3, $4, $5,
                  coalesce((SELECT background FROM runs JOIN steps ON run_id = runs.id WHERE steps.id = $2), $6),
@@ -159,13 +160,13 @@ pub(super) async fn insert(
                      SELECT FROM steps earlier JOIN runs child ON child.parent_step_id = earlier.id
                      WHERE (earlier.run_id, earlier.position) = (steps.run_id, steps.position) AND child.params = $4)))
          RETURNING id",
+        incident.0,
+        parent_step as _,
+        Json(book) as _,
+        Json(params) as _,
+        by,
+        by == SERVICE,
     )
-    .bind(incident)
-    .bind(parent_step)
-    .bind(Json(book))
-    .bind(Json(params))
-    .bind(by)
-    .bind(by == SERVICE)
     .fetch_one(db)
     .await
 }

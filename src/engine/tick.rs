@@ -289,10 +289,11 @@ async fn finish(db: &mut PgConnection, run: &Run, ending: Ending) -> sqlx::Resul
         crate::inventory::ask_for_sweep_after_changes(db, run.incident_id).await?;
     }
     // Raising the epoch drops a tick of the parent that has not seen this end.
-    let wake_parent = sqlx::query(
+    let wake_parent = sqlx::query!(
         "UPDATE runs SET wake_at = now(), lease_until = NULL, epoch = epoch + 1
          WHERE id = (SELECT run_id FROM steps WHERE id = $1 AND status = 'running')",
+        run.parent_step_id as _,
     );
-    wake_parent.bind(run.parent_step_id).execute(&mut *db).await?;
+    wake_parent.execute(&mut *db).await?;
     run.tell(db, SERVICE, format!("{word} “{}”", run.runbook().title)).await
 }

@@ -96,7 +96,8 @@ pub struct Watch {
 
 impl Watch {
     pub async fn of(db: &mut PgConnection, run: RunId) -> sqlx::Result<Self> {
-        let query = sqlx::query_scalar("SELECT notes FROM watches WHERE run_id = $1").bind(run);
+        let query =
+            sqlx::query_scalar!(r#"SELECT notes AS "notes: Json<Notes>" FROM watches WHERE run_id = $1"#, run.0);
         let notes: Option<Json<Notes>> = query.fetch_optional(db).await?;
         Ok(Self { run, notes: notes.map(|notes| notes.0).unwrap_or_default() })
     }
@@ -107,8 +108,12 @@ impl Watch {
     }
 
     pub(super) async fn store(&self, db: &mut PgConnection) -> sqlx::Result<()> {
-        let query = sqlx::query("INSERT INTO watches VALUES ($1, $2) ON CONFLICT (run_id) DO UPDATE SET notes = $2");
-        query.bind(self.run).bind(Json(&self.notes)).execute(db).await.map(drop)
+        let query = sqlx::query!(
+            "INSERT INTO watches VALUES ($1, $2) ON CONFLICT (run_id) DO UPDATE SET notes = $2",
+            self.run.0,
+            Json(&self.notes) as _,
+        );
+        query.execute(db).await.map(drop)
     }
 
     /// `self` is as it was when the reading began.

@@ -6,7 +6,7 @@ use sqlx::{PgPool, postgres::PgListener};
 use tokio::{sync::watch, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
-use super::{Engine, Run, tick::tick};
+use super::{Engine, Run, run::runs, tick::tick};
 use crate::{
     blocking::apart,
     db::lease::{self, LEASE},
@@ -80,17 +80,17 @@ pub async fn work(engine: Arc<Engine>, cluster: String, mut wakeups: Wakeups, st
 }
 
 async fn claim(pool: &PgPool, cluster: &str, background: bool, room: usize) -> sqlx::Result<Vec<Run>> {
-    sqlx::query_as(
+    runs!(
         "WITH due AS MATERIALIZED (
              SELECT runs.id FROM runs JOIN incidents ON incidents.id = incident_id
              WHERE cluster = $1 AND background = $2 AND wake_at <= now() AND coalesce(lease_until < now(), true)
              ORDER BY wake_at LIMIT $3 FOR NO KEY UPDATE OF runs SKIP LOCKED)
-         UPDATE runs SET lease_until = now() + $4, epoch = epoch + 1 FROM due WHERE runs.id = due.id RETURNING runs.*",
+         UPDATE runs SET lease_until = now() + $4::interval, epoch = epoch + 1 FROM due WHERE runs.id = due.id RETURNING" * "",
+        cluster,
+        background,
+        room as i64,
+        LEASE as _,
     )
-    .bind(cluster)
-    .bind(background)
-    .bind(room as i64)
-    .bind(LEASE)
     .fetch_all(pool)
     .await
 }
@@ -99,10 +99,12 @@ async fn attend(engine: Arc<Engine>, cluster: String, run: Run) {
     let Ok(cluster) = engine.fleet.get(&cluster) else { return };
     let (id, epoch) = (run.id, run.epoch);
     let renewal = move || {
-        sqlx::query("UPDATE runs SET lease_until = now() + $3 WHERE id = $1 AND epoch = $2")
-            .bind(id)
-            .bind(epoch)
-            .bind(LEASE)
+        sqlx::query!(
+            "UPDATE runs SET lease_until = now() + $3::interval WHERE id = $1 AND epoch = $2",
+            id.0,
+            epoch,
+            LEASE as _,
+        )
     };
     let mut work = Box::pin(tick(&engine, cluster, &run));
     let lost = lease::renew_until_lost(&engine.pool, renewal);

@@ -1,4 +1,5 @@
 //! What no built-in operation can show: the gate's own refusal of a faulty one, and of a forbidden move.
+#![expect(clippy::disallowed_methods, reason = "rows that only a test makes stay out of .sqlx/")]
 
 use async_trait::async_trait;
 

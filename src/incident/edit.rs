@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     auth::{self, Actor},
-    cluster::Severity,
+    cluster::{IncidentId, Severity},
     error::{Error, Result},
     input,
 };
@@ -196,6 +196,26 @@ impl Incident {
         let query = sqlx::query!("UPDATE incidents SET flagged = false, presented_at = now() WHERE id = $1", self.id.0);
         query.execute(&mut *db).await?;
         timeline::add(db, self.id, NewEntry::new(&by.name, Kind::Status, PRESENTED)).await
+    }
+
+    /// As `flag`, for a runbook, whose step tells of it.
+    pub async fn flag_silently(&self, db: &mut PgConnection) -> sqlx::Result<()> {
+        sqlx::query!("UPDATE incidents SET flagged = true WHERE id = $1", self.id.0).execute(db).await.map(drop)
+    }
+
+    /// Records that `earlier` called for this one, which gets its owner.
+    pub async fn follow(&self, db: &mut PgConnection, earlier: &Incident) -> sqlx::Result<()> {
+        let query = sqlx::query!(
+            "UPDATE incidents SET follows = $2, owner = $3 WHERE id = $1",
+            self.id.0,
+            earlier.id.0,
+            earlier.owner,
+        );
+        query.execute(db).await.map(drop)
+    }
+
+    pub async fn hand_to(db: &mut PgConnection, id: IncidentId, owner: &str) -> sqlx::Result<()> {
+        sqlx::query!("UPDATE incidents SET owner = $2 WHERE id = $1", id.0, owner).execute(db).await.map(drop)
     }
 
     /// The first person to act on an incident owns it.

@@ -162,7 +162,7 @@ impl Incident {
 
     pub async fn unresolved(db: &mut PgConnection, cluster: &str) -> sqlx::Result<Vec<Self>> {
         let query =
-            incidents!("SELECT" * "FROM incidents WHERE cluster = $1 AND resolved_at IS NULL ORDER BY id", cluster,);
+            incidents!("SELECT" * "FROM incidents WHERE cluster = $1 AND resolved_at IS NULL ORDER BY id", cluster);
         query.fetch_all(db).await
     }
 

@@ -1,4 +1,5 @@
 //! Tests of the whole service. Those marked `ignore` need the lab or a browser: `make test` runs them.
+#![allow(clippy::disallowed_methods, reason = "tests tamper with rows, and read the schemas of earlier releases")]
 
 mod accounts;
 mod api;
@@ -44,3 +45,4 @@ mod tasks;
 mod torque;
 mod truth;
 mod upgrade;
+mod writers;
