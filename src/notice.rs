@@ -103,7 +103,7 @@ pub async fn unread(db: &mut PgConnection, user: &str) -> sqlx::Result<Vec<Notic
                WHEN notices.kind = 'overdue' THEN
                    EXISTS (SELECT FROM register WHERE incident_id = incidents.id AND closed_at IS NULL AND review_at < now())
                    OR EXISTS (SELECT FROM changes WHERE incident_id = incidents.id AND state = 'sending')
-               WHEN notices.kind = 'ready' THEN resolved_at IS NULL OR at > now() - interval '7 days'
+               WHEN notices.kind = 'ready' OR step_id IS NULL THEN resolved_at IS NULL OR at > now() - interval '7 days'
                ELSE resolved_at IS NULL AND NOT EXISTS (
                    SELECT FROM steps JOIN runs ON runs.id = run_id
                    WHERE steps.id = step_id AND (runs.ended_at IS NOT NULL OR runs.position <> steps.position))

@@ -10,10 +10,15 @@ use super::{
 };
 use crate::{
     auth::{Actor, Role, SERVICE},
-    cluster::{Args, Certainty, IncidentId, RunId, Severity, arguments::Text, hostlist, kind, words},
+    cluster::{Args, Certainty, IncidentId, RunId, Severity, Time, arguments::Text, hostlist, kind, words},
     error::{Error, Result},
     evidence::take_reading,
-    incident::{Incident, NewIncident, SentForm, locks},
+    gate::ChangeRecord,
+    incident::{
+        Incident, NewIncident, SentForm,
+        episodes::{self, Episode, Mends},
+        locks,
+    },
     input, inventory, notice,
     runbook::{self, ParamKind},
     scheduler::common::Mended,
@@ -175,10 +180,15 @@ impl Engine {
         let note = input::optional_text("closing note", note)?.unwrap_or_default();
         let incident = Incident::get(&mut *self.pool.acquire().await?, incident).await?;
         let args = Args::default().with("nodes", &incident.nodes).with("jobs", &incident.jobs);
+        let asked_at = chrono::Utc::now();
         let reading = take_reading(&self.pool, self.fleet.get(&incident.cluster)?, incident.id, &Mended, &args).await?;
         let (certainty, seen) = (reading.outcome.certainty, reading.outcome.summary.clone());
         let mut db = self.pool.begin().await?;
+        Incident::lock(&mut db, incident.id).await?;
         reading.store(&mut db, incident.id).await?;
+        if certainty == Certainty::None {
+            end_episodes(&mut db, incident.id, |episode| (episode.began_at < asked_at).then_some(asked_at)).await?;
+        }
         db.commit().await?;
         match certainty {
             Certainty::None => self.resolve(incident.id, &format!("Fixed outside. Read back: {seen} {note}"), by).await,
@@ -199,5 +209,19 @@ async fn end(db: &mut PgConnection, incident: &Incident, by: &Actor, resolution:
             control::abandon_tree(db, run, by, None).await?;
         }
     }
+    // No sweep looks at it again.
+    let mends = Vec::from_iter(ChangeRecord::sent_in(db, &[incident.id]).await?.iter().flat_map(ChangeRecord::mends));
+    let mends = Mends::new(&mends);
+    end_episodes(db, incident.id, |episode| mends.end_of(episode)).await?;
     incident.mark_resolved(db, by, resolution).await
+}
+
+async fn end_episodes(
+    db: &mut PgConnection,
+    incident: IncidentId,
+    end: impl Fn(&Episode) -> Option<Time>,
+) -> Result<()> {
+    let mut lasting = episodes::lasting(db, incident).await?;
+    lasting.iter_mut().for_each(|episode| episode.ended_at = end(episode));
+    Ok(episodes::update(db, &Vec::from_iter(lasting.iter().filter(|episode| !episode.lasts()))).await?)
 }

@@ -33,6 +33,7 @@ pub mod approval;
 mod check;
 mod follow;
 mod limits;
+mod mends;
 pub mod people;
 mod preview;
 mod propose;

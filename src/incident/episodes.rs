@@ -1,5 +1,7 @@
 //! Each stretch of each trouble of an incident's nodes and jobs.
 
+use std::collections::HashMap;
+
 use sqlx::PgConnection;
 
 use crate::cluster::{EpisodeId, Finding, IncidentId, Source, Time};
@@ -60,6 +62,29 @@ pub struct Episode {
 impl Episode {
     pub fn lasts(&self) -> bool {
         self.ended_at.is_none()
+    }
+}
+
+/// A change of ours whose read-back showed these kinds of trouble gone.
+pub struct Mend {
+    pub subject: Subject,
+    pub kinds: &'static [&'static str],
+    pub at: Time,
+}
+
+/// Finds the mends of a subject quickly: one change can release thousands of jobs.
+pub struct Mends<'a>(HashMap<&'a Subject, Vec<&'a Mend>>);
+
+impl<'a> Mends<'a> {
+    pub fn new(all: &'a [Mend]) -> Self {
+        let mut by_subject = HashMap::<_, Vec<_>>::new();
+        all.iter().for_each(|mend| by_subject.entry(&mend.subject).or_default().push(mend));
+        Self(by_subject)
+    }
+
+    pub fn end_of(&self, episode: &Episode) -> Option<Time> {
+        let ends_it = |mend: &&&Mend| mend.kinds.contains(&episode.kind.as_str()) && mend.at > episode.began_at;
+        self.0.get(&episode.subject)?.iter().find(ends_it).map(|mend| mend.at)
     }
 }
 

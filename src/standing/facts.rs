@@ -8,9 +8,10 @@ use crate::{
 
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
-    /// Planned work, not a fault.
-    pub is_task: bool,
+    pub kind: String,
     pub resolved_at: Option<Time>,
+    /// Set while it is silenced.
+    pub known_until: Option<chrono::NaiveDate>,
     pub swept: Swept,
     /// Those of its nodes that the last sweep listed. None once it is resolved.
     pub nodes: Vec<(String, NodeState)>,
@@ -97,4 +98,9 @@ pub struct Failure {
 /// Runs from this one on belong to the latest that a person has started or touched.
 pub(super) fn latest_attended(runs: &[RunFacts]) -> Option<RunId> {
     runs.iter().filter(|run| run.is_top && !run.background).map(|run| run.id).max()
+}
+
+/// Of the runs that no other started, the latest that a person has started or touched, or else the latest.
+pub(super) fn latest(runs: &[RunFacts]) -> Option<&RunFacts> {
+    runs.iter().filter(|run| run.is_top).max_by_key(|run| (!run.background, run.id))
 }

@@ -9,12 +9,12 @@ use super::{
     facts::{Deed, DeedResult, Facts, Failure, InForce, RunFacts, Swept},
 };
 use crate::{
-    cluster::{IncidentId, RunId, kind},
+    cluster::{IncidentId, RunId},
     engine::{Run, RunStatus, StepStatus},
     error::Result,
     fleet::Fleet,
     gate::{ChangeRecord, State},
-    incident::{Incident, episodes, jobs},
+    incident::{Incident, Status, episodes, jobs},
     inventory::{self, LastSweep},
     register,
 };
@@ -70,7 +70,8 @@ async fn load(db: &mut PgConnection, incidents: &[Incident], sweeps: &HashMap<&s
     let mut standings = Vec::new();
     for incident in incidents {
         let mut facts = all.remove(&incident.id).unwrap_or_default();
-        facts.is_task = incident.kind == kind::TASK;
+        facts.kind.clone_from(&incident.kind);
+        facts.known_until = incident.known_until.filter(|_| incident.status() == Status::Known);
         facts.resolved_at = incident.resolved_at;
         facts.swept = sweeps.get(incident.cluster.as_str()).copied().unwrap_or_default();
         if !incident.is_resolved() {
@@ -146,7 +147,7 @@ async fn runs(db: &mut PgConnection, incidents: &[IncidentId]) -> sqlx::Result<V
                 coalesce(nullif(runbook->'steps'->position->>'title', ''), runbook->'steps'->position->>'id', '') AS "step!"
          FROM runs, LATERAL (SELECT book->'runbooks'->(book->>'main') AS runbook) own
          WHERE incident_id = ANY($1) AND (ended_at IS NULL OR id IN (
-             SELECT max(id) FROM runs WHERE incident_id = ANY($1) AND parent_step_id IS NULL GROUP BY incident_id))"#,
+             SELECT max(id) FROM runs WHERE incident_id = ANY($1) AND parent_step_id IS NULL GROUP BY incident_id, background))"#,
         incidents as _,
     );
     query.fetch_all(db).await
@@ -156,7 +157,7 @@ async fn failure(db: &mut PgConnection, runs: &[RunFacts]) -> Result<Option<Fail
     let latest = super::facts::latest_attended(runs);
     let paused =
         runs.iter().filter(|run| run.status == RunStatus::Paused && Some(run.id) >= latest).max_by_key(|run| run.id);
-    let failed = runs.iter().filter(|run| run.is_top).max_by_key(|run| run.id);
+    let failed = super::facts::latest(runs);
     let Some(first) = paused.or(failed.filter(|run| run.status == RunStatus::Failed)) else { return Ok(None) };
     let mut run = Run::get(db, first.id).await?;
     let mut failure = Failure {

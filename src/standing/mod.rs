@@ -16,7 +16,7 @@ pub use losses::{How, Lost};
 pub use words::Told;
 
 use crate::{
-    cluster::{IncidentId, JobState, NodeState, Source, Time},
+    cluster::{IncidentId, JobState, NodeState, Source, Time, kind},
     engine::RunStatus,
     incident::episodes::{Episode, Subject},
     register,
@@ -67,7 +67,10 @@ pub struct Standing {
     pub phase: Phase,
     pub is_task: bool,
     pub swept: Swept,
+    /// A change has ended since that sweep began.
+    pub is_behind: bool,
     pub resolved_at: Option<Time>,
+    pub known_until: Option<chrono::NaiveDate>,
     pub troubles: Vec<Trouble>,
     /// Nodes that take no jobs, although no trouble and no drain of this incident says why.
     pub out: Vec<(NodeState, Vec<String>)>,
@@ -102,15 +105,17 @@ impl Standing {
         let urgency = |run: &&RunFacts| {
             (Some(run.id) >= attended, run.status == RunStatus::Paused, run.status == RunStatus::Waiting, run.id)
         };
-        let latest = facts.runs.iter().filter(|run| run.is_top).max_by_key(|run| run.id);
+        let latest = facts::latest(&facts.runs);
         let (recovered, removed) = recovered(&facts.episodes);
         let in_service = facts.nodes.iter().filter(|(_, state)| state.in_service());
         let first_episodes: HashMap<_, _> = facts.episodes.iter().rev().map(|one| (&one.subject, one)).collect();
         let mut standing = Self {
             phase: Phase::Resolved,
-            is_task: facts.is_task,
+            is_task: facts.kind == kind::TASK,
             swept: facts.swept,
+            is_behind: facts.deeds.iter().any(|deed| deed.settled_at.is_some() && deed.settled_at > facts.swept.at),
             resolved_at: facts.resolved_at,
+            known_until: facts.known_until,
             troubles: troubles(facts),
             untold: untold(facts),
             ever_in_trouble: first_episodes.len(),
@@ -134,22 +139,22 @@ impl Standing {
     }
 
     fn phase(&self, facts: &Facts, is_attended: bool) -> Phase {
-        let is_unread = |deed: &Deed| deed.settled_at.is_some() && deed.settled_at > facts.swept.at;
-        let is_behind = facts.deeds.iter().any(is_unread);
-        let is_over = !self.has_own_trouble() && self.in_force.is_empty() && !is_behind;
+        let is_over = !self.has_own_trouble() && self.in_force.is_empty() && !self.is_behind;
+        // One that a person opened is about something that no sweep sees.
+        let was_found = |episode: &Episode| episode.source == Source::Sweep && episode.kind == facts.kind;
         let ended = self.ended_run.as_ref().map(|run| run.status);
         match self.run.as_ref().map(|run| run.status) {
             // A question that nobody has touched has lost its point.
-            _ if is_over && !is_attended && !facts.is_task && !facts.episodes.is_empty() => Phase::Cleared,
+            _ if is_over && !is_attended && facts.episodes.iter().any(was_found) => Phase::Cleared,
             Some(RunStatus::Paused) => Phase::Failed,
             Some(RunStatus::Waiting) => Phase::Waiting,
             Some(_) => Phase::Working,
-            None if is_behind && facts.swept.is_current => Phase::Checking,
+            None if self.is_behind && facts.swept.is_current => Phase::Checking,
             None if ended == Some(RunStatus::Failed) => Phase::Failed,
             None if self.has_own_trouble() => Phase::Troubled,
             None if !self.in_force.is_empty() => Phase::InForce,
-            None if is_over && facts.is_task && ended == Some(RunStatus::Succeeded) => Phase::Finished,
-            None if facts.is_task && ended == Some(RunStatus::Abandoned) && facts.deeds.is_empty() => Phase::Finished,
+            None if is_over && self.is_task && ended == Some(RunStatus::Succeeded) => Phase::Finished,
+            None if self.is_task && ended == Some(RunStatus::Abandoned) && facts.deeds.is_empty() => Phase::Finished,
             None => Phase::Idle,
         }
     }
@@ -160,7 +165,11 @@ impl Standing {
 
     /// A task did not come about because of its nodes' state, so that alone does not keep it open.
     fn has_own_trouble(&self) -> bool {
-        self.own_troubles().next().is_some() || (!self.is_task && !(self.out.is_empty() && self.held_jobs.is_empty()))
+        // A short overload, or a drain that opens no incident, is somebody's routine.
+        let is_down =
+            |(state, _): &(_, _)| matches!(state, NodeState::Down | NodeState::NotResponding | NodeState::Unknown);
+        self.own_troubles().next().is_some()
+            || (!self.is_task && (self.out.iter().any(is_down) || !self.held_jobs.is_empty()))
     }
 
     pub fn has_untold_losses(&self) -> bool {
@@ -258,7 +267,8 @@ fn held_jobs(facts: &Facts) -> Vec<String> {
 }
 
 fn recovered(episodes: &[Episode]) -> (BTreeMap<String, Vec<Subject>>, Vec<String>) {
-    let latest: BTreeMap<_, _> = episodes.iter().map(|episode| ((&episode.kind, &episode.subject), episode)).collect();
+    let found = episodes.iter().filter(|episode| episode.source == Source::Sweep);
+    let latest: BTreeMap<_, _> = found.map(|episode| ((&episode.kind, &episode.subject), episode)).collect();
     let (mut recovered, mut removed) = (BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());
     for episode in latest.into_values().filter(|episode| !episode.lasts()) {
         match episode.removed {

@@ -115,7 +115,9 @@ impl Standing {
         match (&self.failure, &self.run) {
             _ if self.phase == Phase::Checking => "Reading the cluster again after the last change".into(),
             (Some(failure), _) if self.phase == Phase::Failed => failure.place(),
-            _ if !clauses.is_empty() && self.resolved_at.is_some() => format!("When this was resolved, {shown}"),
+            _ if !clauses.is_empty() && self.resolved_at.is_some() => {
+                format!("When last seen before this was resolved, {shown}")
+            }
             _ if !clauses.is_empty() => sentence(shown),
             (_, Some(run)) if is_under_way && self.recovered.is_empty() => format!("“{}” is under way", run.title),
             _ => self.good_news(),
@@ -172,16 +174,18 @@ impl Standing {
             .collect()
     }
 
+    pub fn back_after_a_test(&self) -> Option<String> {
+        let mut tested = self.tested();
+        tested.retain(|name| self.resolved_at.is_some() || self.in_service.contains(*name));
+        let what = if tested.is_subset(&self.rebooted()) { "Rebooted, tested" } else { "Tested" };
+        (!tested.is_empty()).then(|| format!("{what}, back in service: {}", nodes(tested).0))
+    }
+
     /// Only for when nothing is wrong or in force.
     fn good_news(&self) -> String {
-        let (rebooted, tested) = (self.rebooted(), self.tested());
         let is_back = |name: &str| self.in_service.contains(name);
-        if !tested.is_empty()
-            && self.phase != Phase::Idle
-            && (self.resolved_at.is_some() || tested.iter().all(|name| is_back(name)))
-        {
-            let what = if tested.is_subset(&rebooted) { "Rebooted, tested" } else { "Tested" };
-            return format!("{what}, back in service: {}", nodes(tested).0);
+        if let Some(tested) = self.back_after_a_test() {
+            return tested;
         }
         let out_kinds = self.recovered.iter().filter(|(kind, _)| kind::OUT_OF_SERVICE.contains(&kind.as_str()));
         let were_out = Vec::from_iter(out_kinds.flat_map(|(_, subjects)| subjects).map(Subject::name));
@@ -274,6 +278,9 @@ impl Standing {
             (_, Some(run)) => format!("Find out why “{}” failed. Then try it again, or abandon the run.", run.step),
             _ if !to_test.is_empty() => format!("Mend the cause, then test {to_test} again."),
             (Phase::Failed, _) => "Mend the cause, then start the runbook again.".into(),
+            (Phase::Troubled, _) if let Some(day) = self.known_until => {
+                format!("This is left as it is until {day}. Start a runbook if it is mended sooner.")
+            }
             (Phase::Troubled, _) => "Start a runbook for what is still wrong.".into(),
             (Phase::InForce, _) => {
                 "Undo what is in force once it is not needed. It stays in the register if you resolve the incident."

@@ -89,8 +89,13 @@ impl Sweep<'_> {
         let mut inquiry = Inquiry { on_dead_nodes, ..Inquiry::default() };
         let known = followed.iter().map(|job| job.job.as_str());
         let mut missing = BTreeSet::from_iter(known.chain(inquiry.on_dead_nodes.iter().map(|job| job.id.as_str())));
-        for job in &survey.jobs {
-            missing.remove(job.id.as_str());
+        let jobs = if missing.is_empty() { &[][..] } else { &survey.jobs };
+        for job in jobs {
+            // An array that was known by its number is there as long as any of its tasks is.
+            let array = job.id.as_str().split(['_', '+', '.']).next();
+            for id in [Some(job.id.as_str()), array, job.local_id.as_deref()].into_iter().flatten() {
+                missing.remove(id);
+            }
         }
         let missing: Vec<JobId> = missing.into_iter().filter_map(|id| id.parse().ok()).collect();
         if missing.is_empty() || survey.partial {

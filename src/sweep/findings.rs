@@ -6,24 +6,20 @@ use sqlx::PgConnection;
 
 use super::{
     Sweep,
-    matching::{Known, Mend, Place, Update},
+    matching::{Known, Place, Update},
 };
 use crate::{
     auth::SERVICE,
-    cluster::{Finding, IncidentId, JobAction, Service, Source, Survey, Time, adjective, hostlist, kind, words},
+    cluster::{Finding, IncidentId, Source, Survey, Time, adjective, hostlist, words},
     error::Result,
-    gate::{ChangeRecord, State},
+    gate::ChangeRecord,
     incident::{
-        Incident,
+        Incident, Status,
         episodes::{self, Beginning, Episode, Subject},
         timeline::{self, Kind, NewEntry},
     },
     register,
 };
-
-/// Silence is left out: it takes the scheduler minutes to see it again, so a sweep sees it gone.
-const ENDED_BY_A_RESUME: &[&str] =
-    &[kind::DRAINED, kind::OFFLINE, kind::LOW_MEMORY, kind::PROLOG_ERROR, kind::KILL_TASK_FAILED, kind::QUEUE_ERROR];
 
 impl Sweep<'_> {
     pub(super) async fn reconcile(&self, db: &mut PgConnection, survey: &Survey) -> Result<()> {
@@ -52,7 +48,8 @@ impl Sweep<'_> {
     }
 
     async fn known(&self, db: &mut PgConnection) -> Result<Known> {
-        let open = Vec::from_iter(Incident::unresolved(db, &self.cluster.name).await?.iter().map(|one| one.id));
+        let incidents = Incident::unresolved(db, &self.cluster.name).await?;
+        let open = Vec::from_iter(incidents.iter().map(|one| one.id));
         let outdated: Vec<String> = sqlx::query_scalar!(
             r#"SELECT unnest(nodes || jobs) AS "name!" FROM incidents WHERE cluster = $1 AND resolved_at > $2
              UNION SELECT unnest(changes.nodes) FROM changes JOIN incidents ON incidents.id = incident_id
@@ -77,7 +74,10 @@ impl Sweep<'_> {
         let if_open = |incident| open.contains(&incident).then_some(incident);
         Ok(Known {
             episodes: episodes::of(db, &open).await?,
-            mends: changes.iter().flat_map(mends).collect(),
+            kinds: incidents.iter().map(|one| (one.id, one.kind.clone())).collect(),
+            silenced: incidents.iter().filter(|one| one.status() == Status::Known).map(|one| one.id).collect(),
+            previous: self.previous,
+            mends: changes.iter().flat_map(ChangeRecord::mends).collect(),
             outdated: outdated.into_iter().collect(),
             at_work: at_work.into_iter().collect(),
             our_drains: drains.into_iter().map(|entry| (entry.node, if_open(entry.incident_id))).collect(),
@@ -108,22 +108,6 @@ impl Sweep<'_> {
         let dated = findings.into_iter().map(|finding| (finding, *since.get(&finding.key()).unwrap_or(&self.began)));
         Ok(dated.filter(|(finding, since)| *since + finding.settle <= self.began).collect())
     }
-}
-
-fn mends(change: &ChangeRecord) -> Vec<Mend> {
-    let Some(at) = change.reached_since.filter(|_| change.state == State::Succeeded) else { return Vec::new() };
-    let mend = |target: &crate::cluster::Target| {
-        let (subject, kinds) = match (target.service, target.lifts.as_deref()) {
-            (Service::PutsBack, Some(register::DRAIN)) => (Subject::Node(target.key.clone()), ENDED_BY_A_RESUME),
-            (Service::PutsBack, None) => (Subject::Node(target.key.clone()), &[kind::QUEUE_ERROR][..]),
-            _ if change.job_action() == Some(JobAction::Release) => {
-                (Subject::Job(target.key.clone()), &[kind::HELD_JOBS][..])
-            }
-            _ => return None,
-        };
-        Some(Mend { subject, kinds, at })
-    };
-    change.plan.targets.iter().filter_map(mend).collect()
 }
 
 pub(super) async fn attach(

@@ -11,7 +11,7 @@ use proptest::{
 
 use super::{
     fates::{Inquiry, Queue},
-    matching::{Known, Mend, Place},
+    matching::{Known, Place},
 };
 use crate::{
     cluster::{
@@ -19,7 +19,7 @@ use crate::{
         Source, Survey, Time, kind,
     },
     incident::{
-        episodes::{Episode, Subject},
+        episodes::{Episode, Mend, Subject},
         jobs::KnownJob,
     },
     scheduler,
@@ -187,7 +187,8 @@ impl World {
                 Place::Relapse(incident) | Place::With { incident, .. } => incident,
                 Place::ItsOwn => {
                     if !self.incidents.iter().any(|(own, _)| *own == cause) {
-                        self.incidents.push((cause.clone(), Facts::default()));
+                        self.known.kinds.insert(IncidentId(self.incidents.len() as i64), finding.kind.into());
+                        self.incidents.push((cause.clone(), Facts { kind: finding.kind.into(), ..Facts::default() }));
                     }
                     IncidentId(self.incidents.iter().position(|(own, _)| *own == cause).unwrap() as i64)
                 }

@@ -57,10 +57,7 @@ impl Sweep<'_> {
                 let incident = Incident::lock(db, incident.id).await?;
                 let standing = standing::with_sweep(db, std::slice::from_ref(&incident), swept).await?.remove(0);
                 if !incident.is_resolved() {
-                    if may_tell {
-                        tell_the_news(db, &incident, &standing).await?;
-                    }
-                    self.tend(db, &incident, &standing, &earlier).await?;
+                    self.tend(db, &incident, &standing, &earlier, may_tell).await?;
                 }
             }
         }
@@ -69,7 +66,7 @@ impl Sweep<'_> {
 
     fn record(&self, standing: &Standing, earlier: &Earlier) -> Earlier {
         let told = standing::Told { as_of: None, ..standing.tell(&self.cluster.settings) };
-        let is_read = standing.run.is_none() && standing.phase != Phase::Checking;
+        let is_read = !(standing.is_behind && standing.swept.is_current);
         Earlier {
             incident_id: earlier.incident_id,
             failed_step: standing.failure.as_ref().and_then(|failure| failure.unwatched).or(earlier.failed_step),
@@ -98,6 +95,7 @@ impl Sweep<'_> {
         incident: &Incident,
         standing: &Standing,
         earlier: &Earlier,
+        may_tell: bool,
     ) -> Result<()> {
         let now = self.record(standing, earlier);
         let query = sqlx::query!(
@@ -113,8 +111,12 @@ impl Sweep<'_> {
         if is_cleared != incident.cleared_at.is_some() {
             Incident::set_cleared(db, incident.id, is_cleared.then_some(self.began)).await?;
         }
-        if is_cleared {
+        // Lost jobs stay lost.
+        if is_cleared && incident.cleared_at.is_none() && standing.lost.is_empty() {
             notice::answer_kind(db, incident.id, notice::Kind::Worse).await?;
+        }
+        if may_tell {
+            tell_the_news(db, incident, standing).await?;
         }
         if let Some(step) = now.failed_step.filter(|_| now.failed_step != earlier.failed_step) {
             notice::add_for_step(db, step, notice::Kind::Stopped, &standing.failure_in_full()).await?;
@@ -139,7 +141,9 @@ async fn tell_the_end(db: &mut PgConnection, incident: &Incident, standing: &Sta
     let has_tested = standing.deeds.iter().any(|deed| !deed.tested.is_empty() && deed.at >= run.started_at);
     let (kind, text) = match run.status {
         RunStatus::Failed => (notice::Kind::Stopped, standing.failure_in_full()),
-        RunStatus::Succeeded if has_tested => (notice::Kind::Ready, format!("{}.", standing.headline())),
+        RunStatus::Succeeded if has_tested => {
+            (notice::Kind::Ready, standing.back_after_a_test().unwrap_or_else(|| standing.headline()) + ".")
+        }
         _ => return Ok(()),
     };
     notice::answer_kind(db, incident.id, notice::Kind::Ready).await?;

@@ -4,21 +4,20 @@ use std::collections::{HashMap, HashSet};
 
 use crate::{
     cluster::{Finding, IncidentId, Node, NodeState, Source, Survey, Time, kind},
-    incident::episodes::{Episode, Subject},
+    incident::episodes::{Episode, Mend, Mends, Subject},
 };
-
-/// A change of ours whose read-back showed these kinds of trouble gone.
-pub struct Mend {
-    pub subject: Subject,
-    pub kinds: &'static [&'static str],
-    pub at: Time,
-}
 
 /// What was known when the sweep was stored.
 #[derive(Default)]
 pub struct Known {
     /// Those of open incidents, oldest first.
     pub episodes: Vec<Episode>,
+    /// The kind of each open incident.
+    pub kinds: HashMap<IncidentId, String>,
+    /// Those that are known until a date.
+    pub silenced: HashSet<IncidentId>,
+    /// When the sweep before began.
+    pub previous: Option<Time>,
     pub mends: Vec<Mend>,
     /// The nodes and jobs that were changed, or whose incident was resolved, while the sweep was reading.
     pub outdated: HashSet<String>,
@@ -57,11 +56,11 @@ impl Known {
     /// Updates the episodes that last. Returns the place of each that it changed, and the findings that are new.
     pub fn compare<'a>(&mut self, survey: &'a Survey, now: Time) -> (Vec<(usize, Update)>, Vec<&'a Finding>) {
         let found: HashMap<_, _> = survey.findings.iter().map(|one| ((one.kind, one.subject()), one)).collect();
-        let mut mends = HashMap::<_, Vec<_>>::new();
-        self.mends.iter().for_each(|mend| mends.entry(&mend.subject).or_default().push(mend));
+        let mends = Mends::new(&self.mends);
         let wanted: HashSet<_> = self.episodes.iter().filter_map(|episode| episode.subject.node()).collect();
         let nodes = survey.nodes.iter().filter(|node| wanted.contains(node.name.as_str()));
         let nodes: HashMap<_, _> = nodes.map(|node| (node.name.as_str(), node)).collect();
+        let listed_jobs = survey.jobs.iter().filter(|_| survey.partial).map(|job| job.id.as_str()).collect();
         let (mut updates, mut matched) = (Vec::new(), HashSet::new());
         for (place, episode) in self.episodes.iter_mut().enumerate().filter(|(_, episode)| episode.lasts()) {
             let finding = found.get(&(episode.kind.as_str(), episode.subject.name())).copied();
@@ -69,19 +68,23 @@ impl Known {
                 continue;
             }
             // The trouble may be back before any sweep has seen it gone.
-            let mut own_mends = mends.get(&episode.subject).into_iter().flatten();
-            let mend = own_mends.find(|mend| mend.kinds.contains(&episode.kind.as_str()) && mend.at > episode.began_at);
+            let mend = mends.end_of(episode);
             let node = episode.subject.node().and_then(|name| nodes.get(name).copied());
             let update = match (mend, finding) {
-                (Some(mend), _) => {
-                    episode.ended_at = Some(mend.at);
+                // The sweep after the paste did not see it, so what is found now is another trouble.
+                _ if episode.source != Source::Sweep && Some(episode.began_at) < self.previous => {
+                    episode.ended_at = Some(now);
+                    Some(Update::Reworded)
+                }
+                (Some(at), _) => {
+                    episode.ended_at = Some(at);
                     Some(Update::Ended)
                 }
                 (None, Some(finding)) => {
                     matched.insert((finding.kind, finding.subject()));
                     carry_on(episode, finding)
                 }
-                (None, None) if was_read(episode, node, survey, self.lists_dead_nodes) => {
+                (None, None) if was_read(episode, node, (survey, &listed_jobs), self.lists_dead_nodes) => {
                     (episode.ended_at, episode.removed) = (Some(now), is_of_a_worker(episode) && node.is_none());
                     Some(Update::Ended)
                 }
@@ -95,7 +98,15 @@ impl Known {
     /// Call after `compare`.
     pub fn place(&self, findings: &[&Finding]) -> Vec<Place> {
         let mut episodes = HashMap::<_, Vec<_>>::new();
-        self.episodes.iter().for_each(|episode| episodes.entry(&episode.subject).or_default().push(episode));
+        let lasting = self.episodes.iter().filter(|episode| episode.lasts());
+        // Such an incident was silenced for those that are still in trouble, not for one that had recovered.
+        let left: HashSet<_> =
+            lasting.map(|episode| episode.incident_id).filter(|id| self.silenced.contains(id)).collect();
+        let counts = |one: &&Episode| one.source == Source::Sweep && (one.lasts() || !left.contains(&one.incident_id));
+        self.episodes
+            .iter()
+            .filter(counts)
+            .for_each(|episode| episodes.entry(&episode.subject).or_default().push(episode));
         let own = |finding| episodes.get(&Subject::of(finding)).map_or(&[][..], Vec::as_slice);
         findings.iter().map(|&finding| self.place_one(finding, own(finding))).collect()
     }
@@ -107,11 +118,14 @@ impl Known {
             return Place::Nowhere;
         }
         // A reboot makes a node silent, and its first dummy job may fail.
-        if let Some(incident) = at_work.filter(|_| our_drain.is_some() || self.our_fences.contains(node)) {
+        let may_be_our_work = self.our_fences.contains(node) || (our_drain.is_some() && finding.is_silence());
+        if let Some(incident) = at_work.filter(|_| may_be_our_work) {
             return Place::With { incident, expected: true };
         }
         let is_same = |earlier: &&&Episode| {
-            earlier.kind == finding.kind && earlier.signature.as_ref().is_none_or(|was| *was == finding.signature)
+            earlier.kind == finding.kind
+                && self.kinds.get(&earlier.incident_id) == Some(&earlier.kind)
+                && earlier.signature.as_ref().is_none_or(|was| *was == finding.signature)
         };
         if let Some(earlier) = own.iter().rfind(is_same) {
             return Place::Relapse(earlier.incident_id);
@@ -143,8 +157,17 @@ fn is_of_a_worker(episode: &Episode) -> bool {
 }
 
 /// Whether the survey would have found this trouble, had it still been there.
-fn was_read(episode: &Episode, node: Option<&Node>, survey: &Survey, lists_dead_nodes: bool) -> bool {
+fn was_read(
+    episode: &Episode,
+    node: Option<&Node>,
+    (survey, listed_jobs): (&Survey, &HashSet<&str>),
+    lists_dead_nodes: bool,
+) -> bool {
     match node {
+        _ if episode.kind == kind::SWEEP_FAILED => true,
+        _ if matches!(episode.subject, Subject::Job(_)) => {
+            !survey.partial || listed_jobs.contains(episode.subject.name())
+        }
         _ if !is_of_a_worker(episode) => !survey.partial,
         None => lists_dead_nodes && !survey.partial,
         Some(_) if episode.kind == kind::ORPHAN_SLOT && survey.partial => false,

@@ -17,10 +17,11 @@ pub fn of_node(node: &Node) -> Vec<Finding> {
     let lost = |signature, symptom| {
         Finding { severity: Severity::High, ..Finding::new(kind::NOT_RESPONDING, signature, symptom) }.on(&node.name)
     };
+    let is_lost = is_down || node.state == NodeState::NotResponding;
     let silent = || lost("silent", "stopped answering Slurm");
-    let (silence, reason) = if last.starts_with("Not responding") || last.starts_with("ResumeTimeout") {
+    let (silence, reason) = if is_lost && (last.starts_with("Not responding") || last.starts_with("ResumeTimeout")) {
         (Some(silent()), (node.closed && !earlier.is_empty()).then_some(earlier))
-    } else if last.starts_with("Node unexpectedly rebooted") {
+    } else if is_lost && last.starts_with("Node unexpectedly rebooted") {
         (Some(lost("rebooted", "rebooted unexpectedly")), (node.closed && !earlier.is_empty()).then_some(earlier))
     } else {
         let silence = (node.state == NodeState::NotResponding).then(|| silent().after(SILENCE));
@@ -85,6 +86,7 @@ mod tests {
         assert_eq!(kinds("DOWN", "Low RealMemory : Not responding"), [kind::NOT_RESPONDING]);
         assert_eq!(kinds("DOWN+DRAIN+NOT_RESPONDING", "fan : Not responding"), [kind::DRAINED, kind::NOT_RESPONDING]);
         assert_eq!(kinds("IDLE+DRAIN+NOT_RESPONDING", "fan"), [kind::DRAINED, kind::NOT_RESPONDING]);
+        assert_eq!(kinds("IDLE+DRAIN", "Not responding to IPMI"), [kind::DRAINED]);
         assert_eq!(kinds("DOWN", "disk : sdb"), [kind::DRAINED]);
     }
 

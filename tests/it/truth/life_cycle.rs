@@ -159,3 +159,38 @@ async fn a_deleted_node_leaves_the_overview_and_its_incident_says_so() {
     assert_eq!(case.phase("cleared").await["headline"], "No longer listed by the scheduler: node03");
     assert!(!service.signed_in(Role::Viewer).await.get("/").await.text().contains("/nodes/node03"));
 }
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn what_a_read_back_has_shown_to_be_over_is_not_recorded_as_lasting() {
+    let lab = Lab::slurm();
+    lab.drain("node01", "cables");
+    lab.drain("node02", "fan");
+    let service = Service::on(&lab, "sweep_every = '1h'").await;
+    let [by_hand, by_us] = [1, 2].map(|id| service.case(&json!(id)));
+    lab.resume("node01");
+    by_hand.post("/resolve", json!({"fixed_outside": true})).await.expect(204);
+    // Only a sweep lists all nodes.
+    lab.intercept("head", "scontrol", r#"[ "$*" != "-a show nodes" ] || while [ -e $0 ]; do sleep 0.1; done"#);
+    by_us.answer("decide", json!({"choice": "resume", "cause": "a new fan"})).await;
+    by_us.carry_out("resume").await;
+    by_us.post("/resolve", json!({})).await.expect(204);
+    for (case, node) in [(by_hand, "node01"), (by_us, "node02")] {
+        assert_eq!(case.read().await["state"]["headline"], format!("No longer drained: {node}"));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn an_incident_that_a_person_opened_is_never_called_cleared() {
+    let lab = Lab::slurm();
+    let service = Service::on(&lab, "checks.settle_for = '1s'").await;
+    let case = service.open(json!({"nodes": "node02", "title": "A fan is noisy"})).await;
+    case.start("drain", json!({"reason": "fan"})).await;
+    case.carry_out("drain").await;
+    lab.run(&["stage", "high-load", "node02"]);
+    service.notice("worse", "node02 has more load").await;
+    lab.run(&["mend", "high-load", "node02"]);
+    lab.resume("node02");
+    assert_eq!(case.phase("idle").await["headline"], "No longer overloaded: node02");
+}

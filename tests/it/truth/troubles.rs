@@ -256,3 +256,27 @@ async fn a_report_gives_each_node_its_own_times() {
     let hours = trends["weekly"][4]["series"][0]["whole"]["value"].as_f64().unwrap();
     assert!((3.1..3.4).contains(&hours), "{hours}");
 }
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn neither_an_old_paste_nor_a_silenced_incident_hides_a_new_fault() {
+    let lab = Lab::slurm();
+    lab.drain("node[01-02]", "cables");
+    let service = Service::on(&lab, QUIET).await;
+    lab.resume("node01");
+    let pasted = service.open(json!({"nodes": "node03"})).await;
+    service
+        .sql(
+            "UPDATE incidents SET known_until = '2999-01-01' WHERE id = 1;
+             INSERT INTO episodes (incident_id, source, kind, subject, signature, symptom, began_at)
+             VALUES (2, 'paste', 'drained', 'node03', '', 'was drained', now())",
+        )
+        .await;
+    service.sweep().await;
+    assert_eq!(pasted.read().await["state"]["headline"], "node03 is drained in the pasted output");
+    lab.drain("node01", "cables");
+    lab.drain("node03", "ECC errors");
+    service.sweep().await;
+    let told = ["node03 drained: ECC errors", "node01 drained: cables"].map(|title| format!("New incident: {title}"));
+    assert_eq!(service.notices("incident").await[1..], told);
+}
