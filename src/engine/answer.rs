@@ -84,6 +84,9 @@ impl Versions {
 
     fn ticks(&self, typed: Option<&[String]>) -> Result<Ticks> {
         let [seen, now] = [&self.seen, &self.now].map(|question| HashSet::<_>::from_iter(&question.subjects));
+        if now.is_empty() && !seen.is_empty() {
+            return Err(Error::conflict("The question has changed since you saw it. Read it, and answer again."));
+        }
         let meant = typed.map_or(seen.clone(), HashSet::from_iter);
         if let Some(stray) = meant.iter().find(|name| !seen.contains(*name) && !now.contains(*name)) {
             return Err(Error::invalid(format!("This question is not about {}.", words::shorten(stray, 80))));
@@ -208,6 +211,7 @@ mod tests {
         assert_eq!(ticks("a b", "b c", None).unwrap(), ["b", "", "c"]);
         assert_eq!(ticks("a b", "a b c", Some("a")).unwrap(), ["a", "b", "c"]);
         assert_eq!(ticks("", "", None).unwrap(), ["", "", ""]);
+        assert!(matches!(ticks("a", "", None), Err(Error::Conflict(_))));
         assert!(matches!(ticks("a", "b", None), Err(Error::Conflict(_))));
         assert!(matches!(ticks("a", "a", Some("")), Err(Error::Invalid(_))));
         assert!(matches!(ticks("a", "a", Some("a z")), Err(Error::Invalid(_))));

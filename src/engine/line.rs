@@ -82,7 +82,8 @@ impl Line {
         for one in &self.present {
             one.runbook.iter().for_each(|id| by_runbook.entry(id.as_str()).or_default().push(one));
         }
-        by_runbook.retain(|id, _| !self.runs.iter().any(|run| run.parent_step_id.is_none() && run.runbook().id == *id));
+        let in_the_way = || self.runs.iter().filter(|run| run.parent_step_id.is_none() && !run.only_waits());
+        by_runbook.retain(|id, _| !in_the_way().any(|run| run.runbook().id == *id));
         by_runbook
     }
 
@@ -253,6 +254,13 @@ pub(super) fn params_for(runbook: &Runbook, nodes: &[String], jobs: &[String]) -
 }
 
 impl Run {
+    /// Its questions are answered, and it may wait for days. Newcomers must not wait behind it.
+    fn only_waits(&self) -> bool {
+        let mut ahead = self.runbook().steps.iter().skip(self.position as usize);
+        let has_asked = self.runbook().steps.iter().any(|step| step.ask.is_some());
+        has_asked && self.current_step().is_some_and(|step| step.wait.is_some()) && ahead.all(|step| step.ask.is_none())
+    }
+
     /// The run with these as its nodes or jobs. With none, it keeps those that it has.
     pub(super) fn about(&self, those: &[Present]) -> Self {
         let mut run = self.clone();

@@ -28,7 +28,7 @@ pub use incidents::resolve_unattended;
 pub use paperwork::heed_fault;
 pub use pasted::PasteOpening;
 pub use premise::Lapsed;
-pub use question::{Question, Recommendation};
+pub use question::{Question, Recommendation, purge_questions};
 pub use restore::void_restored_confirmations;
 pub use run::{Run, RunStatus, StepRecord, StepStatus};
 use sqlx::PgPool;

@@ -3,9 +3,11 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Run, StepRecord, Watch, tick::Tick};
+use sqlx::PgConnection;
+
+use super::{Run, StepRecord, StepStatus, Watch, tick::Tick};
 use crate::{
-    cluster::{Block, Outcome, Problem, Row, Table, Time, words},
+    cluster::{Block, EntryId, IncidentId, Outcome, Problem, Row, Table, Time, words},
     incident::Category,
     runbook::{
         Ask, Choice,
@@ -91,6 +93,25 @@ impl Question {
         let data = json!(self).as_object().cloned().unwrap_or_default();
         Outcome { data, blocks: Vec::from_iter(self.rows.clone().map(Block::Table)), ..Outcome::found("") }
     }
+}
+
+/// A question holds copies of what was read. After a purge it keeps only its outline, and is read again if it waits.
+pub async fn purge_questions(db: &mut PgConnection, incident: IncidentId, entry: EntryId) -> sqlx::Result<()> {
+    for run in Run::of_incident(db, incident).await? {
+        let records = run.steps(db).await?;
+        let is_open = |last: &&StepRecord| matches!(last.status, StepStatus::Waiting | StepStatus::Abandoned);
+        let asks = |last: &&StepRecord| run.runbook().steps[last.position as usize].ask.is_some();
+        let Some(last) = records.last().filter(is_open).filter(asks) else { continue };
+        if !records.iter().any(|record| record.outcome().evidence.contains(&entry)) {
+            continue;
+        }
+        let problem = Problem::new("Its evidence was purged.", "Look again, or abandon the run.");
+        last.replace_outcome(db, &Question::stored(last).outline().unread(problem).outcome()).await?;
+        if last.status == StepStatus::Waiting && run.rereadable_from(&records, last.position).is_some() {
+            run.wake_by(db, last.now).await?;
+        }
+    }
+    Ok(())
 }
 
 /// A browser changes the line ends of a text that it sends back.

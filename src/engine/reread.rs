@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     auth::SERVICE,
-    cluster::{Certainty, IncidentId, Outcome, Problem},
+    cluster::{Args, Certainty, IncidentId, Outcome, Problem},
     error::Result,
     evidence::Reading,
     incident::Incident,
@@ -145,19 +145,27 @@ impl Tick<'_> {
         let Reread { run, records, repeated, end } = self.reread(self.run.clone()).await?;
         let (mut db, incident) = self.run.tenure().begin(self.pool).await?;
         store(&mut db, incident.id, &records, repeated).await?;
-        let answer = self.record.outcome();
+        let mut answer = self.record.outcome();
         let choice = ask.choose.iter().find(|choice| answer.data.get("choice").is_some_and(|id| *id == *choice.id));
         let fits = expression::holds(choice.and_then(|choice| choice.when.as_deref()), &run.scope(&records));
+        // A row that was selected may belong to a node that was then unticked.
+        let fresh = self.with(&run, self.record.clone(), records).question(ask, None).unwrap_or_default();
+        let rows: std::collections::HashSet<_> = fresh.row_keys().collect();
+        let mut selected = Args(answer.data.clone()).list("selected").unwrap_or_default();
+        selected.retain(|key| rows.contains(key));
+        let lacks_rows = selected.is_empty() && choice.is_some_and(|choice| choice.rows);
+        answer.data.insert("selected".into(), selected.into());
         let again = match end {
-            End::Question if fits == Ok(true) => None,
+            End::Question if fits == Ok(true) && !lacks_rows => None,
             End::Question => Some(self.run.position),
             End::Elsewhere(position) | End::Failed(position, ..) => Some(position),
         };
         let status = if again.is_some() { StepStatus::Failed } else { StepStatus::Done };
-        self.record.set(&mut db, status, None, self.record.ended_by.as_deref()).await?;
+        self.record.set(&mut db, status, Some(&answer), self.record.ended_by.as_deref()).await?;
         match again {
             Some(position) => {
                 run.tell(&mut db, SERVICE, "A fresh reading of the ticked ones does not bear the answer out.").await?;
+                run.set_advance(&mut db, run.advance.as_ref().map(|advance| advance.void())).await?;
                 run.try_again_from(&mut db, position as usize).await?
             }
             None => run.go_on(&mut db).await?,

@@ -357,6 +357,13 @@ impl StepRecord {
         query.execute(db).await.map(drop)
     }
 
+    pub(super) async fn replace_outcome(&self, db: &mut PgConnection, outcome: &Outcome) -> sqlx::Result<()> {
+        sqlx::query!("UPDATE steps SET outcome = $2 WHERE id = $1", self.id.0, Json(outcome) as _)
+            .execute(db)
+            .await
+            .map(drop)
+    }
+
     pub(super) async fn show_reading(&self, db: &mut PgConnection, reading: ReadingId) -> sqlx::Result<()> {
         sqlx::query!("UPDATE steps SET reading_id = $2, outcome = NULL WHERE id = $1", self.id.0, reading.0)
             .execute(db)

@@ -118,6 +118,7 @@ impl Service {
         let (mut db, incident) = self.lock(id).await?;
         Mail::prepare_purge(&mut db, id, entry, &self.site).await?;
         evidence::purge(&mut db, &incident, entry, by, reason).await?;
+        crate::engine::purge_questions(&mut db, id, entry).await?;
         Ok(db.commit().await?)
     }
 

@@ -34,13 +34,15 @@ impl QuestionForm {
             fields.into_iter().for_each(|(name, value)| by_name.entry(name).or_default().push(value));
             by_name
         });
+        let unticked: HashSet<_> = entered.iter().flat_map(|all| all.get("unticked")).flatten().cloned().collect();
+        let has_ticks = question.subjects.len() > 1 || question.subjects.iter().any(|name| unticked.contains(name));
         Self {
             ask: ask.clone(),
             choices: question.choices(ask).into_iter().cloned().collect(),
-            ticks: (question.subjects.len() > 1).then(|| ticks(&question.subjects, records)),
+            ticks: has_ticks.then(|| ticks(&question.subjects, records)),
             is_outdated: watch.is_outdated() && question.read_at.is_some(),
             is_reading: run.is_due(record),
-            unticked: entered.iter().flat_map(|entered| entered.get("unticked")).flatten().cloned().collect(),
+            unticked,
             entered,
             question,
         }

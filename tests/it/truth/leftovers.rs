@@ -35,3 +35,45 @@ async fn a_child_that_is_newer_than_the_question_is_spared_and_named() {
     );
     assert_eq!(lab.sh("node02", find), child);
 }
+
+/// A run of `stray-processes` that waits, with one stray on each of two nodes. Both have a secret in their arguments.
+async fn two_strays() -> (Lab, Service, Case) {
+    let lab = Lab::with("gridengine");
+    for node in ["node01", "node02"] {
+        lab.sh(
+            node,
+            "setsid setpriv --reuid 2003 bash -c 'exec -a \"solver hunter2\" sleep 7001' </dev/null >/dev/null 2>&1 &",
+        );
+    }
+    let service = Service::on(&lab, "").await;
+    let case = service.task("stray-processes", json!({"nodes": "node[01-02]"})).await;
+    case.step("decide", "waiting").await;
+    (lab, service, case)
+}
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn a_selected_process_on_an_unticked_node_is_not_killed() {
+    let (_lab, _service, case) = two_strays().await;
+    let rows = case.step("decide", "waiting").await["question"]["rows"].clone();
+    assert_eq!(items(&rows).len(), 2, "{rows}");
+    case.answer("decide", json!({"choice": "kill", "subjects": ["node01"], "selected": rows, "cause": "strays"})).await;
+    let targets = case.step("kill", "waiting").await["change"]["targets"].clone();
+    assert!(items(&targets).len() == 1 && !targets.to_string().contains("node02"), "{targets}");
+}
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn a_purge_reaches_the_copy_in_a_question() {
+    let (_lab, service, case) = two_strays().await;
+    case.abandon().await.expect(204);
+    let copies = "SELECT count(*) FROM steps WHERE outcome::text LIKE '%hunter2%'";
+    assert_eq!(service.count(copies).await, 1);
+    let admin = service.signed_in(nodetriage::for_tests::Role::Admin).await;
+    let entry = case.evidence().await.pop().unwrap();
+    admin
+        .form(&format!("{}/evidence/{}/purge", case.page(), entry["id"]), &[("reason", "a password")])
+        .await
+        .expect(303);
+    assert_eq!(service.count(copies).await, 0);
+}
