@@ -139,7 +139,8 @@ impl<'a> Story<'a> {
             let fate = match lost.how {
                 How::Ended(_) => format!("{:.1} core-hours lost", lost.core_hours),
                 How::NotSeenToEnd => "its end was not seen".into(),
-                How::ProcessKilled | How::RemainsKilled => "killed".into(),
+                How::ProcessKilled => "killed".into(),
+                How::RemainsKilled => "the restart was to kill them".into(),
                 _ => return None,
             };
             let noun = if lost.is_process { "process" } else { "job" };

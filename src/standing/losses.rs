@@ -12,7 +12,7 @@ pub enum How {
     /// We sent the command, and no read-back has shown its effect.
     NotSeenToEnd,
     ProcessKilled,
-    /// We killed what was left of it after the scheduler had given it up.
+    /// We restarted a daemon that kills what is left of a job which the scheduler has given up.
     RemainsKilled,
     /// By the fault. Each names the node that was down, if the sweep saw which.
     FailedWithNode(Option<String>),

@@ -320,7 +320,7 @@ impl How {
             Self::Ended(_) => format!("We ended {what}{work}."),
             Self::NotSeenToEnd => format!("We tried to end {what}, and have not seen that work."),
             Self::ProcessKilled => format!("We killed {what}."),
-            Self::RemainsKilled => format!("We killed the processes that were left of {what}."),
+            Self::RemainsKilled => format!("Our restart was to kill the processes that were left of {what}."),
             Self::FailedWithNode(node) => {
                 format!("The scheduler failed {what} when {} went down.", node.as_deref().unwrap_or("a node"))
             }
