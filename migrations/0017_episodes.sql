@@ -53,8 +53,9 @@ CREATE TABLE incident_jobs (
     PRIMARY KEY (incident_id, job)
 );
 
-INSERT INTO incident_jobs (incident_id, job, owner, name, verdict, seen_at)
+INSERT INTO incident_jobs (incident_id, job, owner, name, nodes, verdict, seen_at)
 SELECT incident_id, cells->>'Job', min(cells->>'Owner'), coalesce(min(cells->>'Name'), ''),
+       array_remove(ARRAY[max(nullif(cells->>'Nodes', ''))], NULL),
        (array_agg(cells->>'Verdict' ORDER BY id DESC) FILTER (WHERE cells ? 'Verdict'))[1], max(at)
 FROM readings, jsonb_path_query(outcome, '$.blocks[*].table ? (@.columns[0] == "Job" && @.columns[1] == "Owner")') shown,
      jsonb_array_elements(shown->'rows') line,
