@@ -175,12 +175,12 @@ async fn failure(db: &mut PgConnection, runs: &[RunFacts]) -> Result<Option<Fail
             failure.unwatched = records.last().map(|record| record.id);
         }
         let steps = records.iter().map(|record| (record, &run.runbook().steps[record.position as usize]));
-        let telling = steps.filter(|(record, step)| match record.status {
+        let mut telling = steps.filter(|(record, step)| match record.status {
             StepStatus::Failed => step.end.is_none(),
             StepStatus::Done => step.probe.is_some() || step.wait.is_some(),
             _ => false,
         });
-        let Some((record, step)) = telling.last() else { return Ok(Some(failure)) };
+        let Some((record, step)) = telling.next_back() else { return Ok(Some(failure)) };
         let child: Option<RunId> = sqlx::query_scalar!(
             r#"SELECT max(id) AS "id: RunId" FROM runs WHERE parent_step_id = $1 AND status = 'failed'"#,
             record.id.0

@@ -75,7 +75,9 @@ async fn a_restart_of_slurmd_is_told_as_ours_and_the_lost_jobs_are_not() {
     let state = case.phase("cleared").await;
     assert_eq!([&state["headline"], &state["done"][0]], ["Back in service: node02", "Restart slurmd on node02: done"]);
     let report = case.report().await;
-    for wanted in ["We ended no job.", "The scheduler failed job", "Our restart was to kill the processes that were left of"] {
+    for wanted in
+        ["We ended no job.", "The scheduler failed job", "Our restart was to kill the processes that were left of"]
+    {
         assert_has(&report, wanted);
     }
 }
