@@ -7,8 +7,10 @@ use crate::support::*;
 const OPENED: &str = "SELECT (SELECT count(*) FROM incidents WHERE signature IS NULL) + (SELECT count(*) FROM locks)
     + (SELECT count(*) FROM runs WHERE NOT background)";
 
+type Fields<'a> = &'a [(&'a str, &'a str)];
+
 /// The first field is the wrong one.
-async fn refused(operator: &Client, path: &str, fields: &[(&str, &str)], cause: &str) {
+async fn refused(operator: &Client, path: &str, fields: Fields<'_>, cause: &str) {
     let reply = operator.form(path, fields).await;
     assert_eq!(reply.status, 422, "{path} {fields:?}");
     let page = reply.text();
@@ -16,7 +18,7 @@ async fn refused(operator: &Client, path: &str, fields: &[(&str, &str)], cause: 
     assert_has(&page, &format!("name=\"{}\" value=\"{}\"", fields[0].0, fields[0].1));
 }
 
-async fn refuses_tasks(service: &Service, cases: &[(&str, &[(&str, &str)], &str)]) {
+async fn refuses_tasks(service: &Service, cases: &[(&str, Fields<'_>, &str)]) {
     let operator = service.signed_in(Role::Operator).await;
     for (path, fields, cause) in cases {
         refused(&operator, &format!("/clusters/lab/{path}"), fields, cause).await;
