@@ -109,7 +109,10 @@ impl Plan {
     /// True if this plan does nothing that `confirmed` did not show.
     pub fn is_within(&self, confirmed: &Plan) -> bool {
         let shown: std::collections::HashMap<_, _> = confirmed.targets.iter().map(|t| (&t.key, t)).collect();
+        // A warning about the whole plan rides on its first target, which may have vanished since.
+        let warned: std::collections::HashSet<_> = confirmed.targets.iter().flat_map(|t| &t.warnings).collect();
         self.destination == confirmed.destination
+            && self.targets.iter().flat_map(|target| &target.warnings).all(|warning| warned.contains(warning))
             && (&self.script, &self.check) == (&confirmed.script, &confirmed.check)
             && self.targets.iter().all(|target| shown.get(&target.key).is_some_and(|shown| target.is_within(shown)))
     }
@@ -241,9 +244,7 @@ impl Target {
     /// A warning or a reason that has gone away needs no new confirmation.
     fn is_within(&self, shown: &Self) -> bool {
         let bare = |target: &Self| Self { warnings: Vec::new(), other_reasons: Vec::new(), ..target.clone() };
-        bare(self) == bare(shown)
-            && self.warnings.iter().all(|warning| shown.warnings.contains(warning))
-            && self.other_reasons.iter().all(|reason| shown.other_reasons.contains(reason))
+        bare(self) == bare(shown) && self.other_reasons.iter().all(|reason| shown.other_reasons.contains(reason))
     }
 }
 

@@ -17,12 +17,16 @@ pub async fn exceeded(
     step: StepId,
     plan: &Plan,
 ) -> sqlx::Result<Option<Problem>> {
-    // A node that this incident had out before may go out again: its test has failed.
+    // A node that we had out may go out again: its test has failed. A task closes itself once it has put its
+    // nodes back, so the second drain may belong to another incident.
     let had_out: Vec<String> = sqlx::query_scalar!(
-        "SELECT register.node FROM register JOIN locks USING (cluster, node, incident_id)
-         WHERE incident_id = $1 AND kind = $2 AND closed_how IS DISTINCT FROM 'never made'",
+        "SELECT register.node FROM register LEFT JOIN locks USING (cluster, node)
+         WHERE register.cluster = $3 AND kind = $2 AND closed_how IS DISTINCT FROM 'never made'
+           AND coalesce(locks.incident_id, $1) = $1
+           AND (locks.incident_id = register.incident_id OR closed_how = 'undone' AND closed_at > now() - interval '1 hour')",
         incident.0,
         register::DRAIN,
+        &cluster.name,
     )
     .fetch_all(&mut *db)
     .await?;

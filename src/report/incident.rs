@@ -1,6 +1,6 @@
 //! An incident's report, for a reader who has never seen the site.
 
-use indexmap::IndexSet;
+use indexmap::IndexMap;
 use serde_json::json;
 use sqlx::PgConnection;
 
@@ -75,12 +75,14 @@ impl Report {
             story.jobs(),
         );
         document.add("effect", "Effect", story.effect());
-        document.add("checks", "What the checks showed", observations(db, incident).await?);
+        document.add("checks", "What the checks showed", observations(db, incident, settings).await?);
         let quote = |excerpt: &&Excerpt| {
             [Part::Paragraph(format!("{}:", excerpt.title.trim_end_matches('.'))), Part::Verbatim(excerpt.text.clone())]
         };
         document.add("evidence", "Evidence", chosen.iter().flat_map(quote));
-        document.add("cause", "Cause", cause(incident));
+        // Planned work has a reason, which its title and its commands give.
+        let is_planned = standing.is_task && incident.cause.is_none();
+        document.add("cause", "Cause", cause(incident).into_iter().filter(|_| !is_planned));
         document.add("ended", "What was ended", story.ended());
         document.add("waivers", "Evidence that was waived", events(&entries, &[Kind::Waiver], settings));
         document.add(
@@ -171,7 +173,7 @@ pub(super) fn cause(incident: &Incident) -> Vec<Part> {
     let fault = match incident.fault {
         Fault::Ours => "The fault lies with this site.",
         Fault::NotOurs => "The fault does not lie with this site.",
-        Fault::Unknown => "Whose fault it is, is not known.",
+        Fault::Unknown => "It is not known where the fault lies.",
     };
     vec![
         Part::Paragraph(cause.clone()),
@@ -207,19 +209,22 @@ fn record(incident: &Incident, entries: &[Entry], quoted: usize) -> [Part; 2] {
     [Part::Paragraph(text), Part::Verbatim(incident.chain_head.clone())]
 }
 
-async fn observations(db: &mut PgConnection, incident: &Incident) -> Result<Vec<Part>> {
-    let mut lines = IndexSet::new();
+/// A finding that was repeated has the time at which it was last made.
+async fn observations(db: &mut PgConnection, incident: &Incident, settings: &Settings) -> Result<Vec<Part>> {
+    let mut lines = IndexMap::new();
     for run in Run::of_incident(db, incident.id).await? {
         for record in run.steps(db).await? {
             let step = &run.runbook().steps[record.position as usize];
             let summary = record.outcome().summary;
-            match record.status {
-                _ if step.probe.is_none() || incident.diagnosis.as_ref() == Some(&summary) => false,
-                StepStatus::Done => lines.insert(summary),
-                StepStatus::Failed => lines.insert(format!("Could not tell ({}): {summary}", step.title)),
-                _ => false,
+            let line = match record.status {
+                _ if step.probe.is_none() || incident.diagnosis.as_ref() == Some(&summary) => continue,
+                StepStatus::Done => summary,
+                StepStatus::Failed => format!("Could not tell ({}): {summary}", step.title),
+                _ => continue,
             };
+            lines.insert(line, record.ended_at);
         }
     }
-    Ok(lines.into_iter().map(Part::Item).collect())
+    lines.sort_by(|_, one, _, other| one.cmp(other));
+    Ok(lines.into_iter().map(|(line, at)| Part::Item(format!("{}: {line}", settings.time(at)))).collect())
 }

@@ -70,9 +70,9 @@ fn headline(notices: &[Notice]) -> String {
         let noun = match notice.kind {
             Kind::Incident => "new incident",
             Kind::Worse => "worsened incident",
-            Kind::Ready => "node notice",
-            Kind::Stopped => "stopped run",
-            Kind::Approval => "wanted approval",
+            Kind::Ready => "progress report",
+            Kind::Stopped => "waiting run",
+            Kind::Approval => "approval request",
             Kind::Overdue => "overdue change",
         };
         *counts.entry(noun).or_default() += 1;

@@ -15,7 +15,7 @@ use crate::{
         jobs::{self, Fate, KnownJob},
     },
     register,
-    standing::{How, Lost, Standing, Told},
+    standing::{How, Lost, Standing, Told, facts::DeedResult},
 };
 
 const MAX_LINES: usize = 40;
@@ -112,6 +112,7 @@ impl<'a> Story<'a> {
         for episode in self.episodes.iter().filter(|episode| episode.source == Source::Sweep) {
             let name = match &episode.subject {
                 Subject::Job(id) => ("Job ", id.as_str()),
+                Subject::Cluster(_) => ("", "The cluster:"),
                 other => ("", other.name()),
             };
             let stretches = troubles.entry(episode.symptom.trim_end_matches('.')).or_default().entry(name).or_default();
@@ -122,14 +123,16 @@ impl<'a> Story<'a> {
             .iter()
             .for_each(|(node, from, to)| drains.entry(("", node.as_str())).or_default().push((*from, *to)));
         let found = troubles.into_iter().flat_map(|(symptom, subjects)| {
-            self.alike(subjects).into_iter().map(move |(names, times)| format!("{names}: {symptom}. {times}"))
+            self.alike(subjects).into_iter().map(move |(names, times)| format!("{names} {symptom}. {times}"))
         });
         let ours =
             self.alike(drains).into_iter().map(|(names, times)| format!("We took {names} out of service. {times}"));
         let is_ours = |lost: &Lost| !lost.is_process && matches!(lost.how, How::Ended(_) | How::NotSeenToEnd);
         let none = (!self.standing.lost.iter().any(is_ours)).then(|| "We ended no job.".into());
         let mut parts = capped(found.chain(ours).map(Part::Item));
-        parts.extend(self.told.lost.iter().cloned().chain(none).map(Part::Item));
+        let deeds = self.standing.deeds.iter().zip(&self.told.done);
+        let in_doubt = deeds.filter(|(deed, _)| deed.result != DeedResult::Worked).map(|(_, told)| format!("{told}."));
+        parts.extend(in_doubt.chain(self.told.lost.iter().cloned()).chain(none).map(Part::Item));
         parts
     }
 

@@ -107,7 +107,6 @@ impl Standing {
     }
 
     pub fn headline(&self) -> String {
-        let is_under_way = matches!(self.phase, Phase::Working | Phase::Waiting);
         let clauses = self.clauses();
         let shown = clauses.iter().take(MAX_IN_HEADLINE).cloned();
         let shown =
@@ -119,7 +118,11 @@ impl Standing {
                 format!("When last seen before this was resolved, {shown}")
             }
             _ if !clauses.is_empty() => sentence(shown),
-            (_, Some(run)) if is_under_way && self.recovered.is_empty() => format!("“{}” is under way", run.title),
+            (_, Some(run)) if self.recovered.is_empty() => match self.phase {
+                Phase::Working => format!("“{}” is under way", run.title),
+                Phase::Waiting => format!("“{}” waits for a person", run.title),
+                _ => self.good_news(),
+            },
             _ => self.good_news(),
         }
     }

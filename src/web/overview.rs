@@ -78,7 +78,7 @@ async fn cluster_view(db: &mut PgConnection, cluster: &Cluster) -> sqlx::Result<
 
 impl Overview {
     fn waiting(&self) -> usize {
-        self.incidents.iter().filter(|(_, standing)| matches!(standing.phase, Phase::Waiting | Phase::Failed)).count()
+        self.incidents.iter().filter(|(_, standing)| !matches!(standing.phase, Phase::Working | Phase::Checking)).count()
     }
 }
 

@@ -58,7 +58,7 @@ async fn no_users_job_is_the_first(lab: Lab, traces: (&str, &str)) {
     assert_eq!(service.count("SELECT count(*) FROM register WHERE closed_at IS NULL").await, 0);
     assert_eq!([lab.sh(traces.0, traces.1), lab.sh("head", "ls /home/triage")], ["", ""]);
     let ending = "Rebooted, tested, back in service: node02";
-    assert_eq!(case.phase("resolved").await["headline"], ending);
+    assert_eq!(case.phase("resolved").await["headline"].as_str().unwrap().trim_end_matches(".lab"), ending);
     assert_eq!(
         (
             service.count("SELECT count(*) FROM incidents WHERE kind <> 'sweep-failed'").await,

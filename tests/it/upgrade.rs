@@ -75,7 +75,7 @@ async fn incidents_reports_and_chains_open_whole_and_frozen_questions_go_on() {
     for wanted in [
         "node02 drained: fan 3 alarm. Set by root at 2026-12-29 11:17 UTC.",
         "Job 1 (cms-reco) of cms001, on node02",
-        "node02: drained: fan 3 alarm. This lasted 5 s",
+        "node02 drained: fan 3 alarm. This lasted 5 s",
         "We ended job 1 of cms001",
         "slurmd answers on node02.",
         "It has a new fan.",

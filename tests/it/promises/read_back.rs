@@ -53,15 +53,23 @@ async fn a_resumed_node_must_stay_in_service(cluster: &Cluster) {
     let service = cluster.service("steady_for = '1h'").await;
     let case = service.task("resume", json!({"nodes": "node02"})).await;
     case.confirm("resume").await;
-    let seen_in_service = async |wanted| match service.count("SELECT count(reached_since) FROM changes").await {
-        seen if seen == wanted => Ok(()),
-        _ => Err(cluster.drained_for()),
-    };
-    eventually("the node was seen in service", async || seen_in_service(1).await).await;
+    eventually("the node was seen in service", async || {
+        match service.count("SELECT count(reached_since) FROM changes").await {
+            1 => Ok(()),
+            _ => Err(cluster.drained_for()),
+        }
+    })
+    .await;
     cluster.drain("health check again").await;
-    eventually("the node was seen drained", async || seen_in_service(0).await).await;
-
-    let failed = outlast_the_read_back(&service, &case, "resume", "failed").await;
+    // Where the scheduler names a new reason, the step fails at once. Elsewhere it waits out its time.
+    let lost_or_ended = "SELECT count(*) FROM changes WHERE reached_since IS NULL OR settled_at IS NOT NULL";
+    eventually("the node was seen drained", async || match service.count(lost_or_ended).await {
+        1 => Ok(()),
+        _ => Err(cluster.drained_for()),
+    })
+    .await;
+    service.sql("UPDATE changes SET checking_since = now() - interval '1 day' WHERE state = 'checking'").await;
+    let failed = case.step("resume", "failed").await;
     let seen = if cluster.scheduler.keeps_reasons { "health check again" } else { "does not show the change" };
     assert_has(&failed["summary"], seen);
 }

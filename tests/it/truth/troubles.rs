@@ -249,8 +249,8 @@ async fn a_report_gives_each_node_its_own_times() {
     let report = service.found("not-responding").await.report().await;
     for wanted in [
         ": node01 is still down. ",
-        "- node01: stopped answering Slurm. This began at",
-        "- node02: stopped answering Slurm. It happened 2 times. This lasted 10 min, from",
+        "- node01 stopped answering Slurm. This began at",
+        "- node02 stopped answering Slurm. It happened 2 times. This lasted 10 min, from",
     ] {
         assert_has(&report, wanted);
     }
