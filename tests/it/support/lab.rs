@@ -20,6 +20,11 @@ impl Lab {
         Self::up(scheduler, &["--scheduler", scheduler])
     }
 
+    /// Set up as a production site would be.
+    pub fn site(scheduler: &'static str) -> Self {
+        Self::up(scheduler, &["--scheduler", scheduler, "--profile", "site"])
+    }
+
     pub fn without_scheduler() -> Self {
         Self::up("slurm", &["--no-scheduler"])
     }

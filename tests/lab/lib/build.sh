@@ -6,7 +6,12 @@ cache=/var/cache/nodetriage-lab
 suite=${LAB_SUITE:-trixie}
 
 digest() { sha256sum | cut -c1-12; }
-package_list() { sort -u "$LAB_SOURCE/packages" "$LAB_SOURCE/$1/packages" | paste -sd,; }
+
+package_list() {
+    local lists=("$LAB_SOURCE/packages" "$LAB_SOURCE/$LAB_FLAVOUR/packages")
+    [[ ! -f $(profile_folder)/packages ]] || lists+=("$(profile_folder)/packages")
+    sort -u "${lists[@]}" | paste -sd,
+}
 
 # Prints nothing where apt has no Debian source (Ubuntu); mmdebstrap then uses its own default.
 debian_mirror() {
@@ -14,14 +19,14 @@ debian_mirror() {
     apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' 'Created-By: Packages' | sed -n 1p
 }
 
-# build_root SCHEDULER TARGET
+# build_root TARGET
 build_root() {
-    local target=$2 mirror=${LAB_MIRROR:-$(debian_mirror)} log=$cache/$suite-$1.log
-    say "building the $suite root for $1 in $target; this takes a minute or two, once"
+    local target=$1 mirror=${LAB_MIRROR:-$(debian_mirror)} log=${1%.partial}.log
+    say "building the $suite root for $LAB_FLAVOUR in $target; this takes a minute or two, once"
     # A mount namespace of its own, so that an interrupted build leaves no mount behind.
     # Grid Engine's package does not install unless the host's name resolves.
     # shellcheck disable=SC2016 # Expanded by mmdebstrap's shell.
-    unshare --mount mmdebstrap --variant=apt --include="$(package_list "$1")" \
+    unshare --mount mmdebstrap --variant=apt --include="$(package_list)" \
         --essential-hook='echo "127.0.0.1 localhost $(hostname)" >"$1/etc/hosts"' \
         --dpkgopt=force-unsafe-io --dpkgopt='path-exclude=/usr/share/doc/*' \
         "$suite" "$target" ${mirror:+"$mirror"} </dev/null >"$log" 2>&1 || {
@@ -50,22 +55,25 @@ cached() {
     ) 9>"$1.lock"
 }
 
-# build SCHEDULER
+# Builds what the loaded scheduler and profile need.
 build() {
     [[ $suite =~ ^[a-z]+$ ]] || die "LAB_SUITE must name a Debian release, such as trixie"
     export LAB_ROOT LAB_HELPERS
-    LAB_ROOT=$cache/$suite-$(package_list "$1" | digest)
+    LAB_ROOT=$cache/$suite-$(package_list | digest)
     LAB_HELPERS=$cache/helpers-$(cat "$LAB_SOURCE"/src/*.c | digest)
-    cached "$LAB_ROOT" build_root "$1"
+    cached "$LAB_ROOT" build_root
     cached "$LAB_HELPERS" build_helpers
 }
 
 # build_all [SCHEDULER]
 build_all() {
-    local scheduler
+    local scheduler profile
     (($#)) || set -- "${schedulers[@]}"
     for scheduler; do
         check_scheduler "$scheduler"
-        build "$scheduler"
+        (load_scheduler "$scheduler"; build)
+        for profile in "$LAB_SOURCE/$scheduler"/profiles/*; do
+            [[ ! -d $profile ]] || (load_scheduler "$scheduler" "${profile##*/}"; build)
+        done
     done
 }

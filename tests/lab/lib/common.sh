@@ -12,6 +12,8 @@ host_environment=(PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/
 say() { printf 'lab: %s\n' "$*" >&2; }
 die() { say "$*"; exit 1; }
 
+profile_folder() { echo "$LAB_SOURCE/$LAB_FLAVOUR/profiles/$LAB_PROFILE"; }
+
 address_of() {
     case $1 in
     head) echo 10.77.0.1 ;;

@@ -53,13 +53,18 @@ wait_for_host() {
 }
 
 up() {
-    local scheduler=slurm owner='' host
+    local scheduler=slurm profile='' owner='' host
     while (($#)); do
         case $1 in
         --no-scheduler) scheduler= ;;
         --scheduler)
             check_scheduler "${2:-}"
             scheduler=$2
+            shift
+            ;;
+        --profile)
+            profile=${2:-}
+            [[ $profile ]] || usage
             shift
             ;;
         --owner)
@@ -72,14 +77,15 @@ up() {
         esac
         shift
     done
-    load_scheduler "$scheduler"
-    build "$LAB_FLAVOUR"
+    load_scheduler "$scheduler" "$profile"
+    build
     is_up && die "'$name' is already up"
     down
     mkdir -p "$instances"
     mkdir "$LAB_DIR"
     trap abandon_start EXIT
     printf %s "$scheduler" >"$LAB_DIR/scheduler"
+    printf %s "$profile" >"$LAB_DIR/profile"
     [[ -z $owner ]] || echo "$owner" >"$LAB_DIR/owner.pid"
     make_access
     (cd / && setsid --fork env --default-signal "$LAB_SOURCE/lib/keep-instance") </dev/null >"$LAB_DIR/log" 2>&1
