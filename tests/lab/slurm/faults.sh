@@ -4,7 +4,7 @@
 stage_drained() {
     local job
     job=$(submit "$1" cms001)
-    on head scontrol update NodeName="$1" State=DRAIN Reason='fan 3 alarm on the BMC, check before the next jobs'
+    on head scontrol update NodeName="$(node_name "$1")" State=DRAIN Reason='fan 3 alarm on the BMC, check before the next jobs'
     wait_for_flag "$1" DRAIN
     echo "$job"
 }
@@ -41,7 +41,7 @@ stage_kill_task_failed() {
     local job script
     job=$(submit "$1" bio003)
     # The batch script, because Slurm loses sight of a process whose parent has ended.
-    script=$(on "$1" pgrep --oldest -f "^/bin/bash /var/spool/slurmd/job0*$job/slurm_script")
+    script=$(on "$1" pgrep --oldest -f "^/bin/bash /var/spool/slurmd.*/job0*$job/slurm_script")
     # shellcheck disable=SC2016 # Expanded on the host.
     on "$1" sh -c 'setsid hold-exit "$1" </dev/null >/dev/null 2>&1 & echo $! >/run/hold-exit.pid' sh "$script"
     wait_until 30 "process $script is held" on "$1" grep -q '^TracerPid:.[1-9]' "/proc/$script/status"
@@ -67,10 +67,11 @@ mend_not_responding() {
 stage_controller_down() {
     on head lab-stop slurmctld
 }
+any_unknown() { [[ $(on head scontrol show nodes) == *State=UNKNOWN* ]]; }
 mend_controller_down() {
     controller_answers 2>/dev/null || on head lab-start slurmctld
     wait_until 60 "the controller answers" controller_answers
-    wait_until 60 "the nodes have registered" not node_matches 'node[01-03]' UNKNOWN
+    wait_until 60 "the nodes have registered" not any_unknown
 }
 
 # Moves /etc/slurm onto a tiny file system, and fills that.
