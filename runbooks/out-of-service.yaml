@@ -27,7 +27,7 @@ steps:
         - when: state.in_service
           grounds: "{{ state.summary }}"
         - when: not vitals.ok
-          grounds: "{{ vitals.summary }} A node that does not answer may be off."
+          grounds: "{{ vitals.summary }} A node that has not answered may be off."
         - when: state.silent
           grounds: The scheduler gets no answer from {{ state.silent[:10] | join(', ') }}, so its daemon there may be dead.
         - when: state.unresumable or state.kind not in ['drained', 'offline']

@@ -52,6 +52,7 @@ steps:
   - id: again
     title: Which nodes pass now?
     wait: {probe: slurm.ladder, until: result.passing, fail_if: not result.passing, deadline: 1min}
+    offer: [resume]
   - {id: none, title: No node passes, when: not again.ok or not again.passing, end: failed}
   - {id: resume, title: Resume all that pass, act: scheduler.resume, with: {nodes: again.passing}}
   - {id: untried, title: Some nodes were not tried. Run this again for them., when: again.ok and again.untried, end: failed}

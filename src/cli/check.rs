@@ -6,7 +6,7 @@ use anstream::println;
 use anyhow::ensure;
 use async_trait::async_trait;
 
-use super::{Places, unconfigured};
+use super::{Places, host_keys::nodes_to_try, unconfigured};
 use crate::{
     cluster::{Answer, Context, EntryId, Host, Mishap, Place, Problem, Read, Reader, Reply, words},
     fleet::{Cluster, Fleet},
@@ -14,6 +14,9 @@ use crate::{
 };
 
 const TOOLS: &str = "id -u; for tool in flock setsid setpriv ps; do command -v $tool >/dev/null || echo $tool; done";
+pub(super) const WITHOUT_ROOT: &str = "\
+note  Without root, no node is contacted: sweeps and incidents have what the scheduler tells this account.
+      For the rest, set `ssh.user = \"root\"` or `ssh.sudo = true`, and run `nodetriage host-keys`.";
 
 pub(super) async fn run(places: &Places) -> anyhow::Result<ExitCode> {
     let config = places.config()?;
@@ -63,23 +66,32 @@ async fn check_open_work(places: &Places, fleet: &Fleet) -> bool {
 async fn check(cluster: &Cluster) -> Result<(), Problem> {
     let reader = Direct::new(cluster);
     let cx = reader.context();
-    check_host(cx, Place::Head).await?;
+    reader.context().read(Read::on_head(":")).await.ended()?;
+    let is_first_look = cluster.ssh.lacks_root() && !cluster.settings.allow_changes;
+    match is_first_look {
+        true => println!("ok    SSH reaches {}, with an ordinary account", cluster.head),
+        false => check_host(cx, Place::Head).await?,
+    }
     println!("ok    {} answers", words::shorten(&cluster.scheduler.version(cx).await?, 80));
-    if let Some(rights) = cluster.scheduler.rights(cx).await? {
+    if !is_first_look && let Some(rights) = cluster.scheduler.rights(cx).await? {
         println!("ok    {rights}");
     }
     let survey = cluster.scheduler.survey(cx).await?;
-    println!(
-        "ok    it has {} and {}",
-        words::count(survey.nodes.len(), "node"),
-        words::count(survey.jobs.len(), "job")
-    );
+    let nodes = words::count(survey.nodes.len(), "node");
+    match survey.partial {
+        true => println!("ok    it has {nodes}\nnote  a queue cannot be read, so its jobs are not seen"),
+        false => println!("ok    it has {nodes} and {}", words::count(survey.jobs.len(), "job")),
+    }
+    if is_first_look {
+        println!("{WITHOUT_ROOT}");
+        return Ok(());
+    }
     let hosts = survey
         .nodes
         .iter()
         .filter_map(|node| Some((node.name.clone(), node.host.as_ref().unwrap_or(&node.name).parse().ok()?)));
     reader.hosts.get_or_init(|| hosts.collect());
-    match survey.nodes.iter().find(|node| node.state.in_service()).or(survey.nodes.first()) {
+    match nodes_to_try(&survey).first() {
         Some(node) => check_host(cx, Place::Node(node.name.clone())).await,
         None => Ok(()),
     }

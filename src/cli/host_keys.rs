@@ -13,7 +13,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::check::{Direct, explained};
 use crate::{
-    cluster::{Host, Survey, words},
+    cluster::{Host, Node, NodeState, Survey, hostlist, words},
     config::{ClusterConfig, Config, Route},
     fleet::{Cluster, Fleet},
     scheduler,
@@ -76,14 +76,20 @@ impl HostKeys {
         println!("      asking {} for host keys", words::count(hosts.len(), "node"));
         let keys: Vec<_> =
             stream::iter(&hosts).map(|host| cluster.ssh.host_key(host)).buffered(AT_ONCE).try_collect().await?;
-        let (mut new, mut known) = (Vec::new(), 0);
+        let (mut new, mut known, mut unreachable) = (Vec::new(), 0, Vec::new());
         for (host, key) in hosts.iter().zip(keys) {
             match key {
                 HostKey::Known => known += 1,
                 HostKey::New(key) => new.push(key),
                 HostKey::Changed => println!("FAIL  {}", changed(host)),
-                HostKey::Unreachable(said) => println!("FAIL  {host} cannot be reached ({said})"),
+                HostKey::Unreachable(said) => unreachable.push((host.as_str(), said)),
             }
+        }
+        if let Some((_, said)) = unreachable.first() {
+            println!("FAIL  {} cannot be reached ({said})", hostlist::fold(unreachable.iter().map(|(host, _)| host)));
+        }
+        if let off @ 1.. = survey.nodes.len() - nodes_to_try(survey).len() {
+            println!("note  not asked, because the scheduler has powered them down: {}", words::count(off, "node"));
         }
         if known > 0 {
             println!("ok    ssh already knows the host keys of {}", words::count(known, "node"));
@@ -128,11 +134,16 @@ impl HostKeys {
     }
 }
 
-/// Those in service come first.
-pub(super) fn node_hosts(survey: &Survey, head: &Host) -> Vec<Host> {
-    let mut nodes = Vec::from_iter(&survey.nodes);
+/// Those that are not switched off to save power, and first those in service.
+pub(super) fn nodes_to_try(survey: &Survey) -> Vec<&Node> {
+    let mut nodes = Vec::from_iter(survey.nodes.iter().filter(|node| node.state != NodeState::Off));
     nodes.sort_by_key(|node| !node.state.in_service());
-    let hosts = nodes.iter().filter_map(|node| node.host.as_ref().unwrap_or(&node.name).parse().ok());
+    nodes
+}
+
+pub(super) fn node_hosts(survey: &Survey, head: &Host) -> Vec<Host> {
+    let hosts =
+        nodes_to_try(survey).into_iter().filter_map(|node| node.host.as_ref().unwrap_or(&node.name).parse().ok());
     hosts.filter(|host| host != head).collect::<indexmap::IndexSet<Host>>().into_iter().collect()
 }
 

@@ -14,7 +14,7 @@ use clap::builder::PossibleValuesParser;
 
 use super::{
     Places, USUAL_CONFIG,
-    check::{Direct, explained},
+    check::{Direct, WITHOUT_ROOT, explained},
     host_keys::{HostKeys, node_hosts},
 };
 use crate::{
@@ -90,9 +90,10 @@ impl Init {
             path.display()
         );
         let mut draft = self.draft()?;
-        let (scheduler, zone, survey) = draft.with_cluster(async |cluster| self.explore(cluster).await).await?;
+        let explore = async |cluster: &Cluster| Ok((self.explore(cluster).await?, cluster.ssh.lacks_root()));
+        let ((scheduler, zone, survey), lacks_root) = draft.with_cluster(explore).await?;
         (draft.scheduler, draft.zone) = (scheduler.name(), zone);
-        if self.route.is_none() && !draft.reaches_nodes(&survey).await? {
+        if !lacks_root && self.route.is_none() && !draft.reaches_nodes(&survey).await? {
             draft.route = "jump".into();
             if draft.reaches_nodes(&survey).await? {
                 println!("ok    the nodes are reached by a jump through the head");
@@ -105,8 +106,12 @@ impl Init {
             .and_then(|mut file| writeln!(file, "{draft}"))
             .with_context(|| format!("cannot write {}", path.display()))?;
         println!("ok    wrote {}; the cluster is read-only", path.display());
-        let route = draft.route.parse()?;
-        draft.with_cluster(async |cluster| self.host_keys.of_nodes(cluster, route, &survey).await).await?;
+        if lacks_root {
+            println!("{WITHOUT_ROOT}");
+        } else {
+            let route = draft.route.parse()?;
+            draft.with_cluster(async |cluster| self.host_keys.of_nodes(cluster, route, &survey).await).await?;
+        }
 
         let config = places.config.as_ref().map(|path| format!(" --config {}", shell::quote(&path.to_string_lossy())));
         let config = config.unwrap_or_default();

@@ -66,6 +66,10 @@ impl Outcome {
         matches!(&self.blocks[..], [Block::Problem(problem)] if problem.what == self.summary)
     }
 
+    pub fn needs_root(&self) -> bool {
+        self.blocks.iter().any(|block| matches!(block, Block::Problem(problem) if problem.needs_root))
+    }
+
     /// One unread part makes the whole uncertain; what was read is still shown.
     pub fn doubt(&mut self, problem: Problem) {
         self.certainty = Certainty::Unknown;
@@ -167,11 +171,20 @@ pub struct Problem {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     #[schemars(skip)]
     pub unread: bool,
+    /// The SSH account is an ordinary one, so trying again cannot help.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[schemars(skip)]
+    pub needs_root: bool,
 }
 
 impl Problem {
     pub fn new(what: impl Into<String>, next: impl Into<String>) -> Self {
-        Self { what: what.into(), next: next.into(), unread: false }
+        Self { what: what.into(), next: next.into(), unread: false, needs_root: false }
+    }
+
+    pub fn needs_root(what: impl Into<String>) -> Self {
+        let next = "Look for yourself, or give the service root with `ssh.user = \"root\"` or `ssh.sudo = true`.";
+        Self { needs_root: true, ..Self::new(what, next).unread() }
     }
 
     pub fn unread(self) -> Self {

@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{EntryId, Problem, words};
 
+/// The exit status of a script that finds its account too weak. It is `EX_NOPERM` of sysexits.h.
+const NEEDS_ROOT: i32 = 77;
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Place {
@@ -127,6 +130,9 @@ impl Answer {
             Some(127) => {
                 "If the command is outside the default PATH, add a `setup` line to the cluster's configuration."
             }
+            Some(NEEDS_ROOT) => {
+                return Err(Problem::needs_root(format!("This needs root: {}.", self.reply.last_words())));
+            }
             _ => "Look at the raw output, then try again.",
         };
         let command = self.command.split(' ').next().unwrap_or_default();
@@ -146,6 +152,7 @@ pub enum Mishap {
     HostKey,
     LoginRefused,
     SudoRefused,
+    NeedsRoot,
     ShellFailed,
     TimedOut,
     CutOff,
@@ -174,6 +181,7 @@ impl Mishap {
                 format!("sudo was refused on {host}"),
                 "The SSH account needs sudo without a password and without requiretty.",
             ),
+            Self::NeedsRoot => return Problem::needs_root(format!("This needs root, so {host} was not contacted.")),
             Self::ShellFailed => (
                 format!("The shell on {host} stopped before the command began"),
                 "Check the cluster's `setup` line and the account's login files.",

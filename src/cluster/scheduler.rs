@@ -17,6 +17,16 @@ pub struct Survey {
     pub partial: bool,
 }
 
+impl Survey {
+    /// A first look goes on without a queue that is hidden from its account. A cluster that is changed must show it.
+    pub fn with_jobs(self, jobs: Result<Vec<Job>, Problem>, settings: &super::Settings) -> Result<Self, Problem> {
+        match jobs {
+            Err(problem) if problem.needs_root && !settings.allow_changes => Ok(Self { partial: true, ..self }),
+            jobs => Ok(Self { jobs: jobs?, ..self }),
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum JobFilter<'a> {
     OnNodes(&'a [String]),

@@ -24,6 +24,8 @@ pub(super) enum Next {
     /// `None` keeps what the step already shows.
     Done(Option<Outcome>),
     Failed(Option<Outcome>),
+    /// It has failed, and the run goes on whatever `on_fail` says.
+    PassedOver,
     NotNeeded,
     /// A person has chosen to leave it undone.
     Declined(Outcome),
@@ -109,7 +111,7 @@ impl Tick<'_> {
             Action::Ask(ask) if self.record.status == StepStatus::Waiting => return self.read_again(ask).await,
             Action::Ask(ask) if self.record.ended_by.is_some() => return self.read_for_ticked(ask).await,
             _ if !expression::holds(self.step.when.as_deref(), &self.scope)? => (Next::NotNeeded, None),
-            Action::Probe(name) => after(self.read(name).await?),
+            Action::Probe(name) => self.after(self.read(name).await?),
             Action::Script(script) => self.script(script).await?,
             Action::Wait(wait) => self.wait(wait).await?,
             Action::Ask(ask) => (self.ask(ask).await?, None),
@@ -132,6 +134,20 @@ impl Tick<'_> {
         Ok(self.read_in_batches(probe, &args).await?)
     }
 
+    fn after(&self, reading: Reading) -> (Next, Option<Reading>) {
+        let next = match reading.outcome.certainty {
+            Certainty::Unknown if self.passes_over(&reading.outcome) => Next::PassedOver,
+            Certainty::Unknown => Next::Failed(None),
+            Certainty::Found | Certainty::None => Next::Done(None),
+        };
+        (next, Some(reading))
+    }
+
+    /// A person could only skip such a step, and would have to in every incident.
+    pub(super) fn passes_over(&self, outcome: &Outcome) -> bool {
+        outcome.needs_root() && !self.step.required && !self.cluster.settings.allow_changes
+    }
+
     async fn wait(&self, wait: &Wait) -> Result<(Next, Option<Reading>), Stop> {
         let mut reading = self.read(&wait.probe).await?;
         let mut scope = self.scope.clone();
@@ -144,6 +160,9 @@ impl Tick<'_> {
         }
         if is_known && expression::holds(Some(&wait.until), &scope)? {
             return Ok((Next::Done(None), Some(reading)));
+        }
+        if reading.outcome.needs_root() {
+            return Ok((Next::Failed(None), Some(reading)));
         }
         let waited = self.record.now - self.record.started_at;
         if waited.to_std().unwrap_or_default() >= wait.deadline {
@@ -173,7 +192,7 @@ impl Tick<'_> {
         let args = script.arguments(self.run.runbook(), self.step, &self.run.params, &self.scope)?;
         let planned = ChangeRecord::of_step(&mut *self.pool.acquire().await?, self.record.id).await?.is_some();
         match ReadingScript::if_vouched(script, vouched).filter(|_| !planned) {
-            Some(probe) => Ok(after(self.read_in_batches(&probe, &args).await?)),
+            Some(probe) => Ok(self.after(self.read_in_batches(&probe, &args).await?)),
             None => Ok((
                 self.pass_gate(&ChangingScript { script, title: &self.step.title, vouched }, &args, &[]).await?,
                 None,
@@ -218,9 +237,16 @@ impl Tick<'_> {
             self.earlier.iter().rev().take_while(|record| record.outcome().data.get("sent") != Some(&true.into()));
         let sentence = |record: &StepRecord| {
             let title = &self.run.runbook().steps[record.position as usize].title;
-            Some(format!("{} skipped “{title}”. Make sure that this is safe without it.", record.ended_by.as_ref()?))
+            let why = match record.status {
+                StepStatus::Skipped => format!("{} skipped “{title}”", record.ended_by.as_ref()?),
+                StepStatus::Failed if record.outcome().needs_root() => {
+                    format!("“{title}” needs root, and was left out")
+                }
+                _ => return None,
+            };
+            Some(format!("{why}. Make sure that this is safe without it."))
         };
-        since.filter(|record| record.status == StepStatus::Skipped).filter_map(sentence).collect()
+        since.filter_map(sentence).collect()
     }
 
     async fn conclude(&self, next: Next, reading: Option<Reading>) -> Result<()> {
@@ -243,6 +269,7 @@ impl Tick<'_> {
         let (status, outcome) = match &next {
             Next::Done(outcome) => (StepStatus::Done, outcome.as_ref()),
             Next::Failed(outcome) => (StepStatus::Failed, outcome.as_ref()),
+            Next::PassedOver => (StepStatus::Failed, None),
             Next::Person(outcome) => (StepStatus::Waiting, outcome.as_ref()),
             Next::NotNeeded => (StepStatus::NotNeeded, None),
             Next::Declined(outcome) => (StepStatus::Skipped, Some(outcome)),
@@ -264,7 +291,9 @@ impl Tick<'_> {
         }
         match next {
             _ if pauses => self.run.set(db, RunStatus::Paused, None).await,
-            Next::Done(_) | Next::Failed(_) | Next::NotNeeded | Next::Declined(_) => self.run.go_on(db).await,
+            Next::Done(_) | Next::Failed(_) | Next::PassedOver | Next::NotNeeded | Next::Declined(_) => {
+                self.run.go_on(db).await
+            }
             Next::Person(_) if self.step.ask.is_some() => self.wait_for_answer(db).await,
             Next::Person(_) => self.run.set(db, RunStatus::Waiting, None).await,
             Next::Later(pause) => self.run.set(db, RunStatus::Active, Some(pause)).await,
@@ -272,11 +301,6 @@ impl Tick<'_> {
             Next::End(ending) => finish(db, self.run, ending).await,
         }
     }
-}
-
-fn after(reading: Reading) -> (Next, Option<Reading>) {
-    let unknown = reading.outcome.certainty == Certainty::Unknown;
-    (if unknown { Next::Failed(None) } else { Next::Done(None) }, Some(reading))
 }
 
 async fn finish(db: &mut PgConnection, run: &Run, ending: Ending) -> sqlx::Result<()> {

@@ -43,6 +43,8 @@ pub async fn take_reading(
 
 impl Reading {
     pub fn new(recorder: Recorder<'_>, probe: &dyn Probe, result: Result<Outcome, Problem>) -> sqlx::Result<Self> {
+        // A probe takes a node that gives no answer for a sick one, so none of its conclusions would hold.
+        let result = recorder.want_of_root().map_or(result, Err);
         let (mut reads, entries) = (recorder.taken(), recorder.finish()?);
         reads.extend(entries.iter().filter_map(|entry| entry.reserved));
         reads.sort_unstable();

@@ -1,11 +1,13 @@
-use std::sync::Mutex;
+use std::{collections::BTreeSet, sync::Mutex};
 
 use async_trait::async_trait;
 use sqlx::PgPool;
 
 use crate::{
     auth::SERVICE,
-    cluster::{Answer, Context, EntryId, Host, IncidentId, Mishap, Place, Read, Reader, Reply, Time, words},
+    cluster::{
+        Answer, Context, EntryId, Host, IncidentId, Mishap, Place, Problem, Read, Reader, Reply, Time, hostlist, words,
+    },
     fleet::Cluster,
     incident::timeline::{Bytes, Kind, NewEntry},
 };
@@ -18,6 +20,7 @@ pub struct Recorder<'a> {
     entries: Mutex<Vec<NewEntry>>,
     interruption: Mutex<Option<sqlx::Error>>,
     batches: Mutex<Batches>,
+    not_contacted: Mutex<Vec<String>>,
 }
 
 #[derive(Default)]
@@ -38,6 +41,7 @@ impl<'a> Recorder<'a> {
             entries: Mutex::default(),
             interruption: Mutex::default(),
             batches: Mutex::default(),
+            not_contacted: Mutex::default(),
         }
     }
 
@@ -63,6 +67,13 @@ impl<'a> Recorder<'a> {
 
     pub(super) fn taken(&self) -> Vec<(EntryId, Time)> {
         self.batches.lock().expect("no holder panics").taken.clone()
+    }
+
+    /// Set if a node was left alone because the SSH account is an ordinary one.
+    pub(super) fn want_of_root(&self) -> Option<Problem> {
+        let nodes = self.not_contacted.lock().expect("no holder panics");
+        let names = words::shorten(&hostlist::fold(BTreeSet::from_iter(nodes.iter())), 200);
+        (!nodes.is_empty()).then(|| Problem::needs_root(format!("This needs root, so nothing was read on {names}.")))
     }
 
     /// Fails if the database was away for any read: the operation then saw a failure that says
@@ -117,6 +128,9 @@ impl Reader for Recorder<'_> {
             Some(host) => self.cluster.ssh.read(&host, &script, read.max_bytes).await,
             None => Reply::failed(Mishap::UnknownHost, ""),
         };
+        if reply.trouble == Some(Mishap::NeedsRoot) {
+            self.not_contacted.lock().expect("no holder panics").push(name.clone());
+        }
         if self.incident.is_some()
             || reply.exit_status != Some(0)
             || reply.trouble.is_some()

@@ -16,13 +16,14 @@ pub struct LastSweep {
     pub problem: Option<Json<Problem>>,
     pub jobs_running: i32,
     pub jobs_waiting: i32,
+    pub is_partial: bool,
 }
 
 impl LastSweep {
     pub async fn of(db: &mut PgConnection, cluster: &str) -> sqlx::Result<Self> {
         let query = sqlx::query_as!(
             Self,
-            "SELECT succeeded_at, problem, jobs_running, jobs_waiting FROM sweeps WHERE cluster = $1",
+            "SELECT succeeded_at, problem, jobs_running, jobs_waiting, is_partial FROM sweeps WHERE cluster = $1",
             cluster,
         );
         Ok(query.fetch_optional(db).await?.unwrap_or_default())
@@ -105,7 +106,8 @@ impl ClaimedSweep {
         let query = sqlx::query!(
             "UPDATE sweeps SET lease_until = NULL, problem = $3,
                  succeeded_at = CASE WHEN $3::jsonb IS NULL THEN $4 ELSE succeeded_at END,
-                 jobs_running = coalesce($5, jobs_running), jobs_waiting = coalesce($6, jobs_waiting)
+                 jobs_running = coalesce($5, jobs_running), jobs_waiting = coalesce($6, jobs_waiting),
+                 is_partial = coalesce($7, is_partial)
              WHERE cluster = $1 AND epoch = $2",
             self.cluster,
             self.epoch,
@@ -113,6 +115,7 @@ impl ClaimedSweep {
             self.began,
             count(JobState::has_processes),
             count(|state| !state.has_processes()),
+            survey.as_ref().ok().map(|survey| survey.partial),
         );
         Ok(query.execute(db).await?.rows_affected() == 1)
     }

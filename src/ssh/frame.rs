@@ -16,12 +16,13 @@ impl Frame {
         Self { mark: format!("{:032x}", rand::random::<u128>()) }
     }
 
-    /// The braces make the shell read all of it first, so a cut stream runs nothing.
+    /// The braces make the shell read all of it first, so a cut stream runs nothing. The status on stderr tells
+    /// whether the account owns /proc, as only root does. That test is built in, and `id` would cost a process.
     pub fn wrap(&self, setup: Option<&str>, script: &str) -> String {
         let (mark, setup) = (&self.mark, setup.unwrap_or(":"));
         format!(
             "{{\n{setup}\nLC_ALL=C; export LC_ALL\nprintf '{mark}<'; printf '{mark}<' >&2\n(\n{script}\n)\n\
-             printf '{mark}>%03d' $?; printf '{mark}>000' >&2\n}} </dev/null\n"
+             printf '{mark}>%03d' $?; [ -O /proc ]; printf '{mark}>%03d' $? >&2\n}} </dev/null\n"
         )
     }
 
@@ -47,6 +48,11 @@ impl Capture {
 
     pub fn ended(&self) -> bool {
         self.exit_status.is_some()
+    }
+
+    /// For stderr. `None` if it was cut off.
+    pub fn lacks_root(&self) -> Option<bool> {
+        self.exit_status.map(|status| status == 1)
     }
 
     pub async fn fill(&mut self, mut stream: impl AsyncRead + Unpin) {

@@ -8,7 +8,10 @@ mod host_keys;
 mod kept_shell;
 mod pool;
 
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
 
 pub use attempt::{AttemptId, Progress, TICKET_LIFE};
 use background::Share;
@@ -17,7 +20,7 @@ use frame::{Capture, Frame};
 pub use host_keys::{HostKey, NewKey};
 use kept_shell::KeptShell;
 use pool::{Connection, Pool};
-use tokio::{io::AsyncWriteExt, time::Instant};
+use tokio::{io::AsyncWriteExt, sync::OnceCell, time::Instant};
 
 use crate::{
     cluster::{Host, Mishap, Reply, words},
@@ -33,6 +36,9 @@ pub struct Ssh {
     /// The head has its own, so that dead nodes do not hold up the questions to the scheduler.
     head_share: Share,
     node_share: Share,
+    /// As the head's last answer showed.
+    lacks_root: AtomicBool,
+    head_was_tried: OnceCell<()>,
 }
 
 impl Ssh {
@@ -42,7 +48,15 @@ impl Ssh {
             pool: Pool::new(cluster)?,
             head_share: Share::new(),
             node_share: Share::new(),
+            lacks_root: AtomicBool::new(false),
+            head_was_tried: OnceCell::new(),
         })
+    }
+
+    /// True once the head has shown that the account is an ordinary one. No node is contacted then: its answers would
+    /// leave out what other users run, and a refused login would look like a fault of the node.
+    pub fn lacks_root(&self) -> bool {
+        self.lacks_root.load(Ordering::Relaxed)
     }
 
     /// Runs a script that changes nothing. It may be run twice.
@@ -56,6 +70,13 @@ impl Ssh {
     }
 
     async fn read_in(&self, shell: Shell, host: &Host, script: &str, max_bytes: usize) -> Reply {
+        if *host != self.cluster.head && !self.cluster.ssh.sudo && self.cluster.ssh.user.as_deref() != Some("root") {
+            let try_head = async || drop(self.run(Shell::Fresh, &self.cluster.head, ":", 0).await);
+            self.head_was_tried.get_or_init(try_head).await;
+            if self.lacks_root() {
+                return Reply::failed(Mishap::NeedsRoot, "");
+            }
+        }
         let _share = match *host == self.cluster.head || self.cluster.ssh.route == Route::ViaHead {
             true => self.head_share.wait_if_bulk().await,
             false => self.node_share.wait_if_background().await,
@@ -104,6 +125,9 @@ impl Ssh {
         };
         let _ = tokio::time::timeout(limit + LOCAL_GRACE, exchange).await;
 
+        if let Some(lacks_root) = stderr.lacks_root().filter(|_| *host == self.cluster.head) {
+            self.lacks_root.store(lacks_root, Ordering::Relaxed);
+        }
         let began = stdout.began();
         let mut reply = frame::reply(stdout, stderr);
         if reply.trouble == Some(Mishap::CutOff) {

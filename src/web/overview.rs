@@ -36,6 +36,7 @@ struct ClusterView {
     name: String,
     scheduler: &'static str,
     read_only: bool,
+    lacks_root: bool,
     sweep: LastSweep,
     current: bool,
     map: NodeMap,
@@ -70,6 +71,7 @@ async fn cluster_view(db: &mut PgConnection, cluster: &Cluster) -> sqlx::Result<
         name: cluster.name.clone(),
         scheduler: cluster.scheduler.title(),
         read_only: !cluster.settings.allow_changes,
+        lacks_root: cluster.ssh.lacks_root(),
         current: sweep.is_current(&cluster.settings),
         sweep,
         map: NodeMap::of(db, &cluster.name).await?,
@@ -78,7 +80,10 @@ async fn cluster_view(db: &mut PgConnection, cluster: &Cluster) -> sqlx::Result<
 
 impl Overview {
     fn waiting(&self) -> usize {
-        self.incidents.iter().filter(|(_, standing)| !matches!(standing.phase, Phase::Working | Phase::Checking)).count()
+        self.incidents
+            .iter()
+            .filter(|(_, standing)| !matches!(standing.phase, Phase::Working | Phase::Checking))
+            .count()
     }
 }
 

@@ -8,7 +8,7 @@ use std::{
 use crate::support::*;
 
 /// Each run gets "yes" on standard input, which is no terminal.
-fn run(folder: &Path, args: &str) -> (bool, String) {
+pub fn run(folder: &Path, args: &str) -> (bool, String) {
     answer_yes(nodetriage(folder).args(args.split(' ')))
 }
 
@@ -33,6 +33,10 @@ async fn init_leads_from_nothing_to_a_sweep() {
     let read = |name: &str| fs::read_to_string(folder.join(name)).unwrap_or_default();
     lab.sh("head", "ln -sf /usr/share/zoneinfo/America/Chicago /etc/localtime");
     lab.drain("node02", "bad disk");
+    let cloud = "NodeName=cloud[001-600] State=CLOUD\nPartitionName=cloud Nodes=cloud[001-600]\n\
+                 ResumeProgram=/bin/true\nSuspendProgram=/bin/true\nSuspendTime=9999\nSuspendExcParts=batch";
+    lab.sh("head", &format!("echo '{cloud}' >>/etc/slurm/slurm.conf; lab-stop slurmctld"));
+    lab.run(&["mend", "controller-down"]);
     // A careless ssh_config, which knows no key and reaches only the head.
     let careless = format!("StrictHostKeyChecking no\nUserKnownHostsFile \"{}/known keys\"\n", folder.display());
     fs::write(folder.join("ssh"), format!("{careless}Include {access}/ssh_config.head-only\n")).unwrap();
@@ -46,6 +50,7 @@ async fn init_leads_from_nothing_to_a_sweep() {
     }
     let (done, said) = run(folder, &format!("{init} --fingerprint {head},{first}"));
     assert!(done && said.contains(&format!("node02 {second}")) && said.contains("nodetriage host-keys"), "{said}");
+    assert!(said.contains("powered them down: 600 nodes") && !said.contains("FAIL"), "{said}");
     assert_eq!(read("known keys").lines().count(), 2);
     let written = read("nodetriage.toml");
     for line in

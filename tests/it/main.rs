@@ -45,4 +45,5 @@ mod tasks;
 mod torque;
 mod truth;
 mod upgrade;
+mod without_root;
 mod writers;

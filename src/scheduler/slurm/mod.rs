@@ -93,12 +93,8 @@ impl Scheduler for Slurm {
     async fn survey(&self, cx: Context<'_>) -> Result<Survey, Problem> {
         let (nodes, jobs) = tokio::join!(nodes::all(cx), queue::jobs(cx, None));
         let nodes = nodes?;
-        Ok(Survey {
-            findings: nodes.iter().flat_map(|node| self.findings(node, &cx.settings.checks)).collect(),
-            nodes,
-            jobs: jobs?,
-            partial: false,
-        })
+        let findings = nodes.iter().flat_map(|node| self.findings(node, &cx.settings.checks)).collect();
+        Survey { findings, nodes, ..Survey::default() }.with_jobs(jobs, cx.settings)
     }
 
     async fn nodes(&self, cx: Context<'_>, names: &[String]) -> Result<Vec<Node>, Problem> {

@@ -85,16 +85,21 @@ impl Scheduler for Torque {
     }
 
     async fn survey(&self, cx: Context<'_>) -> Result<Survey, Problem> {
-        let (entries, mut jobs) = (nodes::all(cx).await?, queue::jobs(cx).await?);
-        let shown: std::collections::HashSet<_> = jobs.iter().map(full_id).collect();
-        if let Some(busy) = entries.iter().find(|entry| entry.jobs.iter().any(|id| !shown.contains(id.as_str()))) {
-            // Fails if the queue is hidden from this account, and not if that job has just ended.
-            queue::on_nodes(cx, std::slice::from_ref(&busy.node.name)).await?;
-        }
+        let entries = nodes::all(cx).await?;
+        let jobs = async {
+            let mut jobs = queue::jobs(cx).await?;
+            let shown: std::collections::HashSet<_> = jobs.iter().map(full_id).collect();
+            if let Some(busy) = entries.iter().find(|entry| entry.jobs.iter().any(|id| !shown.contains(id.as_str()))) {
+                // Fails if the queue is hidden from this account, and not if that job has just ended.
+                queue::on_nodes(cx, std::slice::from_ref(&busy.node.name)).await?;
+            }
+            jobs.retain(|job| job.state != JobState::Ended);
+            Ok(jobs)
+        };
+        let jobs = jobs.await;
         let nodes: Vec<_> = entries.into_iter().map(|entry| entry.node).collect();
         let findings = nodes.iter().flat_map(|node| self.findings(node, &cx.settings.checks)).collect();
-        jobs.retain(|job| job.state != JobState::Ended);
-        Ok(Survey { nodes, jobs, findings, partial: false })
+        Survey { nodes, findings, ..Survey::default() }.with_jobs(jobs, cx.settings)
     }
 
     async fn nodes(&self, cx: Context<'_>, names: &[String]) -> Result<Vec<Node>, Problem> {

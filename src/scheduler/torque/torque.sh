@@ -1,5 +1,14 @@
 # shellcheck shell=sh
 
+# Unless query_other_jobs is set, qstat shows an ordinary account its own jobs only, and exits 0.
+if [ "$(id -u)" != 0 ]; then
+    qstat() {
+        [ "$1" = --version ] || qmgr -c 'print server' | grep -qi '^set server query_other_jobs = true' ||
+            { echo "without query_other_jobs, qstat hides other users' jobs from this account" >&2 && exit 77; }
+        command qstat "$@"
+    }
+fi
+
 # job_records ID...: status 153 says that the server does not know the job.
 job_records() {
     for job; do

@@ -42,6 +42,8 @@ struct Sweep {
     current: bool,
     jobs_running: i32,
     jobs_waiting: i32,
+    /// Some queue could not be read, so there may be more jobs.
+    partial: bool,
 }
 
 impl Sweep {
@@ -53,6 +55,7 @@ impl Sweep {
             problem: last.problem.map(|problem| problem.0),
             jobs_running: last.jobs_running,
             jobs_waiting: last.jobs_waiting,
+            partial: last.is_partial,
         })
     }
 }

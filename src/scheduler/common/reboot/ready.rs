@@ -107,6 +107,9 @@ async fn check(cx: Context<'_>, head: &Boot, node: &Node) -> Result<bool, Proble
 }
 
 fn unfit(account: &str, why: &Problem) -> Problem {
+    if why.needs_root {
+        return Problem::new("A safe reboot needs root.", &why.next);
+    }
     let next =
         "Look at the raw output. Correct `reboot.account` or `reboot.submit_options`, or give the account access.";
     Problem::new(format!("{account} cannot run a dummy job: {}", why.what), next)

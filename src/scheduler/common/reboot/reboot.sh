@@ -13,6 +13,7 @@ as_admin() (
 
 # has_home ACCOUNT
 has_home() {
+    [ "$(id -u)" = 0 ] || exit 77
     # shellcheck disable=SC2016 # The inner shell expands this.
     as_admin "$1" sh -c '[ -w . ] || { echo "$HOME is not writable" >&2 && exit 1; }'
 }
