@@ -1,7 +1,11 @@
-.PHONY: build sql lint test soak bench demo demo-down
+.PHONY: build package sql lint test soak bench demo demo-down
 
 build:
 	cargo build --release --locked
+
+package:
+	scripts/install package
+	scripts/package
 
 # Run it after changing a statement or a column, and commit .sqlx/.
 sql:

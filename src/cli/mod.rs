@@ -3,6 +3,7 @@
 mod check;
 mod host_keys;
 mod init;
+mod manual;
 mod read;
 mod runbook;
 mod serve;
@@ -14,7 +15,7 @@ mod verify;
 use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Context;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::{config::Config, db::Database, scheduler};
 
@@ -63,6 +64,10 @@ enum Command {
     User(user::Command),
     /// Check an evidence bundle, or the database, against the hash chain
     Verify(verify::Verify),
+    /// Print the completions for a shell
+    Completions(manual::Completions),
+    /// Write the man pages into a folder
+    Man(manual::Man),
 }
 
 pub async fn run() -> anyhow::Result<ExitCode> {
@@ -77,6 +82,8 @@ pub async fn run() -> anyhow::Result<ExitCode> {
         Command::SetMemory(command) => command.run().await?,
         Command::User(command) => command.run(&places).await?,
         Command::Verify(command) => return command.run(&places).await,
+        Command::Completions(command) => command.run(Cli::command())?,
+        Command::Man(command) => command.run(Cli::command())?,
     }
     Ok(ExitCode::SUCCESS)
 }
