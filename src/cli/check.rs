@@ -58,6 +58,10 @@ async fn check_open_work(places: &Places, fleet: &Fleet) -> bool {
             problems.iter().for_each(print_failure);
             return false;
         }
+        Err(why) if why.is::<crate::db::Unfit>() => {
+            println!("FAIL  {why}");
+            return false;
+        }
         Err(why) => println!("skip  the database was not read: {why:#}"),
     }
     true

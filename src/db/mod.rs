@@ -1,16 +1,22 @@
 //! Opens PostgreSQL and brings its schema up to date.
 
+mod binaries;
+mod fitness;
 pub mod lease;
 mod private;
 
 use std::{path::Path, time::Duration};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail};
+pub use fitness::Unfit;
 use private::PrivateServer;
 use sqlx::{
     PgPool,
     postgres::{PgConnectOptions, PgPoolOptions},
 };
+
+const PATIENCE: Duration = Duration::from_secs(5);
+const CANNOT_OPEN: &str = "cannot open the database; check that PostgreSQL runs and that DATABASE_URL is right";
 
 pub struct Database {
     pub pool: PgPool,
@@ -25,25 +31,31 @@ impl Database {
             Ok(()) => Ok(database),
             Err(error) => {
                 database.close().await;
-                Err(error)
-                    .context("cannot open the database; check that PostgreSQL runs and that DATABASE_URL is right")
+                Err(error).context(CANNOT_OPEN)
             }
         }
     }
 
     /// Makes no database and migrates none, because an older release may still be running on it.
     pub async fn open_unchanged(url: Option<&str>, data_dir: &Path) -> anyhow::Result<Self> {
-        ensure!(
-            given(url).is_some() || PrivateServer::exists(data_dir),
-            "DATABASE_URL is not set, and there is no database in {}",
-            data_dir.display()
-        );
+        if given(url).is_none() && !PrivateServer::exists(data_dir) {
+            PrivateServer::check_binaries(data_dir)?;
+            bail!("DATABASE_URL is not set, and there is no database in {}", data_dir.display());
+        }
         Self::connect(url, data_dir).await
     }
 
     async fn connect(url: Option<&str>, data_dir: &Path) -> anyhow::Result<Self> {
         let (options, private) = match given(url) {
-            Some(url) => (url.parse::<PgConnectOptions>().context("DATABASE_URL is not a PostgreSQL URL")?, None),
+            Some(url) => {
+                let options = url.parse::<PgConnectOptions>().context("DATABASE_URL is not a PostgreSQL URL")?;
+                // pgbouncer refuses this parameter, and floats are exact without it.
+                let options = options.extra_float_digits(None);
+                if let Some(unfit) = fitness::examine(&options, PATIENCE).await.context(CANNOT_OPEN)? {
+                    return Err(unfit.into());
+                }
+                (options, None)
+            }
             None => {
                 let server = PrivateServer::open(data_dir).await?;
                 (server.connect_options(), Some(server))
@@ -51,7 +63,7 @@ impl Database {
         };
         let pool = PgPoolOptions::new()
             .max_connections(16)
-            .acquire_timeout(Duration::from_secs(5))
+            .acquire_timeout(PATIENCE)
             // An instance frozen inside a transaction would otherwise hold its incident for ever.
             .after_connect(|connection, _| {
                 Box::pin(async move {

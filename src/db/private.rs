@@ -13,6 +13,8 @@ use nix::unistd::{User, geteuid};
 use sqlx::postgres::PgConnectOptions;
 use tokio::process::Command;
 
+use super::{Unfit, binaries};
+
 const USER: &str = "nodetriage";
 /// The kernel's limit on a socket's path, less the socket's name.
 const MAX_FOLDER_BYTES: usize = 107 - "/.s.PGSQL.5432".len();
@@ -31,6 +33,11 @@ impl PrivateServer {
         data_dir.join("postgres/PG_VERSION").exists()
     }
 
+    /// Whether the installed PostgreSQL, if there is one, could make a database.
+    pub fn check_binaries(data_dir: &Path) -> Result<(), Unfit> {
+        binaries::find(&data_dir.join("postgres")).map(drop)
+    }
+
     pub async fn open(data_dir: &Path) -> anyhow::Result<Self> {
         fs::create_dir_all(data_dir).with_context(|| format!("cannot create {}", data_dir.display()))?;
         let folder = data_dir.canonicalize()?.join("postgres");
@@ -41,7 +48,8 @@ impl PrivateServer {
         );
         let users = File::create(data_dir.join("postgres.users"))?;
         users.lock_shared()?;
-        let server = Self { binaries: binaries(&folder)?, account: account(&folder)?, folder, users };
+        let binaries = binaries::find(&folder)?.context("install the PostgreSQL server, or set DATABASE_URL")?;
+        let server = Self { binaries, account: account(&folder)?, folder, users };
         server.start().await?;
         Ok(server)
     }
@@ -61,8 +69,9 @@ impl PrivateServer {
         }
         let log = self.folder.join("server.log").to_string_lossy().into_owned();
         let folder = crate::cluster::shell::quote(&self.folder.to_string_lossy());
-        // Nothing rotates that log, so a healthy server must leave it alone.
-        let options = format!("-p 5432 -c listen_addresses='' -c log_checkpoints=off -k {folder}");
+        // Nothing rotates that log, so a healthy server must leave it alone. Red Hat's default would move it.
+        let options =
+            format!("-p 5432 -c listen_addresses='' -c log_checkpoints=off -c logging_collector=off -k {folder}");
         let started = self.run("pg_ctl", &["start", "--wait", "--log", &log, "-o", &options]).await;
         started.with_context(|| format!("the private PostgreSQL did not start; see {log}"))
     }
@@ -114,14 +123,4 @@ fn account(folder: &Path) -> anyhow::Result<Option<User>> {
         None => User::from_name("nodetriage")?.or(User::from_name("postgres")?),
     };
     account.map(Some).context("PostgreSQL cannot run as root: create an account named nodetriage, or set DATABASE_URL")
-}
-
-/// The release that made the data, or else the newest. Debian and Red Hat keep them off the PATH.
-fn binaries(folder: &Path) -> anyhow::Result<PathBuf> {
-    let made_by = fs::read_to_string(folder.join("PG_VERSION")).ok().and_then(|text| text.trim().parse().ok());
-    let releases = made_by.into_iter().chain((13..40).rev());
-    let packaged = releases.flat_map(|n: u32| [format!("/usr/lib/postgresql/{n}/bin"), format!("/usr/pgsql-{n}/bin")]);
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let mut candidates = packaged.map(PathBuf::from).chain(std::env::split_paths(&path));
-    candidates.find(|bin| bin.join("initdb").is_file()).context("install the PostgreSQL server, or set DATABASE_URL")
 }

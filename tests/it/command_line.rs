@@ -69,3 +69,18 @@ fn a_reader_that_has_gone_is_no_failure() {
     let ended = nodetriage(folder.path()).args(["runbook", "schema"]).stdout(writer).output().unwrap();
     assert_eq!((ended.status.code(), String::from_utf8(ended.stderr).unwrap()), (Some(0), String::new()));
 }
+
+#[test]
+fn completions_and_man_pages_know_every_command() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = nodetriage(folder.path()).args(["completions", "bash"]).output().unwrap().stdout;
+    fs::write(folder.path().join("script"), script).unwrap();
+    let complete = ". ./script; COMP_WORDS=(nodetriage host); COMP_CWORD=1; _nodetriage nodetriage host nodetriage";
+    let mut bash = std::process::Command::new("bash");
+    let offered = bash.args(["-c", &format!("{complete}; echo $COMPREPLY")]).current_dir(&folder).output().unwrap();
+    assert_eq!(String::from_utf8(offered.stdout).unwrap(), "host-keys\n");
+
+    assert!(nodetriage(folder.path()).args(["man", "man1"]).status().unwrap().success());
+    assert_has(fs::read_to_string(folder.path().join("man1/nodetriage.1")).unwrap(), "nodetriage\\-serve(1)");
+    assert_has(fs::read_to_string(folder.path().join("man1/nodetriage-user-add.1")).unwrap(), "\\-\\-role");
+}
