@@ -19,14 +19,16 @@ debian_mirror() {
     apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' 'Created-By: Packages' | sed -n 1p
 }
 
-# build_root TARGET
-build_root() {
-    local target=$1 mirror=${LAB_MIRROR:-$(debian_mirror)} log=${1%.partial}.log
+build_root() { bootstrap apt "$(package_list)" "$1"; }
+
+# bootstrap VARIANT PACKAGES TARGET
+bootstrap() {
+    local target=$3 mirror=${LAB_MIRROR:-$(debian_mirror)} log=${3%.partial}.log
     say "building the $suite root for $LAB_FLAVOUR in $target; this takes a minute or two, once"
     # A mount namespace of its own, so that an interrupted build leaves no mount behind.
-    # Grid Engine's package does not install unless the host's name resolves.
+    # Grid Engine's package does not install unless the host's name resolves. A kernel needs no initramfs.
     # shellcheck disable=SC2016 # Expanded by mmdebstrap's shell.
-    unshare --mount mmdebstrap --variant=apt --include="$(package_list)" \
+    INITRD=No unshare --mount mmdebstrap --variant="$1" --include="$2" \
         --essential-hook='echo "127.0.0.1 localhost $(hostname)" >"$1/etc/hosts"' \
         --dpkgopt=force-unsafe-io --dpkgopt='path-exclude=/usr/share/doc/*' \
         "$suite" "$target" ${mirror:+"$mirror"} </dev/null >"$log" 2>&1 || {
@@ -63,6 +65,7 @@ build() {
     LAB_HELPERS=$cache/helpers-$(cat "$LAB_SOURCE"/src/*.c | digest)
     cached "$LAB_ROOT" build_root
     cached "$LAB_HELPERS" build_helpers
+    [[ -z $LAB_VM ]] || build_vm
 }
 
 # build_all [SCHEDULER]

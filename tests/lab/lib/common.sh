@@ -2,6 +2,9 @@
 # Names and small tools that every part of the lab uses.
 
 hosts=(head node01 node02 node03)
+# The profile that has a virtual machine names it here. It is then the only node.
+[[ -z ${LAB_VM:-} ]] || hosts=(head "$LAB_VM")
+is_vm() { [[ $1 == "${LAB_VM:-}" ]]; }
 
 # Without sys_admin, root on a host cannot make the read-only mounts writable again.
 # shellcheck disable=SC2034 # Used by the files that source this one.

@@ -32,11 +32,17 @@ in_host() {
     local host=$1 pid
     shift
     { read -r pid <"$LAB_DIR/$host.pid"; } 2>/dev/null || die "$host is down"
-    in_instance nsenter --target "$pid" --all env -i "${host_environment[@]}" "$@"
+    if is_vm "$host"; then
+        in_vm env -i "${host_environment[@]}" "$@"
+    else
+        in_instance nsenter --target "$pid" --all env -i "${host_environment[@]}" "$@"
+    fi
 }
 
-# on HOST COMMAND...
-on() { in_host "$1" setpriv --bounding-set "$dropped_capabilities" -- "${@:2}"; }
+# on HOST COMMAND...: root of a virtual machine has a kernel of its own, and keeps every capability.
+on() {
+    if is_vm "$1"; then in_host "$@"; else in_host "$1" setpriv --bounding-set "$dropped_capabilities" -- "${@:2}"; fi
+}
 
 ssh_answers() { ssh -F "$LAB_DIR/ssh/ssh_config" -o BatchMode=yes -o ConnectTimeout=10 "root@$1" true; }
 
@@ -48,7 +54,7 @@ host_booted() {
 }
 
 wait_for_host() {
-    wait_until 90 "$1 has booted" host_booted "$1"
+    if is_vm "$1"; then start_vm; else wait_until 90 "$1 has booted" host_booted "$1"; fi
     wait_until 60 "$1 answers SSH" ssh_answers "$1"
 }
 
@@ -131,7 +137,7 @@ status() {
 cut_power() {
     local pid
     { read -r pid <"$LAB_DIR/$1.pid"; } 2>/dev/null || die "$1 is down"
-    in_instance kill -KILL "$pid"
+    if is_vm "$1"; then bmc chassis power off >/dev/null; else in_instance kill -KILL "$pid"; fi
     wait_until 30 "$1 has stopped" not grep -qx "$pid" "$LAB_DIR/$1.pid"
 }
 

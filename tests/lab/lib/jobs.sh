@@ -17,7 +17,7 @@ as_user() { on "$1" setpriv --reuid "$2" --regid "$2" --init-groups --reset-env 
 job_workers() { on "$1" pgrep -f "^event-loop-$(job_tag "$2") "; }
 job_is_blocked() { on "$1" pgrep --runstates D -f "^read-input-$(job_tag "$2") "; }
 
-# submit NODE USER [working|blocked] [--second-schedd] [ARG...]
+# submit NODE USER [working|blocked] [--second-schedd|--foreign-schedd] [ARG...]
 submit() {
     local node=$1 user=$2 kind=idle job
     shift 2
@@ -29,6 +29,10 @@ submit() {
         --second-schedd)
             [[ $LAB_FLAVOUR == htcondor ]] || die "only HTCondor has a second schedd"
             use_second_schedd
+            ;;
+        --foreign-schedd)
+            declare -F use_foreign_schedd >/dev/null || die "only HTCondor's site profile has a foreign schedd"
+            use_foreign_schedd
             ;;
         *) break ;;
         esac

@@ -166,7 +166,8 @@ def showq(maui, call):
     blocked = [job for job in maui.jobs.values() if job.label in ("Deferred", "Hold")]
     if "-b" in call.options("b")[0]:
         call.say("           JobName      User               Reason", "")
-        return call.say(*(f"{job.number:>18} {job.user:>9} state '{job.label}'" for job in blocked))
+        reasons = {"Deferred": "state 'Deferred'", "Hold": "'Hold'"}
+        return call.say(*(f"{job.number:>18} {job.user:>9} {reasons[job.label]}" for job in blocked))
     nodes = [node for node in maui.nodes.values() if node.usable]
     cores, busy = sum(node.np for node in nodes), sum(node.used > 0 for node in nodes)
     used = min(cores, sum(job.tasks for job in active))

@@ -1,5 +1,6 @@
 """What pbs_server knows of a node, a queue and a job."""
 
+import copy
 from collections import Counter, namedtuple
 
 from .calls import Refusal, unauthorized
@@ -38,8 +39,8 @@ def state_count(jobs):
 
 
 class Node:
-    def __init__(self, name, address):
-        self.name, self.address = name, address
+    def __init__(self, name, address, now):
+        self.name, self.address, self.created = name, address, now
         self.flags = {"down", "offline", NEW}
         self.np, self.properties, self.note = 1, [], ""
         self.status, self.heard = {}, 0
@@ -125,6 +126,22 @@ class Job:
         self.resources, self.used, self.slots = {}, {}, {}
         self.started = self.ended = self.session = self.exit_status = None
         self.start_count = 0
+        # Of an array's task: the range that was asked for, and its own place in it.
+        self.array_range = self.array_index = None
+
+    def task(self, index):
+        task = copy.deepcopy(self)
+        task.id, task.name, task.array_index = f"{self.number}[{index}].{self.host}", f"{self.name}-{index}", index
+        task.output_path, task.error_path = f"{self.output_path}-{index}", f"{self.error_path}-{index}"
+        return task
+
+    @staticmethod
+    def array(tasks):
+        """The one record that stands for them."""
+        array = copy.deepcopy(min(tasks, key=lambda task: "RSQHC".index(task.state)))
+        array.id, array.name, array.array_index = f"{array.number}[].{array.host}", array.name.rpartition("-")[0], None
+        array.used, array.slots, array.session, array.start_count = {}, {}, None, 0
+        return array
 
     @property
     def active(self):
@@ -180,6 +197,8 @@ class Job:
             "etime": moment(self.created),
             "exit_status": self.exit_status,
             "submit_args": self.submit_args or None,
+            "job_array_id": self.array_index,
+            "job_array_request": self.array_range if self.array_index is None else None,
             "start_time": moment(self.started),
             "Walltime.Remaining": int(self.started + self.walltime - now) if self.active and self.walltime else None,
             "start_count": self.start_count or None,

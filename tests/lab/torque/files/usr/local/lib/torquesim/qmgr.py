@@ -132,7 +132,7 @@ def on_node(server, call, verb, name, rest):
         if name in server.nodes:
             raise Refusal(2, "Node name already exists")
         if address := server.world.resolve(name):
-            server.nodes[name] = Node(name, address)
+            server.nodes[name] = Node(name, address, server.world.now())
     node = server.nodes.get(name)
     if not node:
         raise Refusal(2, "Unknown node ")

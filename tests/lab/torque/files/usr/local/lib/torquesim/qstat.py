@@ -3,7 +3,7 @@
 import time
 
 from .calls import Refusal, not_simulated, unauthorized
-from .model import state_count, wants
+from .model import Job, state_count, wants
 from .text import clock, wrapped, xml
 
 NONE = "-- "
@@ -55,6 +55,13 @@ def visible_jobs(server, call, ids):
     return jobs
 
 
+def folded(jobs):
+    groups = {}
+    for job in jobs:
+        groups.setdefault(job.number, []).append(job)
+    return [Job.array(group) if group[0].array_range else group[0] for group in groups.values()]
+
+
 def show_queues(server, call, names):
     for name in names or server.queues:
         if name not in server.queues:
@@ -77,7 +84,10 @@ def qstat(server, call):
         return show_queues(server, call, names)
     if "-B" in given:
         return show_server(server, call)
+    # An array's number is unknown. With its brackets, Torque lists every job.
+    names = [] if any("[]" in name for name in names) else names
     jobs, now = visible_jobs(server, call, names), server.world.now()
+    jobs = jobs if names or "-t" in given else folded(jobs)
     jobs = [job for job in jobs if job.user in given.get("-u", job.user).split(",")]
     jobs = [job for job in jobs if job.active or "-r" not in given]
     if "-x" in given:

@@ -8,7 +8,7 @@ from .calls import NeedsScript, Refusal, not_simulated, options
 from .model import Job, wants
 from .text import clock, seconds_of
 
-LETTERS = "N:q:l:o:e:j:d:v:r:m:M:hW:F:"
+LETTERS = "N:q:l:o:e:j:d:v:r:m:M:hW:F:t:"
 
 
 def settings(pairs, option):
@@ -92,6 +92,13 @@ def admit(server, job):
         raise Refusal(190, "Job exceeds queue resource limits MSG=cannot locate feasible nodes")
 
 
+def tasks(job):
+    ends = re.fullmatch(r"(\d+)-(\d+)", job.array_range)
+    if not ends or int(ends[1]) > int(ends[2]):
+        raise not_simulated("-t with anything but one range")
+    return [job.task(index) for index in range(int(ends[1]), int(ends[2]) + 1)]
+
+
 def qsub(server, call):
     pairs, files = options(call.args, LETTERS)
     if len(files) > 1:
@@ -109,5 +116,8 @@ def qsub(server, call):
         admit(server, job)
     except Refusal as refusal:
         raise Refusal(refusal.status, f"submit error ({refusal})") from None
-    server.enqueue(job)
-    call.say(job.id)
+    job.array_range = dict(pairs).get("-t")
+    jobs = tasks(job) if job.array_range else [job]
+    for each in jobs:
+        server.enqueue(each)
+    call.say(Job.array(jobs).id if job.array_range else job.id)

@@ -4,10 +4,12 @@ import pickle
 
 from . import text
 from .calls import Refusal
-from .model import wants
+from .model import NEW, wants
 
 NO_MAIL = "Not sending email: User does not want mail of this type."
 KILLED = 256 + 15
+# How long a node without a mom shows as new. The real time was not recorded.
+NEW_FOR = 300
 
 
 class Server:
@@ -85,6 +87,8 @@ class Server:
             # Recorded: 260 s, at a rate of 150.
             if now - node.heard > self.settings["node_check_rate"] * 1.75:
                 node.flags.add("down")
+            if NEW in node.flags and now - node.created > NEW_FOR:
+                node.flags = {"down"}
         for job in list(self.jobs.values()):
             if job.ended and now - job.ended > self.settings["keep_completed"]:
                 self.dequeue(job)
