@@ -6,7 +6,7 @@ guide: Reads what can be read about a node that takes no jobs, and waits while y
 params:
   nodes: nodes
 steps:
-  - {id: state, title: The scheduler's view, probe: scheduler.nodes}
+  - {id: state, title: The scheduler's view, probe: scheduler.nodes, on_fail: continue}
   - id: jobs
     title: Jobs on the node
     guide: A scheduler shows the jobs of an unreachable node as running, whether or not they are.
@@ -19,7 +19,7 @@ steps:
       cause: true
       choose:
         - {id: resume, label: Resume the node., when: "state.ok and state.kind in ['drained', 'offline']"}
-        - {id: wait, label: I have repaired it. Wait until it is back., when: "state.ok and state.kind not in ['drained', 'offline']"}
+        - {id: wait, label: I have repaired it. Wait until it is back., when: "not state.ok or state.kind not in ['drained', 'offline']"}
         - {id: leave, label: Leave it out of service., until: true}
       recommend:
         - when: not state.ok

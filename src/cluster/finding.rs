@@ -3,7 +3,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
-use super::{BYLINE_START, Checks, Node, hostlist, pasted::pattern, words};
+use super::{Checks, Node, byline, hostlist, pasted::pattern, words};
 
 /// Kinds of incident. They are part of the API, and runbooks attach to them.
 pub mod kind {
@@ -96,7 +96,7 @@ impl Finding {
         // Health checks put the node's name and what they measured into an otherwise equal reason.
         let general = reason.unwrap_or_default().replace(&node.name, "*");
         let signature = words::shorten(&pattern!("[0-9]+([.,][0-9]+)*").replace_all(&general, "#"), 300);
-        let may_be_ours = reason.is_none_or(|reason| reason.contains(BYLINE_START));
+        let may_be_ours = reason.is_none_or(|reason| byline::incident_of(reason).is_some());
         Self { may_be_ours, ..Self::new(kind, signature, symptom) }.on(&node.name)
     }
 

@@ -70,6 +70,9 @@ pub struct Job {
     /// Why ending it would end other jobs too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tie: Option<JobTie>,
+    /// It is in the queue of another site, so only its node tells of it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub foreign: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
@@ -167,8 +170,46 @@ pub struct JobRecord {
 /// Where a job writes.
 #[derive(Clone, Debug, Default)]
 pub struct JobFiles {
-    /// Each output file's label, host and path.
-    pub outputs: Vec<(&'static str, Place, String)>,
+    /// Each with the name of its stream.
+    pub outputs: Vec<(&'static str, UserPath)>,
     /// A folder on its first node that no other job uses.
-    pub sandbox: Option<String>,
+    pub sandbox: Option<UserPath>,
+}
+
+/// A file or folder that a user controls, and that is therefore read with that user's rights.
+#[derive(Clone, Debug, PartialEq)]
+pub struct UserPath {
+    pub place: Place,
+    /// A name, or `UID:GID`.
+    pub account: String,
+    /// As people are shown it.
+    pub path: String,
+    pub reach: Reach,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reach {
+    ByName,
+    /// By a name that may be out of date, so it is no fault if nothing has that name.
+    IfThere,
+    /// From a process's working folder, which may be on a mount that only it has.
+    FromFolderOf {
+        pid: u32,
+        name: String,
+    },
+    /// By the name under which a process has it open, which need not be valid text.
+    OpenIn {
+        pid: u32,
+        descriptor: u8,
+    },
+}
+
+impl UserPath {
+    pub fn new(place: Place, account: &str, path: impl Into<String>) -> Self {
+        Self { place, account: account.into(), path: path.into(), reach: Reach::ByName }
+    }
+
+    pub fn on_node(node: &str, account: &str, path: impl Into<String>) -> Self {
+        Self::new(Place::Node(node.into()), account, path)
+    }
 }

@@ -1,6 +1,7 @@
 //! The words that all other modules share. Nothing here opens a connection.
 
 pub mod arguments;
+pub mod byline;
 #[cfg(test)]
 pub mod damage;
 mod dialect;
@@ -33,11 +34,11 @@ pub use id::{
     AccountEventId, ChangeId, DeliveryId, DraftId, EntryId, EpisodeId, FollowUpId, IncidentId, NoticeId, ReadingId,
     RegisterId, RunId, StepId, TokenId,
 };
-pub use job::{Job, JobEnd, JobFiles, JobHold, JobId, JobRecord, JobSeen, JobState, JobTie, JobVerdict};
-pub use node::{Closure, Node, NodeState, Reason};
-pub use operation::{
-    AT_ONCE, Args, BYLINE_START, Change, Context, Operation, Probe, Schemas, byline, in_parallel, schema_of,
+pub use job::{
+    Job, JobEnd, JobFiles, JobHold, JobId, JobRecord, JobSeen, JobState, JobTie, JobVerdict, Reach, UserPath,
 };
+pub use node::{Closure, Node, NodeState, Reason};
+pub use operation::{AT_ONCE, Args, Change, Context, Operation, Probe, Schemas, in_parallel, schema_of};
 pub use outcome::{Block, Certainty, Diagnosis, Outcome, Problem, Row, Table};
 pub use plan::{Author, Commands, DrainedBy, Effect, Loss, Need, Plan, ReadBack, Service, Setback, Target, Temporary};
 pub use process::{Claim, Process, ProcessKey, Snapshot};

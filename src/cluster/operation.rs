@@ -16,17 +16,10 @@ pub struct Context<'a> {
     pub incident: Option<IncidentId>,
 }
 
-/// How every byline begins.
-pub const BYLINE_START: &str = "nodetriage incident ";
-
-pub fn byline(incident: IncidentId) -> String {
-    format!("{BYLINE_START}{incident}")
-}
-
 impl Context<'_> {
     /// Goes into every reason that we give a scheduler, so that its readers know where to look.
     pub fn byline(&self) -> String {
-        byline(self.incident.unwrap_or(IncidentId(0)))
+        super::byline::of(self.incident.unwrap_or(IncidentId(0)))
     }
 
     pub async fn read(&self, read: Read) -> Answer {

@@ -62,8 +62,23 @@ pub trait Rebooting: Sync {
     /// `name` is as `fences` printed it.
     fn lift(&self, name: &str) -> String;
 
+    /// A warning for each way in which a user's job can get past one of these fences, however sound that is.
+    async fn ways_past(&self, _: Context<'_>, _: &[Fence<'_>]) -> Result<Vec<String>, Problem> {
+        Ok(Vec::new())
+    }
+
+    /// Refuses if restarting these nodes would harm others on the same hosts.
+    async fn spare_other_nodes(&self, _: Context<'_>, _nodes: &[String]) -> Result<(), Problem> {
+        Ok(())
+    }
+
+    /// The options for the account's job on this node. A scheduler that finds them by trial refuses if none will do.
+    async fn submit_options(&self, cx: Context<'_>, _: &Node, _account: &str) -> Result<Vec<String>, Problem> {
+        Ok(cx.settings.reboot.submit_options.clone())
+    }
     /// The words of a command that fails if the account could not submit to `node`. It submits nothing.
-    fn submit_check(&self, node: &Node, options: &[String]) -> Vec<String>;
+    /// `None` if `submit_options` has tried that.
+    fn submit_check(&self, node: &Node, options: &[String]) -> Option<Vec<String>>;
     /// The words of a command that submits `NAME.sh` behind the fence, with `NAME.out` for its output,
     /// and prints the job's id first.
     fn submit(&self, node: &Node, fence: &Fence<'_>, name: &str, options: &[String]) -> Vec<String>;

@@ -118,9 +118,19 @@ pub trait Scheduler: Sync {
         true
     }
 
+    /// What it means that it no longer lists this node, if it does not list dead nodes.
+    fn vanished(&self, _node: &str, _: &Checks) -> Option<Finding> {
+        None
+    }
+
     /// What shows that the trouble for which the scheduler took the node out is not over.
     async fn still_wrong(&self, _: Context<'_>, _: &Node) -> Option<String> {
         None
+    }
+
+    /// Whether someone who typed this means that job, and no other.
+    fn is_id_of(&self, typed: &str, job: &Job) -> bool {
+        job.id.as_str() == typed
     }
 
     /// The present value of the setting that a temporary change of this kind replaces, written as the register has it.

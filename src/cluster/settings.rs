@@ -69,7 +69,7 @@ impl Default for Settings {
 /// What counts as trouble on this cluster, and the site's limits for jobs.
 #[derive(Clone, Debug)]
 pub struct Checks {
-    pub load_margin: f64,
+    pub load_margin: Option<f64>,
     pub settle_for: Duration,
     pub long_job: Duration,
     pub sample_gap: Duration,
@@ -81,18 +81,26 @@ pub struct Checks {
     pub max_job_memory_mb: Option<u64>,
     pub many_slots: u64,
     pub many_jobs: usize,
+    /// In lower case.
+    pub ignore_schedds: Vec<String>,
+    pub glideins: bool,
 }
 
 impl Checks {
     pub fn is_overload(&self, load: Option<f64>, cores: f64) -> bool {
-        load.is_some_and(|load| load > cores + self.load_margin)
+        load.is_some_and(|load| load > cores + self.load_margin.unwrap_or((cores / 10.0).max(1.0)))
+    }
+
+    pub fn ignores_schedd(&self, name: &str) -> bool {
+        let name = name.to_lowercase();
+        self.ignore_schedds.iter().any(|own| own.strip_prefix('*').map_or(*own == name, |end| name.ends_with(end)))
     }
 }
 
 impl Default for Checks {
     fn default() -> Self {
         Self {
-            load_margin: 1.0,
+            load_margin: None,
             settle_for: Duration::from_mins(5),
             long_job: Duration::from_hours(24),
             sample_gap: Duration::from_secs(15),
@@ -104,6 +112,24 @@ impl Default for Checks {
             max_job_memory_mb: None,
             many_slots: 16,
             many_jobs: 10,
+            ignore_schedds: Vec::new(),
+            glideins: false,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_usual_margin_of_load_grows_with_the_cores() {
+        let judge = |load_margin| {
+            let checks = Checks { load_margin, ..Checks::default() };
+            [(4.9, 4.0), (5.1, 4.0), (135.0, 128.0), (141.0, 128.0)]
+                .map(|(load, cores)| checks.is_overload(Some(load), cores))
+        };
+        assert_eq!(judge(None), [false, true, false, true]);
+        assert_eq!(judge(Some(1.0)), [false, true, true, true]);
     }
 }

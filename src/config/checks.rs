@@ -23,6 +23,8 @@ pub struct Written {
     max_job_memory_mb: Option<u64>,
     many_slots: Option<u64>,
     many_jobs: Option<usize>,
+    ignore_schedds: Vec<Spanned<String>>,
+    glideins: bool,
 }
 
 impl Written {
@@ -35,9 +37,13 @@ impl Written {
         {
             return Err(mistake(margin, "the margin must be a number, 0 or more"));
         }
+        let is_odd = |name: &&Spanned<String>| name.get_ref().trim().trim_start_matches('*').contains(['*', ' ', ',']);
+        if let Some(name) = self.ignore_schedds.iter().find(is_odd) {
+            return Err(mistake(name, "give one schedd's name, or * and the end of several names"));
+        }
         let usual = Checks::default();
         Ok(Checks {
-            load_margin: self.load_margin.map_or(usual.load_margin, Spanned::into_inner),
+            load_margin: self.load_margin.map(Spanned::into_inner),
             settle_for: self.settle_for.map_or(usual.settle_for, |span| span.0),
             long_job: self.long_job.map_or(usual.long_job, |span| span.0),
             sample_gap: self.sample_gap.map_or(usual.sample_gap, |span| span.0),
@@ -49,6 +55,8 @@ impl Written {
             max_job_memory_mb: self.max_job_memory_mb,
             many_slots: self.many_slots.unwrap_or(usual.many_slots),
             many_jobs: self.many_jobs.unwrap_or(usual.many_jobs),
+            ignore_schedds: self.ignore_schedds.iter().map(|name| name.get_ref().trim().to_lowercase()).collect(),
+            glideins: self.glideins,
         })
     }
 }

@@ -6,25 +6,37 @@ use chrono::TimeDelta;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::{Block, Context, EntryId, Place, Problem, Read, shell, words};
+use crate::cluster::{Block, Context, EntryId, Problem, Reach, Read, UserPath, shell, words};
 
 pub const LIBRARY: &str = include_str!("files.sh");
 const TAIL_BYTES: usize = 64 << 10;
+/// A file server's clock may be this many seconds ahead of a node's.
+const CLOCK_SLACK: i64 = 60;
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub enum Tail {
     Read {
         evidence: EntryId,
         size: u64,
-        quiet_seconds: u32,
+        /// `None` if its date is in the future.
+        quiet_seconds: Option<u32>,
     },
     /// A FIFO or a device, say. Opening it could hang, or take data from the job.
     NotAFile(String),
+    /// Only of a file that was not expected to be there.
+    Absent,
 }
 
-/// A file that is not there is a problem too: its file system may not be mounted.
-pub async fn tail(cx: Context<'_>, place: &Place, user: &str, path: &str) -> Result<Tail, Problem> {
-    let command = shell::line("tail_of", [user, path, &TAIL_BYTES.to_string()]);
+/// An expected file that is not there is a problem too: its file system may not be mounted.
+pub async fn tail(cx: Context<'_>, UserPath { place, account, path, reach }: &UserPath) -> Result<Tail, Problem> {
+    let bytes = &TAIL_BYTES.to_string();
+    let command = match reach {
+        Reach::ByName | Reach::IfThere => shell::line("tail_of", [account, path, bytes]),
+        Reach::FromFolderOf { pid, name } => shell::line("tail_of", [account, name, bytes, &pid.to_string()]),
+        Reach::OpenIn { pid, descriptor } => {
+            shell::line("tail_of_open", [account, &format!("/proc/{pid}/fd/{descriptor}"), bytes])
+        }
+    };
     let answer = cx.read(Read::at(place.clone(), command).using(LIBRARY)).await;
     answer.whole()?;
     let said = answer.reply.last_words();
@@ -32,24 +44,27 @@ pub async fn tail(cx: Context<'_>, place: &Place, user: &str, path: &str) -> Res
     if let (Some(0), [now, size, changed, kind]) = (answer.reply.exit_status, &facts[..])
         && let (Ok(now), Ok(size), Ok(changed)) = (now.parse::<i64>(), size.parse(), changed.parse())
     {
-        let quiet_seconds = now.saturating_sub(changed).max(0).try_into().unwrap_or(u32::MAX);
+        let quiet = Some(now.saturating_sub(changed)).filter(|quiet| *quiet >= -CLOCK_SLACK);
+        let quiet_seconds = quiet.map(|quiet| quiet.max(0).try_into().unwrap_or(u32::MAX));
         return Ok(match kind.starts_with("regular") {
             true => Tail::Read { evidence: answer.evidence, size, quiet_seconds },
             false => Tail::NotAFile((*kind).into()),
         });
     }
-    let what = format!("{} on {} could not be read as {user}: {said}.", words::shorten(path, 200), answer.host);
+    if *reach == Reach::IfThere && said.ends_with("No such file or directory") {
+        return Ok(Tail::Absent);
+    }
+    let what = format!("{} on {} could not be read as {account}: {said}.", words::shorten(path, 200), answer.host);
     Err(Problem::new(what, "Check its name and rights, and whether its file system is mounted."))
 }
 
-/// The size and the time of each regular file that `user` owns below `folder`, by name.
-pub async fn listing(
-    cx: Context<'_>,
-    node: &str,
-    user: &str,
-    folder: &str,
-) -> Result<BTreeMap<String, String>, Problem> {
-    let text = cx.read(Read::on_node(node, shell::line("listing_of", [user, folder])).using(LIBRARY)).await.text()?;
+/// The size and the time of each regular file that the account owns below the folder, by name.
+pub async fn listing(cx: Context<'_>, folder: &UserPath) -> Result<BTreeMap<String, String>, Problem> {
+    let command = match &folder.reach {
+        Reach::FromFolderOf { pid, name } => shell::line("listing_of", [&folder.account, name, &pid.to_string()]),
+        _ => shell::line("listing_of", [&folder.account, &folder.path]),
+    };
+    let text = cx.read(Read::at(folder.place.clone(), command).using(LIBRARY)).await.text()?;
     let files = text.lines().filter_map(|line| line.split_once('\t'));
     Ok(files.map(|(facts, name)| (name.into(), facts.into())).collect())
 }
@@ -58,13 +73,13 @@ impl Tail {
     pub fn block(&self, label: &str, path: &str) -> Block {
         let path = words::shorten(path, 200);
         match self {
-            Self::Read { evidence, size, quiet_seconds } => Block::Excerpt {
-                title: format!(
-                    "{label}: {path} ({size} bytes, last written {} before)",
-                    words::span(TimeDelta::seconds((*quiet_seconds).into()))
-                ),
-                evidence: *evidence,
-            },
+            Self::Read { evidence, size, quiet_seconds } => {
+                let written = quiet_seconds.map_or("dated in the future".into(), |quiet| {
+                    format!("last written {} before", words::span(TimeDelta::seconds(quiet.into())))
+                });
+                Block::Excerpt { title: format!("{label}: {path} ({size} bytes, {written})"), evidence: *evidence }
+            }
+            Self::Absent => Block::Warning(format!("{label}: there is no {path}.")),
             Self::NotAFile(kind) => Block::Warning(format!("{label}: {path} is a {kind}, so it was not read.")),
         }
     }

@@ -1,8 +1,11 @@
 # shellcheck shell=sh
 
-# as_user USER COMMAND...: root must not follow a link that a user has planted.
+# as_user USER COMMAND...: root must not follow a link that a user has planted. USER may be UID:GID.
 as_user() {
-    uid=$(id -u -- "$1") && gid=$(id -g -- "$1") && groups=$(id -G -- "$1" | tr ' ' ,) || return
+    case $1 in
+    *:*) uid=${1%:*} gid=${1#*:} groups=${1#*:} ;;
+    *) uid=$(id -u -- "$1") && gid=$(id -g -- "$1") && groups=$(id -G -- "$1" | tr ' ' ,) || return ;;
+    esac
     shift
     setpriv --reuid "$uid" --regid "$gid" --groups "$groups" env -i LC_ALL=C PATH=/usr/bin:/bin "$@"
 }
@@ -24,23 +27,35 @@ unless_stuck() {
     ) 9<"$lock"
 }
 
-# tail_of USER PATH BYTES: prints the file's end, and on stderr its size, age and type.
+# from_folder_of PID COMMAND...: without a PID, it stays where it is.
+from_folder_of() {
+    [ -z "$1" ] || cd "/proc/$1/cwd" || return
+    shift
+    "$@"
+}
+
+# tail_of USER PATH BYTES [PID]: prints the file's end, and on stderr its size, age and type.
 tail_of() {
     # shellcheck disable=SC2016 # The inner shell expands these.
-    unless_stuck "$2" as_user "$1" sh -c '
+    unless_stuck "${4:-}$2" from_folder_of "${4:-}" as_user "$1" sh -c '
         facts=$(stat -L -c "%s %Y %F" -- "$1") || exit
         [ ! -f "$1" ] || tail -c "$2" -- "$1" || exit
         echo "$(date +%s) $facts" >&2' sh "$2" "$3"
 }
 
-# listing_of USER FOLDER: the user's 2000 most recently written files, without HTCondor's own
+# tail_of_open USER DESCRIPTOR BYTES: DESCRIPTOR is a link in /proc.
+tail_of_open() {
+    path=$(readlink -v "$2") && tail_of "$1" "$path" "$3"
+}
+
+# listing_of USER FOLDER [PID]: the user's 2000 most recently written files, without HTCondor's own
 # ads, which change by themselves.
 listing_of() {
     # shellcheck disable=SC2016 # The inner shell expands these.
-    unless_stuck "$2" as_user "$1" sh -c '
-        cd -- "$1" || exit
-        find . -xdev -maxdepth 6 -type f -user "$2" ! -name ".*.ad" -printf "%T@ %s\t%P\0" 2>/dev/null |
-            tr "\n\0" "?\n" | sort -rn | head -n 2000' sh "$2" "$1"
+    unless_stuck "${3:-}$2" from_folder_of "${3:-}" as_user "$1" sh -c '
+        cd -P -- "$1" || exit
+        find . -xdev -maxdepth 6 -type f -uid "$(id -u)" ! -name ".*.ad" -printf "%T@ %s\t%P\0" 2>/dev/null |
+            tr "\n\0" "?\n" | sort -rn | head -n 2000' sh "$2"
 }
 
 # file_systems: lists the mounts, then the figures of each one that answers within five seconds.

@@ -12,5 +12,5 @@ process_table() {
 
 # job_variables NAME. Apart, because the environment of a stuck process can hang its reader.
 job_variables() {
-    cd /proc && grep -zsH "^$1=[][0-9A-Za-z._-]*\$" [0-9]*/environ | tr '\0' '\n'
+    cd /proc && grep -zsH "^$1=[][0-9A-Za-z._/-]*\$" [0-9]*/environ | tr '\0' '\n'
 }

@@ -29,7 +29,7 @@ pub struct Claim {
 
 impl Claim {
     pub fn reason(&self) -> String {
-        let why = self.why.strip_prefix(&format!("{}: ", byline(self.incident_id))).unwrap_or(&self.why);
+        let why = self.why.strip_prefix(&format!("{}: ", byline::of(self.incident_id))).unwrap_or(&self.why);
         format!(
             "{} drained {} in incident {}: “{}”.",
             self.owner,

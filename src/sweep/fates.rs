@@ -93,6 +93,8 @@ impl Sweep<'_> {
         for job in jobs {
             // An array that was known by its number is there as long as any of its tasks is.
             let array = job.id.as_str().split(['_', '+', '.']).next();
+            // A job that was known by a short id must be asked for, to come back under that id.
+            let array = array.filter(|number| !self.cluster.scheduler.is_id_of(number, job));
             for id in [Some(job.id.as_str()), array, job.local_id.as_deref()].into_iter().flatten() {
                 missing.remove(id);
             }

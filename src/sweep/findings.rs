@@ -47,6 +47,25 @@ impl Sweep<'_> {
         self.open_incidents(db, unplaced).await
     }
 
+    /// A node is not missed again once its incident is resolved: that is how a person says that it has been retired.
+    pub(super) async fn add_vanished(&self, survey: &mut Survey) -> Result<()> {
+        if self.cluster.scheduler.lists_dead_nodes() {
+            return Ok(());
+        }
+        let query = sqlx::query_scalar!(
+            "SELECT name FROM nodes WHERE cluster = $1 AND name NOT IN (SELECT unnest($2::text[]))
+               AND NOT EXISTS (SELECT FROM incidents WHERE incidents.cluster = $1 AND resolved_at > missing_since
+                                                       AND incidents.nodes @> ARRAY[nodes.name])
+             ORDER BY name",
+            &self.cluster.name,
+            Vec::from_iter(survey.nodes.iter().map(|node| node.name.as_str())) as _,
+        );
+        let names = query.fetch_all(&self.engine.pool).await?;
+        let checks = &self.cluster.settings.checks;
+        survey.findings.extend(names.iter().filter_map(|name| self.cluster.scheduler.vanished(name, checks)));
+        Ok(())
+    }
+
     async fn known(&self, db: &mut PgConnection) -> Result<Known> {
         let incidents = Incident::unresolved(db, &self.cluster.name).await?;
         let open = Vec::from_iter(incidents.iter().map(|one| one.id));

@@ -63,8 +63,11 @@ impl Sweep<'_> {
     async fn run(&self, claim: &ClaimedSweep) -> Result<()> {
         let recorder = Recorder::new(&self.engine.pool, self.cluster, None);
         let digests = inventory::Digests::of(&self.engine.pool, &self.cluster.name);
-        let (survey, digests) = tokio::join!(self.cluster.scheduler.survey(recorder.context()), digests);
+        let (mut survey, digests) = tokio::join!(self.cluster.scheduler.survey(recorder.context()), digests);
         let (attempts, digests) = (recorder.finish()?, digests?);
+        if let Ok(survey) = &mut survey {
+            self.add_vanished(survey).await?;
+        }
         let lapsed = if survey.is_ok() { self.lapsed_reservations().await? } else { Vec::new() };
         let inquiry = if let Ok(survey) = &survey { self.inquire(survey).await? } else { Default::default() };
 

@@ -44,8 +44,8 @@ impl Sweep<'_> {
                 register::close_undone(db, &self.cluster.name, kind, &[node], self.began).await?;
             }
         }
-        let is_suspended =
-            |id: &&str| survey.jobs.iter().any(|job| job.id.as_str() == *id && job.state == JobState::Suspended);
+        let suspended = Vec::from_iter(survey.jobs.iter().filter(|job| job.state == JobState::Suspended));
+        let is_suspended = |id: &&str| suspended.iter().any(|job| self.cluster.scheduler.is_id_of(id, job));
         let suspensions = entries.iter().filter(|entry| entry.kind == register::SUSPENSION && !survey.partial);
         let over: Vec<_> = suspensions.map(|entry| entry.subject.as_str()).filter(|id| !is_suspended(id)).collect();
         register::close_undone(db, &self.cluster.name, register::SUSPENSION, &over, self.began).await

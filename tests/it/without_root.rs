@@ -49,8 +49,8 @@ async fn on_slurm_incidents_open_and_changes_are_made_by_hand() {
 
     let kill = service.task("end-jobs", json!({"jobs": job, "how": "cancel"})).await;
     let refused = kill.try_confirm(&kill.step("end_jobs", "waiting").await, json!({"cause": "a test"})).await;
-    assert_has(refused.expect(422).text(), "waive");
-    by_hand(&lab, &kill, "end_jobs", json!({"cause": "a test", "waiver": "no root yet"})).await;
+    assert_has(refused.expect(422).text(), "Evidence is missing");
+    by_hand(&lab, &kill, "end_jobs", json!({"cause": "a test", "waiver": "no root yet", "takeover": "ours"})).await;
 
     // The ladder would otherwise pause the run, and blame the node's sshd.
     lab.sh("head", "scontrol update NodeName=node03 State=DOWN Reason='Not responding'");

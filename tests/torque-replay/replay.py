@@ -18,6 +18,7 @@ TESTS = Path(__file__).resolve().parent.parent
 SIMULATOR, RECORDINGS = TESTS / "lab/torque/files", TESTS / "fixtures/torque"
 sys.path.append(str(SIMULATOR / "usr/local/lib"))
 
+import second_run  # noqa: E402
 from between import BEFORE, SCRIPTS  # noqa: E402
 from masks import NOT_COMPARED, masked  # noqa: E402
 from torquesim import client  # noqa: E402
@@ -107,7 +108,7 @@ def transcript(out, err, status):
 def differences(replay, row):
     path = RECORDINGS / row["file"]
     key = row["file"][:row["file"].index("/") + 3]
-    _, complaint, status = replay.run("root", "set -e\n" + BEFORE.get(key, ""))
+    _, complaint, status = replay.run("root", "set -e\n" + (BEFORE | second_run.BEFORE).get(key, ""))
     if status:
         sys.exit(f"Could not set up {key}: {complaint}")
     if row["host"] != "master" and key not in NOT_COMPARED:
@@ -117,18 +118,28 @@ def differences(replay, row):
         return None
     errors = path.with_suffix(".stderr.txt")
     wanted = path.read_text(), errors.read_text() if errors.exists() else "", row["exit_status"]
+    if key.startswith(second_run.FOLDER):
+        wanted, got = ([second_run.outline(second_run.renamed(str(part))) for part in one] for one in (wanted, got))
     # tracejob merges several logs, and orders the records of one second by chance.
     order = sorted if "tracejob" in row["command"] else list
     both = order(transcript(*wanted)), order(transcript(*got))
     return list(difflib.unified_diff(*both, row["file"], "simulator", n=0, lineterm=""))
 
 
+def replay_all(folder):
+    with (RECORDINGS / folder / "INDEX.tsv").open() as index, tempfile.TemporaryDirectory() as root:
+        replay, results = Replay(Path(root)), []
+        for row in csv.DictReader(index, delimiter="\t", quoting=csv.QUOTE_NONE):
+            if folder:
+                row = {name: second_run.renamed(value) for name, value in row.items()} | {"file": folder + row["file"]}
+            results.append(differences(replay, row))
+        return results
+
+
 def main():
     os.environ["TZ"] = "CET-1"
     time.tzset()
-    with (RECORDINGS / "INDEX.tsv").open() as index, tempfile.TemporaryDirectory() as root:
-        replay = Replay(Path(root))
-        results = [differences(replay, row) for row in csv.DictReader(index, delimiter="\t", quoting=csv.QUOTE_NONE)]
+    results = replay_all("") + replay_all(second_run.FOLDER)
     for lines in filter(None, results):
         print(*lines, sep="\n")
     print(f"{results.count([])} of {len(results)} recordings match, and {results.count(None)} are not compared.")

@@ -9,10 +9,10 @@ use serde::Deserialize;
 use super::nodes::Listed;
 use crate::{
     cluster::{
-        Args, Author, BYLINE_START, Context, DrainedBy, Effect, Node, NodeState, Plan, Problem, ReadBack, Service,
-        Setback, Target, Temporary, TypedChange,
+        Args, Author, Context, DrainedBy, Effect, Node, NodeState, Plan, Problem, ReadBack, Service, Setback, Target,
+        Temporary, TypedChange,
         arguments::{Nodes, OnNodes, Text},
-        hostlist, in_parallel, words,
+        byline, hostlist, in_parallel, words,
     },
     register::DRAIN,
 };
@@ -142,11 +142,11 @@ impl TypedChange for Resume {
 
 /// `None` if the scheduler says that this incident took the node out.
 pub(super) fn drained_by(cx: Context<'_>, node: &Node) -> Option<DrainedBy> {
-    let author = match node.reason.as_ref().map(|reason| &reason.text) {
+    let author = match node.reason.as_ref().map(|reason| byline::incident_of(&reason.text)) {
         None => Author::NotRecorded,
-        Some(text) if text.starts_with(&format!("{}: ", cx.byline())) => return None,
-        Some(text) if text.starts_with(BYLINE_START) => Author::AnotherIncident,
-        Some(_) => Author::SomeoneElse,
+        Some(None) => Author::SomeoneElse,
+        Some(incident) if incident == cx.incident => return None,
+        Some(Some(_)) => Author::AnotherIncident,
     };
     let sentence = match author {
         Author::NotRecorded => {

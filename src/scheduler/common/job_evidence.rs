@@ -206,16 +206,18 @@ impl TypedProbe for Output {
                 Ok(files) => {
                     facts.without_file.extend(files.outputs.is_empty().then(|| job.id.clone()));
                     notes.cover(job.identity());
-                    outputs.extend(files.outputs.into_iter().map(|(stream, place, path)| (job, place, stream, path)));
+                    outputs.extend(files.outputs.into_iter().map(|(stream, file)| (job, stream, file)));
                 }
                 Err(problem) => notes.miss(job.identity(), problem),
             }
         }
-        let tails =
-            in_parallel(outputs.iter().map(|(job, place, _, path)| files::tail(cx, place, &job.owner, path))).await;
-        for ((job, _, stream, path), tail) in outputs.into_iter().zip(tails) {
+        let tails = in_parallel(outputs.iter().map(|(_, _, file)| files::tail(cx, file))).await;
+        for ((job, stream, file), tail) in outputs.into_iter().zip(tails) {
             match tail {
-                Ok(tail) => facts.files.push(File { job: job.id.clone(), stream: stream.into(), path, tail }),
+                Ok(Tail::Absent) => {}
+                Ok(tail) => {
+                    facts.files.push(File { job: job.id.clone(), stream: stream.into(), path: file.path, tail })
+                }
                 Err(problem) => notes.miss(job.identity(), problem),
             }
         }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::nodes::states;
 use crate::cluster::{
-    Context, Finding, Job, JobState, Node, Notes, Problem, Shown, TypedProbe, View, arguments::Texts, words,
+    Context, Finding, Job, JobFilter, JobState, Node, Notes, Problem, Shown, TypedProbe, View, arguments::Texts, words,
 };
 
 pub struct Mended;
@@ -54,11 +54,19 @@ impl TypedProbe for Mended {
         let survey = cx.scheduler.survey(cx).await?;
         let [names, ids] = [input.nodes, input.jobs].map(|given| given.map(|texts| texts.0).unwrap_or_default());
         let whole_cluster = names.is_empty() && ids.is_empty();
-        if survey.partial && !whole_cluster {
+        if survey.partial && names.iter().any(|name| name == cx.head) {
             return Err(Problem::new(
                 "Part of the cluster could not be read.",
                 "Mend that first; the overview names it.",
             ));
+        }
+        if survey.partial {
+            // Each fails if the part that was not read is one that matters here.
+            let typed = Vec::from_iter(ids.iter().filter_map(|id| id.parse().ok()));
+            let filters = [(JobFilter::OnNodes(&names), names.len()), (JobFilter::Ids(&typed), typed.len())];
+            for (filter, _) in filters.into_iter().filter(|(_, count)| *count > 0) {
+                cx.scheduler.jobs(cx, filter).await?;
+            }
         }
         let concerns = |finding: &Finding| match (&finding.job, &finding.node) {
             (Some(job), _) => ids.contains(job),

@@ -146,6 +146,7 @@ impl Listed {
             ends_by: None,
             hold: None,
             tie: None,
+            foreign: false,
         })
     }
 }

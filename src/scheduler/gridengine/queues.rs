@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     cluster::{
-        Block, Context, Diagnosis, EntryId, Notes, Place, Problem, Read, Row, Shown, Table, TypedProbe, View,
+        Block, Context, Diagnosis, EntryId, Notes, Problem, Read, Row, Shown, Table, TypedProbe, UserPath, View,
         arguments::OnNodes, shell, words,
     },
     node::files::{self, Tail},
@@ -188,6 +188,6 @@ async fn failed_jobs_stderr(cx: Context<'_>, node: &str, number: u64) -> Result<
     if path.ends_with('/') {
         path += &format!("{}.{letter}{number}", get("job_name"));
     }
-    let tail = files::tail(cx, &Place::Node(node.into()), get("owner"), &path).await?;
+    let tail = files::tail(cx, &UserPath::on_node(node, get("owner"), &path)).await?;
     Ok(Stderr { job: number, path, tail })
 }

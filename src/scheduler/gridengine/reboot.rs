@@ -26,8 +26,8 @@ impl Rebooting for GridEngine {
         shell::line("qconf -drqs", [name])
     }
 
-    fn submit_check(&self, node: &Node, options: &[String]) -> Vec<String> {
-        qsub(node, options, &["-w", "v", "-b", "y", "true"])
+    fn submit_check(&self, node: &Node, options: &[String]) -> Option<Vec<String>> {
+        Some(qsub(node, options, &["-w", "v", "-b", "y", "true"]))
     }
 
     fn submit(&self, node: &Node, _: &Fence<'_>, name: &str, options: &[String]) -> Vec<String> {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::ask;
-use crate::cluster::{Context, Job, JobFiles, Place, Problem, Read, shell};
+use crate::cluster::{Context, Job, JobFiles, Problem, Read, UserPath, shell};
 
 /// A host's effective configuration.
 pub struct Configuration(HashMap<String, String>);
@@ -66,11 +66,12 @@ impl Active {
             } else {
                 String::new()
             };
-            (label, Place::Node(node.into()), format!("{}{name}", self.absolute(path)))
+            (label, UserPath::on_node(node, &job.owner, format!("{}{name}", self.absolute(path))))
         };
         let outputs =
             streams.into_iter().take(if self.get("merge_stderr") == "1" { 1 } else { 2 }).map(output).collect();
-        JobFiles { outputs, sandbox: Some(self.get("tmpdir").to_owned()).filter(|folder| !folder.is_empty()) }
+        let sandbox = Some(self.get("tmpdir")).filter(|folder| !folder.is_empty());
+        JobFiles { outputs, sandbox: sandbox.map(|folder| UserPath::on_node(node, &job.owner, folder)) }
     }
 
     pub fn absolute(&self, path: &str) -> String {

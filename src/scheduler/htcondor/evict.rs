@@ -80,7 +80,7 @@ impl TypedChange for Evict {
         let slots = slots::read(cx, Some(&plan.nodes())).await?;
         let judge = |node: Node| {
             let here = slots.iter().filter(|slot| slot.text("Machine").as_ref() == Some(&node.name));
-            let busy: Vec<_> = here.filter(|slot| slot.text("GlobalJobId").is_some()).collect();
+            let busy: Vec<_> = here.filter(|slot| slots::job_in(slot).is_some()).collect();
             let retiring = slots::drain_request(&node).is_some()
                 && busy.iter().all(|slot| slot.text("Activity").as_deref() == Some("Retiring"));
             let jobs = match busy.len() {

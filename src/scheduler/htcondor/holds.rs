@@ -45,7 +45,7 @@ impl Held {
     }
 }
 
-pub fn finding(Queued { job, ad }: &Queued) -> Option<Finding> {
+pub fn finding(Queued { job, ad, .. }: &Queued) -> Option<Finding> {
     let code = ad.number("HoldReasonCode").unwrap_or_default();
     if job.state != JobState::Held || DELIBERATE.contains(&code) {
         return None;

@@ -1,12 +1,15 @@
 //! HTCondor, read as JSON through `condor_status` and `condor_q` on the head.
 
 mod ad;
+mod claims;
 mod dialect;
 mod evict;
+mod foreign;
 mod holds;
 mod pasted;
 mod queue;
 mod reboot;
+mod sandbox;
 mod slots;
 mod starters;
 mod support;
@@ -101,7 +104,7 @@ impl Scheduler for HtCondor {
     async fn jobs(&self, cx: Context<'_>, filter: JobFilter<'_>) -> Result<Vec<Job>, Problem> {
         let queued = match filter {
             JobFilter::Ids(ids) => queue::by_ids(cx, ids, false).await?,
-            JobFilter::OnNodes(nodes) => on_nodes(cx, nodes).await?,
+            JobFilter::OnNodes(nodes) => queue::on_nodes(cx, nodes).await?,
         };
         Ok(queued.into_iter().map(|queued| queued.job).collect())
     }
@@ -110,7 +113,7 @@ impl Scheduler for HtCondor {
         let queued = queue::by_ids(cx, &jobs.iter().map(|job| job.id.clone()).collect::<Vec<_>>(), true).await?;
         let fact =
             |ad: &Ad, (label, attribute): (&str, &str)| Some((label.into(), words::shorten(&ad.text(attribute)?, 300)));
-        let record = |queue::Queued { job, ad }| JobRecord {
+        let record = |queue::Queued { job, ad, .. }| JobRecord {
             id: job.id,
             facts: SHOWN.into_iter().filter_map(|shown| fact(&ad, shown)).collect(),
         };
@@ -118,25 +121,26 @@ impl Scheduler for HtCondor {
     }
 
     async fn job_files(&self, cx: Context<'_>, jobs: &[Job]) -> Vec<Result<JobFiles, Problem>> {
-        starters::files(cx, jobs).await
+        sandbox::files(cx, jobs).await
     }
 
-    async fn job_pids(&self, _: Context<'_>, node: &Snapshot, jobs: &[Job]) -> Result<Vec<(JobId, u32)>, Problem> {
-        let pids = jobs.iter().flat_map(|job| starters::pids(node, job).into_iter().map(|pid| (job.id.clone(), pid)));
-        node.no_commands.clone().map_or_else(|| Ok(pids.collect()), Err)
+    async fn job_pids(&self, cx: Context<'_>, node: &Snapshot, jobs: &[Job]) -> Result<Vec<(JobId, u32)>, Problem> {
+        starters::Starters::on(cx, node).await?.pids(cx, jobs).await
     }
 
     async fn claims(&self, cx: Context<'_>, node: &Snapshot, jobs: &[Job]) -> Result<Vec<(u32, Claim)>, Problem> {
-        let schedds = node.processes.iter().filter(|process| process.uid == 0 && process.name == "condor_schedd");
-        let below = node.trees(schedds.map(|schedd| schedd.pid));
-        let mut claims: Vec<_> =
-            below.iter().map(|(_, process)| (process.pid, Claim::System("Started by the schedd".into()))).collect();
+        let mut claims = claims::of(cx, node).await;
         claims.extend(node.live(self.job_pids(cx, node, jobs).await?));
         Ok(claims)
     }
 
     fn lists_dead_nodes(&self) -> bool {
         false
+    }
+
+    fn vanished(&self, node: &str, checks: &Checks) -> Option<Finding> {
+        // After a restart, the collector hears from the workers one by one.
+        (!checks.glideins).then(|| slots::absence(node).after(checks.settle_for))
     }
 
     fn drain(&self, node: &Node, reason: &str) -> Result<Commands, Problem> {
@@ -166,6 +170,11 @@ impl Scheduler for HtCondor {
 
     /// The identity is in the command itself, so a job that has changed cannot be hit.
     fn change_job(&self, job: &Job, action: JobAction, reason: &str) -> Result<Commands, Problem> {
+        if job.foreign {
+            let what =
+                format!("Job {} is in a schedd of `checks.ignore_schedds`, so it cannot be changed there.", job.id);
+            return Err(Problem::new(what, "Ask that schedd's admins, or evict all jobs from the worker."));
+        }
         if let Some(tie) = job.tie.filter(|_| action.destroys()) {
             let is = match tie {
                 JobTie::Workflow => "runs a workflow",
@@ -215,23 +224,6 @@ impl Scheduler for HtCondor {
             false => Commands { term: Some(identity), ..Commands::on_head("true".into(), command) },
         })
     }
-}
-
-/// A schedd that the collector has forgotten may still have jobs here, so the slots are asked too.
-async fn on_nodes(cx: Context<'_>, nodes: &[String]) -> Result<Vec<queue::Queued>, Problem> {
-    let constraint = format!(
-        "JobUniverse == {} || member(splitSlotName(RemoteHost)[1], {})",
-        queue::PARALLEL_UNIVERSE,
-        slots::list(nodes)
-    );
-    let (queues, slots) = tokio::join!(queue::all(cx, Some(&constraint)), slots::read(cx, None));
-    let queues = queues?;
-    let here = slots?.into_iter().filter(|slot| slot.text("Machine").is_some_and(|machine| nodes.contains(&machine)));
-    let mut schedds = here.filter_map(|slot| Some(queues.id_of(&slot.text("GlobalJobId")?)?.1));
-    if let Some(schedd) = schedds.find(|schedd| !queues.answered.contains(schedd)) {
-        return Err(queue::silent(&schedd));
-    }
-    Ok(queues.whole()?.into_iter().filter(|queued| queued.job.nodes.iter().any(|node| nodes.contains(node))).collect())
 }
 
 async fn ask(cx: Context<'_>, read: Read) -> Result<String, Problem> {

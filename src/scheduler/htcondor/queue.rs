@@ -2,12 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use serde_json::{Value, value::RawValue};
-
-use super::{Ad, ask};
-use crate::cluster::{Context, Job, JobHold, JobId, JobState, JobTie, Problem, Read, shell};
+use super::{Ad, LIBRARY, ask, foreign, slots};
+use crate::cluster::{
+    Answer, Context, Job, JobHold, JobId, JobState, JobTie, Mishap, Place, Problem, Read, in_parallel, shell,
+};
 
 pub const LOCAL: &str = "local";
+/// How `queue` exits when its schedd does not answer.
+const SILENT: i32 = 3;
+/// The seconds for which a schedd is awaited that has no known job on the nodes in question.
+const BRIEFLY: &str = "5";
 const SCHEDULER_UNIVERSE: u64 = 7;
 /// Its jobs have several slots, and `RemoteHost` names only the first.
 pub const PARALLEL_UNIVERSE: u64 = 11;
@@ -18,6 +22,17 @@ const ATTRIBUTES: &str = "ClusterId,ProcId,Owner,JobBatchName,Cmd,JobStatus,JobU
 pub struct Queued {
     pub job: Job,
     pub ad: Ad,
+    /// Where its owner's files are. A host other than the head is contacted only if it is a node of the pool.
+    pub submit_host: Place,
+}
+
+impl Queued {
+    /// `head` is the head's full name. `None` for a job that has completed.
+    pub fn new(schedd: &str, head: &str, ad: Ad) -> Option<Self> {
+        let is_here = schedd == LOCAL || machine(schedd) == head;
+        let submit_host = if is_here { Place::Head } else { Place::Node(machine(schedd).into()) };
+        Some(Self { job: job(schedd, &ad)?, ad, submit_host })
+    }
 }
 
 #[derive(Default)]
@@ -33,7 +48,7 @@ impl Queues {
     /// An unread queue must not pass for an empty one.
     pub fn whole(self) -> Result<Vec<Queued>, Problem> {
         match self.silent.first().map(String::as_str) {
-            Some(schedd) => Err(silent(if schedd == LOCAL { "on the head" } else { schedd })),
+            Some(schedd) => Err(silent(schedd)),
             None => Ok(self.jobs),
         }
     }
@@ -48,14 +63,51 @@ impl Queues {
             (format!("{number}@{schedd}"), schedd.into())
         })
     }
+
+    /// The schedds whose jobs these slots run.
+    pub fn named_by<'a>(&self, slots: impl IntoIterator<Item = &'a Ad>) -> BTreeSet<String> {
+        slots.into_iter().filter_map(|slot| Some(self.id_of(&slots::job_in(slot)?)?.1)).collect()
+    }
+
+    /// Takes from the slots what the ignored schedds would have said.
+    pub fn add_ignored(&mut self, cx: Context<'_>, slots: &[Ad]) {
+        for schedd in self.named_by(slots).into_iter().filter(|schedd| is_ignored(cx, schedd)) {
+            self.jobs.extend(foreign::jobs(&schedd, slots));
+            self.answered.insert(schedd);
+        }
+    }
+
+    /// Each request is a schedd, and the words that follow it in `queue`. One that hangs delays no other.
+    async fn ask(&mut self, cx: Context<'_>, requests: Vec<(&str, String)>) -> Result<(), Problem> {
+        let reads = requests.iter().map(|(schedd, words)| {
+            let read = Read::on_head(shell::line("queue", [schedd]) + words).large();
+            cx.read(read.using(LIBRARY).using(&format!("brief={ATTRIBUTES}")))
+        });
+        let answers = in_parallel(reads).await;
+        requests.iter().zip(answers).try_for_each(|((schedd, _), answer)| self.add(schedd, answer))
+    }
+
+    fn add(&mut self, schedd: &str, answer: Answer) -> Result<(), Problem> {
+        let has_hung = answer.reply.trouble == Some(Mishap::TimedOut) && !answer.reply.stdout.is_empty();
+        if has_hung || (answer.reply.trouble.is_none() && answer.reply.exit_status == Some(SILENT)) {
+            self.silent.insert(schedd.into());
+            return Ok(());
+        }
+        let text = answer.into_text()?;
+        let (head, ads) = text.split_once('\n').ok_or(Problem::unreadable("condor_q", "it is empty"))?;
+        let ads = Ad::list(ads).map_err(|why| Problem::unreadable("condor_q", why))?;
+        self.jobs.extend(ads.into_iter().filter_map(|ad| Queued::new(schedd, head, ad)));
+        self.answered.insert(schedd.into());
+        Ok(())
+    }
 }
 
-pub fn silent(schedd: &str) -> Problem {
-    Problem::new(
-        format!("The schedd {schedd} does not answer."),
-        "Read its SchedLog. If it has gone for good, name jobs of the others.",
-    )
-    .unread()
+fn silent(schedd: &str) -> Problem {
+    let (name, next) = match schedd {
+        LOCAL => ("on the head", "Read its SchedLog."),
+        _ => (schedd, "Read its SchedLog. If it is another site's, add it to `checks.ignore_schedds`."),
+    };
+    Problem::new(format!("The schedd {name} does not answer."), next).unread()
 }
 
 /// The number, and the schedd unless it is the head's own.
@@ -72,11 +124,52 @@ pub fn machine(slot: &str) -> &str {
     slot.rsplit('@').next().unwrap_or(slot)
 }
 
-pub async fn all(cx: Context<'_>, constraint: Option<&str>) -> Result<Queues, Problem> {
+fn is_ignored(cx: Context<'_>, schedd: &str) -> bool {
+    schedd != LOCAL && cx.settings.checks.ignores_schedd(schedd)
+}
+
+/// No queue yet, and the schedds that are to be asked.
+async fn schedds(cx: Context<'_>) -> Result<(Queues, Vec<String>), Problem> {
+    let text = ask(cx, Read::on_head("schedds")).await?;
+    let Some((host, names)) = text.split_once('\n').filter(|(_, names)| !names.is_empty()) else {
+        return Err(Problem::unreadable("condor_status", "it lists no schedd"));
+    };
+    let names = names.lines().filter(|name| !is_ignored(cx, name)).map(str::to_owned);
+    Ok((Queues { host: host.into(), ..Queues::default() }, names.collect()))
+}
+
+fn brief_ads(seconds: &str, constraint: Option<&str>) -> String {
     let filter = constraint.into_iter().flat_map(|constraint| ["-constraint", constraint]);
-    let read =
-        Read::on_head(shell::line("all_queues -attributes \"$brief\"", filter)).using(&format!("brief={ATTRIBUTES}"));
-    parse(&ask(cx, read.large()).await?)
+    shell::line("", [seconds].into_iter().chain(filter)) + " -attributes \"$brief\""
+}
+
+/// Without the ignored schedds.
+pub async fn all(cx: Context<'_>, constraint: Option<&str>) -> Result<Queues, Problem> {
+    let (mut queues, names) = schedds(cx).await?;
+    queues.ask(cx, names.iter().map(|name| (name.as_str(), brief_ads("0", constraint))).collect()).await?;
+    Ok(queues)
+}
+
+/// Only the schedds that these nodes' slots name must answer, even one that the collector has forgotten. The others are
+/// asked too, because the collector lags. For a node that does not report, any schedd may be the one that knows.
+pub async fn on_nodes(cx: Context<'_>, nodes: &[String]) -> Result<Vec<Queued>, Problem> {
+    let (schedds, slots) = tokio::join!(schedds(cx), slots::read(cx, None));
+    let ((mut queues, names), slots) = (schedds?, slots?);
+    let is_on = |slot: &Ad, node: &String| slot.text("Machine").as_ref() == Some(node) && !slot.is("Absent");
+    let mut needed = queues.named_by(slots.iter().filter(|slot| nodes.iter().any(|node| is_on(slot, node))));
+    if !nodes.iter().all(|node| slots.iter().any(|slot| is_on(slot, node))) {
+        needed.extend(names.iter().cloned());
+    }
+    // The machine is what follows the last @, also in slot1@name@machine.
+    let machine = r#"split(RemoteHost, "@")[size(split(RemoteHost, "@")) - 1]"#;
+    let constraint = format!("JobUniverse == {PARALLEL_UNIVERSE} || member({machine}, {})", slots::list(nodes));
+    let request = |name: &String| brief_ads(if needed.contains(name) { "0" } else { BRIEFLY }, Some(&constraint));
+    queues.ask(cx, names.iter().map(|name| (name.as_str(), request(name))).collect()).await?;
+    queues.add_ignored(cx, &slots);
+    if let Some(schedd) = needed.difference(&queues.answered).next() {
+        return Err(silent(schedd));
+    }
+    Ok(queues.jobs.into_iter().filter(|queued| queued.job.nodes.iter().any(|node| nodes.contains(node))).collect())
 }
 
 /// With `whole_ads`, every attribute is read, and so stored.
@@ -90,12 +183,16 @@ pub async fn by_ids(cx: Context<'_>, ids: &[JobId], whole_ads: bool) -> Result<V
         let numbers = numbers.ok_or(Problem::new(format!("{id} is not one HTCondor job."), hint))?;
         schedds.entry(schedd.unwrap_or(LOCAL)).or_default().push(numbers);
     }
-    let calls = schedds.iter().map(|(schedd, numbers)| {
-        let call = shell::line("queue", [*schedd, "-constraint", &covering(numbers)]);
-        call + if whole_ads { "" } else { " -attributes \"$brief\"" }
+    let (ignored, asked): (Vec<_>, Vec<_>) = schedds.iter().partition(|(schedd, _)| is_ignored(cx, schedd));
+    let requests = asked.into_iter().map(|(schedd, numbers)| match whole_ads {
+        true => (*schedd, shell::line(" 0 -constraint", [covering(numbers)])),
+        false => (*schedd, brief_ads("0", Some(&covering(numbers)))),
     });
-    let read = Read::on_head(calls.collect::<Vec<_>>().join("; ")).using(&format!("brief={ATTRIBUTES}"));
-    let queues = parse(&ask(cx, read.large()).await?)?;
+    let mut queues = Queues::default();
+    queues.ask(cx, requests.collect()).await?;
+    if !ignored.is_empty() {
+        queues.add_ignored(cx, &slots::read(cx, None).await?);
+    }
     let ids: HashSet<_> = ids.iter().collect();
     Ok(queues.whole()?.into_iter().filter(|queued| ids.contains(&queued.job.id)).collect())
 }
@@ -108,30 +205,6 @@ fn covering(jobs: &[(u64, u64)]) -> String {
     let processes = || jobs.iter().map(|(_, process)| *process);
     let (first, last) = (processes().min().unwrap_or_default(), processes().max().unwrap_or_default());
     format!("member(ClusterId, {{{clusters}}}) && ProcId >= {first} && ProcId <= {last}")
-}
-
-fn parse(text: &str) -> Result<Queues, Problem> {
-    let (mut queues, mut schedd) = (Queues::default(), String::new());
-    let unreadable = |why| Problem::unreadable("condor_q", why);
-    for part in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
-        let part = part.map_err(unreadable)?.get();
-        if part.starts_with('[') {
-            let ads = Ad::list(part).map_err(unreadable)?;
-            queues.jobs.extend(ads.into_iter().filter_map(|ad| Some(Queued { job: job(&schedd, &ad)?, ad })));
-            continue;
-        }
-        let header: Value = serde_json::from_str(part).map_err(unreadable)?;
-        if let Some(host) = header["host"].as_str() {
-            queues.host = host.into();
-        } else {
-            schedd = header["schedd"].as_str().unwrap_or_default().into();
-            if header["answered"] == true { &mut queues.answered } else { &mut queues.silent }.insert(schedd.clone());
-        }
-    }
-    match queues.answered.is_empty() && queues.silent.is_empty() {
-        true => Err(Problem::unreadable("condor_status", "it lists no schedd")),
-        false => Ok(queues),
-    }
 }
 
 /// `None` for a job that has completed.
@@ -168,6 +241,7 @@ pub fn job(schedd: &str, ad: &Ad) -> Option<Job> {
             None => flags.into(),
         },
         tie,
+        foreign: false,
         reason: ad.text("HoldReason").filter(|_| state == JobState::Held),
         cores: cores.saturating_mul(machines.len().max(1) as u64).min(1 << 20) as u32,
         nodes: indexmap::IndexSet::<_>::from_iter(machines).into_iter().map(str::to_owned).collect(),
@@ -186,16 +260,30 @@ pub fn job(schedd: &str, ad: &Ad) -> Option<Job> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cluster::damage;
+    use crate::cluster::{EntryId, Reply, damage};
 
     const RUNNING: &str = include_str!("../../../tests/fixtures/htcondor/running-jobs.json");
 
+    /// Each is a schedd, its exit status and its jobs.
+    fn parse(answers: &[(&str, i32, &str)]) -> Result<Queues, Problem> {
+        let mut queues = Queues::default();
+        for &(schedd, status, jobs) in answers {
+            let reply =
+                Reply { stdout: format!("head.grid\n{jobs}").into(), exit_status: Some(status), ..Reply::default() };
+            queues.add(schedd, Answer { evidence: EntryId(0), host: "head".into(), command: "queue".into(), reply })?;
+        }
+        Ok(queues)
+    }
+
+    #[test]
+    fn the_files_of_every_schedd_on_the_head_are_on_the_head() {
+        let host = |schedd| parse(&[(schedd, 0, RUNNING)]).unwrap().jobs.remove(0).submit_host;
+        assert_eq!([LOCAL, "grid@head.grid", "g@ce"].map(host), [Place::Head, Place::Head, Place::Node("ce".into())]);
+    }
+
     #[test]
     fn jobs_are_tied_to_their_schedd_and_to_exactly_their_machine() {
-        let text = format!(
-            r#"{{"schedd": "local", "answered": true}} {RUNNING} {{"schedd": "g@ce", "answered": true}} {RUNNING}"#
-        );
-        let jobs = parse(&text).unwrap().whole().unwrap();
+        let jobs = parse(&[(LOCAL, 0, RUNNING), ("g@ce", 0, RUNNING)]).unwrap().whole().unwrap();
         let on_node8: Vec<_> = jobs
             .iter()
             .filter(|queued| queued.job.nodes == ["node8.grid"])
@@ -218,23 +306,22 @@ mod tests {
     #[test]
     fn one_users_odd_attribute_does_not_hide_the_queue() {
         let nested = format!(r#""JobBatchName": {}{}, "Owner""#, "[".repeat(500), "]".repeat(500));
-        let text = format!(r#"{{"schedd": "local", "answered": true}} {}"#, RUNNING.replace("\"Owner\"", &nested));
-        assert_eq!(parse(&text).unwrap().jobs.len(), 6);
+        assert_eq!(parse(&[(LOCAL, 0, &RUNNING.replace("\"Owner\"", &nested))]).unwrap().jobs.len(), 6);
     }
 
     #[test]
     fn a_silent_schedd_or_half_an_answer_is_not_an_empty_queue() {
-        assert!(parse(r#"{"schedd": "local", "answered": true}"#).unwrap().whole().unwrap().is_empty());
-        assert!(parse(r#"{"schedd": "local", "answered": false}"#).unwrap().whole().is_err());
-        assert!(parse(r#"{"host": "head"}"#).is_err());
-        assert!(parse(&format!(r#"{{"schedd": "local", "answered": true}} {}"#, &RUNNING[..900])).is_err());
+        assert!(parse(&[(LOCAL, 0, "")]).unwrap().whole().unwrap().is_empty());
+        assert!(parse(&[(LOCAL, SILENT, "")]).unwrap().whole().is_err());
+        assert!(parse(&[(LOCAL, 127, "")]).is_err());
+        assert!(parse(&[(LOCAL, 0, &RUNNING[..900])]).is_err());
     }
 
     #[test]
     fn damaged_output_never_panics() {
-        let text = |jobs: &str| format!(r#"{{"schedd": "local", "answered": true}} {jobs}"#);
-        damage::never_panics(&[text(RUNNING), text(&damage::fixture("htcondor/held-jobs.json"))], |text| {
-            parse(text).map(|queues| Vec::from_iter(queues.jobs.iter().map(super::super::holds::finding)))
+        damage::never_panics(&[RUNNING.into(), damage::fixture("htcondor/held-jobs.json")], |text| {
+            parse(&[(LOCAL, 0, text)])
+                .map(|queues| Vec::from_iter(queues.jobs.iter().map(super::super::holds::finding)))
         });
     }
 }

@@ -24,8 +24,8 @@ impl Rebooting for HtCondor {
         "remove_own_file fence".into()
     }
 
-    fn submit_check(&self, _: &Node, _: &[String]) -> Vec<String> {
-        ["condor_ping", "-type", "schedd", "WRITE"].map(String::from).into()
+    fn submit_check(&self, _: &Node, _: &[String]) -> Option<Vec<String>> {
+        Some(["condor_ping", "-type", "schedd", "WRITE"].map(String::from).into())
     }
 
     fn submit(&self, node: &Node, _: &Fence<'_>, name: &str, options: &[String]) -> Vec<String> {

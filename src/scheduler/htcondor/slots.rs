@@ -1,6 +1,6 @@
 //! `condor_status`. A node is all the slots of one `Machine`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use super::{Ad, ask};
 use crate::cluster::{
@@ -8,13 +8,19 @@ use crate::cluster::{
 };
 
 const ATTRIBUTES: &str = "Name,Machine,State,Activity,Cpus,TotalCpus,TotalLoadAvg,TotalMemory,GlobalJobId,Draining,DrainReason,\
-                          DrainingRequestId,NodetriageDrain,Absent,Offline";
+                          DrainingRequestId,NodetriageDrain,Absent,Offline,RemoteOwner,JobStart";
 
 pub async fn read(cx: Context<'_>, machines: Option<&[String]>) -> Result<Vec<Ad>, Problem> {
-    let filter = machines.map(|names| ["-constraint".into(), format!("member(Machine, {})", list(names))]);
-    let read = Read::on_head(shell::line("condor_status -json -attributes \"$slot\"", filter.into_iter().flatten()));
+    // The collector leaves absent ads out unless the constraint mentions them.
+    let only = machines.map(|names| format!("member(Machine, {})", list(names)));
+    let constraint = format!("(Absent =?= true || Absent =!= true) && {}", only.as_deref().unwrap_or("true"));
+    let read = Read::on_head(shell::line("condor_status -json -attributes \"$slot\" -constraint", [constraint]));
     let slots = Ad::list(&ask(cx, read.using(&format!("slot={ATTRIBUTES}")).large()).await?);
-    let slots = slots.map_err(|why| Problem::unreadable("condor_status", why))?;
+    let mut slots = slots.map_err(|why| Problem::unreadable("condor_status", why))?;
+    // The absent ads of dynamic slots outlast the worker's return.
+    let reporting: HashSet<_> =
+        slots.iter().filter(|slot| !slot.is("Absent")).map(|slot| slot.text("Machine")).collect();
+    slots.retain(|slot| !slot.is("Absent") || !reporting.contains(&slot.text("Machine")));
     let missing = machines
         .into_iter()
         .flatten()
@@ -28,6 +34,11 @@ pub async fn read(cx: Context<'_>, machines: Option<&[String]>) -> Result<Vec<Ad
             "Check that its startd runs and can reach the head.",
         )),
     }
+}
+
+/// The global id of the job that it runs. An absent ad tells only what it ran once.
+pub fn job_in(slot: &Ad) -> Option<String> {
+    slot.text("GlobalJobId").filter(|_| !slot.is("Absent"))
 }
 
 /// A ClassAd list of strings. Their escapes are those of JSON.
@@ -55,7 +66,7 @@ pub fn drain_request(node: &Node) -> Option<&str> {
 fn node(name: String, slots: &[&Ad], checks: &Checks) -> Node {
     let first = |attribute| slots.iter().find_map(|slot| slot.text(attribute));
     let most = |attribute| slots.iter().filter_map(|slot| slot.real(attribute)).reduce(f64::max);
-    let busy = slots.iter().filter(|slot| slot.text("GlobalJobId").is_some());
+    let busy = slots.iter().filter(|slot| job_in(slot).is_some());
     let cores_used = busy.map(|slot| slot.number("Cpus").unwrap_or(1) as u32).fold(0, u32::saturating_add);
     let (refusing, draining) = (first("NodetriageDrain"), slots.iter().any(|slot| slot.is("Draining")));
     let request = draining.then(|| Closure::Request(first("DrainingRequestId").unwrap_or_default()));
@@ -95,10 +106,13 @@ fn node(name: String, slots: &[&Ad], checks: &Checks) -> Node {
     }
 }
 
+pub fn absence(node: &str) -> Finding {
+    Finding::new(kind::NOT_RESPONDING, "absent", "stopped reporting to the collector").on(node)
+}
+
 pub fn findings(node: &Node, checks: &Checks) -> Vec<Finding> {
     let reason = words::shorten(node.reason_text(), 120);
-    let absent = (node.state == NodeState::NotResponding)
-        .then(|| Finding::new(kind::NOT_RESPONDING, "absent", "stopped reporting to the collector").on(&node.name));
+    let absent = (node.state == NodeState::NotResponding && !checks.glideins).then(|| absence(&node.name));
     // The defragmentation daemon drains nodes as a matter of routine.
     let drained = (node.closed && node.state != NodeState::Off && !reason.to_lowercase().contains("defrag"))
         .then(|| Finding::taken_out(kind::DRAINED, node, Some(&reason), format!("drained: {reason}")));
@@ -114,7 +128,7 @@ mod tests {
     fn load_is_weighed_against_the_whole_machine() {
         let slots = Ad::list(include_str!("../../../tests/fixtures/htcondor/slots.json")).unwrap();
         let states = |load_margin| {
-            let nodes = nodes(&slots, &Checks { load_margin, ..Checks::default() });
+            let nodes = nodes(&slots, &Checks { load_margin: Some(load_margin), ..Checks::default() });
             nodes
                 .iter()
                 .map(|node| format!("{} {} {}/{}", node.name, node.state, node.cores_used, node.cores))

@@ -15,15 +15,15 @@ use crate::{
 pub async fn survey(cx: Context<'_>) -> Result<Survey, Problem> {
     let (slots, queues, head) =
         tokio::join!(slots::read(cx, None), queue::all(cx, None), processes::snapshot(cx, cx.head));
-    let (slots, queues, checks) = (slots?, queues?, &cx.settings.checks);
+    let (slots, mut queues, checks) = (slots?, queues?, &cx.settings.checks);
+    queues.add_ignored(cx, &slots);
     let nodes = slots::nodes(&slots, checks);
     let mut findings: Vec<_> = nodes.iter().flat_map(|node| slots::findings(node, checks)).collect();
     findings.extend(queues.jobs.iter().filter_map(holds::finding));
     findings.extend(orphan_slots(&slots, &queues).map(|finding| finding.after(checks.settle_for)));
     findings.extend(head.iter().filter_map(|head| computing_on_head(head, checks)));
     // The collector forgets a dead schedd, but the slots that run its jobs still name it.
-    let named = slots.iter().filter_map(|slot| Some(queues.id_of(&slot.text("GlobalJobId")?)?.1));
-    let unlisted = named.filter(|schedd| !queues.answered.contains(schedd));
+    let unlisted = queues.named_by(&slots).into_iter().filter(|schedd| !queues.answered.contains(schedd));
     let silent: BTreeSet<_> = queues.silent.iter().cloned().chain(unlisted).collect();
     findings.extend(silent.iter().map(|schedd| {
         let name = if schedd == LOCAL { &queues.host } else { schedd };
@@ -40,7 +40,7 @@ pub async fn survey(cx: Context<'_>) -> Result<Survey, Problem> {
 fn orphan_slots<'a>(slots: &'a [Ad], queues: &'a Queues) -> impl Iterator<Item = Finding> + 'a {
     let states: HashMap<_, _> = queues.jobs.iter().map(|queued| (queued.job.id.as_str(), queued.job.state)).collect();
     slots.iter().filter_map(move |slot| {
-        let (id, schedd) = queues.id_of(&slot.text("GlobalJobId")?)?;
+        let (id, schedd) = queues.id_of(&slots::job_in(slot)?)?;
         let machine = slot.text("Machine")?;
         let orphan =
             queues.answered.contains(&schedd) && !states.get(id.as_str()).copied().is_some_and(JobState::has_processes);

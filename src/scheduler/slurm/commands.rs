@@ -1,7 +1,7 @@
 //! The command that changes a node or a job, which depends on the state that it is in.
 
 use super::nodes::{boots_for_a_job, has_flag};
-use crate::cluster::{Commands, Job, JobAction, Node, Problem, shell};
+use crate::cluster::{Commands, Job, JobAction, Node, Problem, byline, shell};
 
 pub fn drain(node: &Node, reason: &str) -> Result<Commands, Problem> {
     let name = &node.name;
@@ -14,7 +14,7 @@ pub fn drain(node: &Node, reason: &str) -> Result<Commands, Problem> {
         true => shell::line("still_in_service", [name]),
         false => format!("{} && {}", same_node(node), shell::line("no_job_awaits_boot", [name])),
     };
-    let values = [format!("NodeName={name}"), "State=DRAIN".into(), format!("Reason={reason}")];
+    let values = [format!("NodeName={name}"), "State=DRAIN".into(), format!("Reason={}", byline::reason_first(reason))];
     Ok(Commands::on_head(guard, shell::line("scontrol update", values)))
 }
 

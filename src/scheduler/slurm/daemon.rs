@@ -4,9 +4,32 @@ use serde::{Deserialize, Serialize};
 
 use super::{LIBRARY, setting};
 use crate::cluster::{
-    Answer, Block, Context, EntryId, Notes, Problem, Read, Row, Shown, Table, TypedProbe, View, arguments::OnNodes,
-    hostlist, in_parallel,
+    Answer, Block, Claim, Context, EntryId, Notes, Problem, Process, Read, Row, Shown, Snapshot, Table, TypedProbe,
+    View, arguments::OnNodes, hostlist, in_parallel, shell,
 };
+
+/// How `slurmd_status` exits where no slurmd runs.
+const NO_PROCESS: i32 = 3;
+
+/// Whether it runs as an account of Slurm or munge. Their uids are often among the users'.
+pub fn is_own(node: &Snapshot, process: &Process) -> bool {
+    match node.no_commands {
+        None => ["munge", "slurm"].contains(&process.user.as_str()),
+        // The accounts' names come with the command lines.
+        Some(_) => process.name == "munged",
+    }
+}
+
+pub fn claims(node: &Snapshot) -> impl Iterator<Item = (u32, Claim)> {
+    let own = node.processes.iter().filter(|process| is_own(node, process));
+    own.map(|process| (process.pid, Claim::System("An account of Slurm or munge".into())))
+}
+
+/// A read with the functions of `daemon.sh`. It names the node, since a host may have another name, or several slurmds.
+pub fn read_on(node: &str, command: &str) -> Read {
+    let name = shell::line("export", [format!("SLURMD_NODENAME={node}")]);
+    Read::on_node(node, command).using(&name).using(LIBRARY).using(include_str!("daemon.sh"))
+}
 
 /// Whether slurmd answers on each node, with the end of its log.
 pub struct Daemon;
@@ -52,8 +75,7 @@ impl TypedProbe for Daemon {
     async fn read(&self, cx: Context<'_>, input: OnNodes, notes: &mut Notes) -> Result<Facts, Problem> {
         let nodes = notes.sample(&input.nodes);
         let reads = nodes.iter().map(|node| async move {
-            let status = cx.read(Read::on_node(node, "scontrol show slurmd").using(LIBRARY));
-            tokio::join!(status, cx.read(Read::on_node(node, "slurmd_log 200").using(include_str!("daemon.sh"))))
+            tokio::join!(cx.read(read_on(node, "slurmd_status")), cx.read(read_on(node, "slurmd_log 200")))
         });
         let mut facts = Facts { asked: input.nodes.len(), ..Facts::default() };
         for (node, (answer, log)) in nodes.iter().zip(in_parallel(reads).await) {
@@ -92,6 +114,9 @@ impl TypedProbe for Daemon {
 /// `None` if nothing listens on slurmd's port.
 fn status(node: &str, answer: &Answer) -> Result<Option<Status>, Problem> {
     answer.ended()?;
+    if answer.reply.exit_status == Some(NO_PROCESS) {
+        return Ok(None);
+    }
     let read = answer
         .text()
         .and_then(|text| parse(node, &text).ok_or(Problem::unreadable("scontrol show slurmd", "it names no process")));

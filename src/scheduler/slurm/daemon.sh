@@ -1,10 +1,18 @@
 # shellcheck shell=sh
 
+# A configless node on which slurmd has not run since the boot has no slurm.conf, so scontrol cannot even ask.
+slurmd_status() {
+    scontrol show slurmd && return
+    pgrep -x slurmd >/dev/null
+    [ $? = 1 ] && return 3
+    return 1
+}
+
 # slurmd_log LINES: the end of this node's slurmd log. Slurm logs to the journal where no file is set.
 slurmd_log() {
     file=$(scontrol show slurmd 2>/dev/null | sed -n 's/^Slurmd Logfile *= //p')
     [ -f "$file" ] || file=$(scontrol show config 2>/dev/null |
-        sed -n "s/%[nh]/$(hostname -s)/g; s/^SlurmdLogFile *= //p")
+        sed -n "s/%n/${SLURMD_NODENAME:-%h}/g; s/%h/$(hostname -s)/g; s/^SlurmdLogFile *= //p")
     if [ -f "$file" ]; then
         tail -n "$1" -- "$file"
     else

@@ -8,6 +8,8 @@ use crate::cluster::{Finding, Node, NodeState, Severity, kind, words};
 /// RESUME raises NOT_RESPONDING for a few seconds, and so does one lost ping.
 const SILENCE: Duration = Duration::from_mins(1);
 const REBOOT: Duration = Duration::from_mins(30);
+/// A node may wait days for its last job. If the reboot then fails, Slurm drops its flag.
+const WHILE_FLAGGED: Duration = Duration::from_hours(365 * 24);
 
 pub fn of_node(node: &Node) -> Vec<Finding> {
     let is_down = has_flag(node, "DOWN") || node.state == NodeState::Down;
@@ -29,8 +31,12 @@ pub fn of_node(node: &Node) -> Vec<Finding> {
     };
     let mut found = Vec::from_iter(reason.map(|reason| taken_out(node, reason)).into_iter().chain(silence));
     let is_rebooting = ["REBOOT", "REBOOT_ISSUED"].iter().any(|flag| has_flag(node, flag));
-    if is_rebooting || reason.is_some_and(|reason| reason.starts_with("Reboot ASAP")) {
-        found.iter_mut().for_each(|finding| finding.settle = REBOOT);
+    for finding in &mut found {
+        if finding.kind == kind::DRAINED && (is_rebooting || has_flag(node, "REBOOT_REQUESTED")) {
+            finding.settle = WHILE_FLAGGED;
+        } else if is_rebooting {
+            finding.settle = REBOOT;
+        }
     }
     found
 }
@@ -88,6 +94,18 @@ mod tests {
         assert_eq!(kinds("IDLE+DRAIN+NOT_RESPONDING", "fan"), [kind::DRAINED, kind::NOT_RESPONDING]);
         assert_eq!(kinds("IDLE+DRAIN", "Not responding to IPMI"), [kind::DRAINED]);
         assert_eq!(kinds("DOWN", "disk : sdb"), [kind::DRAINED]);
+    }
+
+    #[test]
+    fn a_reboot_that_slurm_was_asked_for_is_no_fault_until_it_fails() {
+        let waits = |flags, reason: &str| {
+            let reason = Some(crate::cluster::Reason { text: reason.into(), by: None, at: None });
+            of_node(&Node { reason, ..with_state(flags) })[0].settle
+        };
+        assert_eq!(waits("MIXED+DRAIN+REBOOT_REQUESTED", "Reboot ASAP"), WHILE_FLAGGED);
+        assert_eq!(waits("DOWN+DRAIN+REBOOT_ISSUED", "new kernel : reboot issued"), WHILE_FLAGGED);
+        assert_eq!(waits("DOWN+DRAIN", "Reboot ASAP : reboot timed out"), Duration::ZERO);
+        assert_eq!(waits("MIXED+DRAIN+REBOOT_REQUESTED", "Kill task failed"), Duration::ZERO);
     }
 
     #[test]

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{ask, nodes, setting};
 use crate::cluster::{
-    Block, Context, Diagnosis, Notes, Problem, Read, Row, Shown, Table, TypedProbe, View, arguments::OnNodes, hostlist,
-    in_parallel, shell,
+    Block, ConfDelivery, Context, Diagnosis, Notes, Problem, Read, Row, Shown, Table, TypedProbe, View,
+    arguments::OnNodes, hostlist, in_parallel, shell,
 };
 
 const LIBRARY: &str = include_str!("ladder.sh");
@@ -79,6 +79,9 @@ pub struct Ladder;
 pub struct Facts {
     climbs: Vec<Climb>,
     untried: Vec<String>,
+    /// As under `auth/slurm`.
+    #[serde(default)]
+    needs_no_munge: bool,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -133,7 +136,11 @@ impl TypedProbe for Ladder {
     async fn read(&self, cx: Context<'_>, input: OnNodes, _: &mut Notes) -> Result<Facts, Problem> {
         let config = ask(cx, Read::on_head("scontrol show config")).await?;
         let (tried, untried) = input.nodes.split_at(input.nodes.len().min(MAX_NODES));
-        let on_host = &shell::line("from_host", [setting(&config, "SLURM_CONF").unwrap_or_default()]);
+        let is_munge = |name| setting(&config, name).is_none_or(|plugin| plugin.ends_with("munge"));
+        let uses_munge = is_munge("AuthType") || is_munge("CredType");
+        // A configless slurmd ignores any file that its node has.
+        let conf = setting(&config, "SLURM_CONF").filter(|_| cx.settings.slurm_conf != ConfDelivery::Configless);
+        let on_host = &shell::line("from_host", [conf.unwrap_or_default(), &uses_munge.to_string()]);
         let (records, head) = (nodes::records(cx, tried).await?, answers(cx, Read::on_head(on_host)).await?);
         let reads = records.iter().map(|record| {
             let address = record.fields.get("NodeAddr").unwrap_or(&record.node.name);
@@ -147,18 +154,18 @@ impl TypedProbe for Ladder {
             climbs.push(Climb {
                 node: record.node.name.clone(),
                 broken: broken(&head, &outside, inside.as_ref().ok()),
-                untested: inside.as_ref().map(|inside| untested(&outside, inside)).unwrap_or_default(),
+                untested: inside.as_ref().map(|inside| untested(&outside, inside, uses_munge)).unwrap_or_default(),
                 ssh_failure: inside.err(),
             });
         }
-        Ok(Facts { climbs, untried: untried.to_vec() })
+        Ok(Facts { climbs, untried: untried.to_vec(), needs_no_munge: !uses_munge })
     }
 
     fn found(&self, facts: &Facts) -> bool {
         !facts.untried.is_empty() || facts.climbs.iter().any(|climb| climb.first().is_some())
     }
 
-    fn results(&self, Facts { climbs, untried }: &Facts, _: View<'_>) -> Results {
+    fn results(&self, Facts { climbs, untried, .. }: &Facts, _: View<'_>) -> Results {
         let nodes = |is_meant: fn(&Climb) -> bool| {
             climbs.iter().filter(|climb| is_meant(climb)).map(|climb| climb.node.clone()).collect()
         };
@@ -173,7 +180,7 @@ impl TypedProbe for Ladder {
         }
     }
 
-    fn render(&self, Facts { climbs, untried }: &Facts, _: View<'_>) -> Shown {
+    fn render(&self, Facts { climbs, untried, needs_no_munge }: &Facts, _: View<'_>) -> Shown {
         let mut by_rung = BTreeMap::<_, Vec<_>>::new();
         climbs.iter().for_each(|climb| by_rung.entry(climb.first()).or_default().push(&climb.node));
         let mut lines: Vec<_> =
@@ -186,15 +193,16 @@ impl TypedProbe for Ladder {
         let rows = lines.iter().map(|(names, fault)| {
             Row::new([names.clone(), fault.clone().unwrap_or("none".into())]).marked(fault.is_some())
         });
-        Shown::new(sentence(&lines).unwrap_or_else(|| all_hold(climbs)))
+        Shown::new(sentence(&lines).unwrap_or_else(|| all_hold(climbs, *needs_no_munge)))
             .diagnose(diagnosis)
             .show_all(refusals)
             .show(Block::Table(Table::new("", &["Nodes", "First broken rung"], rows)))
     }
 }
 
-fn untested(outside: &Answers, inside: &Answers) -> Vec<Rung> {
-    let tested = [(Rung::Port, outside.contains_key("port")), (Rung::Munge, inside.contains_key("munge"))];
+fn untested(outside: &Answers, inside: &Answers, uses_munge: bool) -> Vec<Rung> {
+    let tested =
+        [(Rung::Port, outside.contains_key("port")), (Rung::Munge, !uses_munge || inside.contains_key("munge"))];
     tested.into_iter().filter(|(_, is_tested)| !is_tested).map(|(rung, _)| rung).collect()
 }
 
@@ -203,12 +211,13 @@ fn sentence(lines: &[(String, Option<String>)]) -> Option<String> {
     Some(Vec::from_iter(faults).join("; ")).filter(|text| !text.is_empty()).map(|text| text + ".")
 }
 
-fn all_hold(climbs: &[Climb]) -> String {
+fn all_hold(climbs: &[Climb], needs_no_munge: bool) -> String {
     let names = [(Rung::Munge, "munge"), (Rung::Port, "slurmd's port")].into_iter();
     let untested = names.filter(|(rung, _)| climbs.iter().any(|climb| climb.untested.contains(rung)));
     match Vec::from_iter(untested.map(|(_, name)| name)).join(" and ") {
         none if none.is_empty() => {
-            "Every rung holds: name, network, SSH, slurmd, its port, munge, clock and slurm.conf.".into()
+            let munge = if needs_no_munge { "" } else { " munge," };
+            format!("Every rung holds: name, network, SSH, slurmd, its port,{munge} clock and slurm.conf.")
         }
         rungs => format!("No rung is broken, but {rungs} could not be tried everywhere: a tool is missing."),
     }

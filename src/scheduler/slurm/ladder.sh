@@ -12,13 +12,14 @@ from_head() {
     fi
 }
 
-# from_host SLURM_CONF
+# from_host SLURM_CONF USES_MUNGE
 from_host() {
     echo "time $(date +%s)"
     pgrep -x slurmd >/dev/null && echo "slurmd yes" || echo "slurmd no"
-    if command -v munge >/dev/null; then
+    if [ "$2" = true ] && command -v munge >/dev/null; then
         timeout 5 munge -n 2>/dev/null | timeout 5 unmunge >/dev/null 2>&1 && echo "munge yes" || echo "munge no"
     fi
     [ ! -e "$1" ] || echo "conf $(sha256sum <"$1")"
-    echo "others $(pgrep -lx 'sge_execd|condor_startd|pbs_mom' | cut -d' ' -f2 | sort -u | paste -sd' ')"
+    # Only those that root has started: a pilot job runs a condor_startd as its owner.
+    echo "others $(pgrep -U 0 -lx 'sge_execd|condor_startd|pbs_mom' | cut -d' ' -f2 | sort -u | paste -sd' ')"
 }

@@ -6,9 +6,11 @@ pub mod conf;
 mod daemon;
 mod dialect;
 mod findings;
+mod hosts;
 mod ladder;
 mod memory;
 mod nodes;
+mod output;
 mod pasted;
 mod prolog;
 mod queue;
@@ -17,13 +19,15 @@ mod remains;
 mod reservations;
 mod restart;
 mod settings;
+mod steps;
+mod submit;
 mod tasks;
 
 use async_trait::async_trait;
 
 use crate::cluster::{
-    Checks, Commands, Context, Finding, Job, JobAction, JobFiles, JobFilter, JobId, JobRecord, Node, Operation,
-    Problem, Process, Read, Scheduler, Snapshot, Survey, Tasks,
+    Checks, Claim, Commands, Context, Finding, Job, JobAction, JobFiles, JobFilter, JobId, JobRecord, Node, Operation,
+    Problem, Read, Scheduler, Snapshot, Survey, Tasks,
 };
 
 const LIBRARY: &str = include_str!("slurm.sh");
@@ -118,25 +122,19 @@ impl Scheduler for Slurm {
     }
 
     async fn job_files(&self, cx: Context<'_>, jobs: &[Job]) -> Vec<Result<JobFiles, Problem>> {
-        queue::files(cx, jobs).await
+        output::files(cx, jobs).await
     }
 
     /// Not `scontrol listpids`: it sees nothing of a job whose kill has failed.
     async fn job_pids(&self, _: Context<'_>, node: &Snapshot, jobs: &[Job]) -> Result<Vec<(JobId, u32)>, Problem> {
-        let mut pids = Vec::new();
-        for job in jobs {
-            let id = job.local_id.as_deref().unwrap_or(job.id.as_str());
-            let (title, cgroup) = (format!("slurmstepd: [{id}."), format!("job_{id}"));
-            let owns = |process: &&Process| {
-                (process.uid == 0 && process.command.starts_with(&title))
-                    || process
-                        .cgroups
-                        .iter()
-                        .any(|path| path.contains("slurm") && path.split('/').any(|part| part == cgroup))
-            };
-            pids.extend(node.processes.iter().filter(owns).map(|process| (job.id.clone(), process.pid)));
-        }
-        node.unless_blind(pids)
+        node.unless_blind(steps::Steps::on(node).pids(jobs))
+    }
+
+    async fn claims(&self, cx: Context<'_>, node: &Snapshot, jobs: &[Job]) -> Result<Vec<(u32, Claim)>, Problem> {
+        let mut pids = self.job_pids(cx, node, jobs).await?;
+        pids.extend(hosts::pids_of_other_nodes(cx, node, &pids).await?);
+        // Of two claims on one process, the later counts.
+        Ok(daemon::claims(node).chain(steps::Steps::on(node).leftovers(jobs)).chain(node.live(pids)).collect())
     }
 
     fn stays_out(&self, node: &Node) -> bool {

@@ -2,8 +2,8 @@
 
 use std::{collections::HashSet, ops::Range, sync::Arc};
 
-use super::ask;
-use crate::cluster::{Context, Node, NodeState, Problem, Read, Reason, hostlist, shell};
+use super::{LIBRARY, ask};
+use crate::cluster::{Context, Host, Node, NodeState, Problem, Read, Reason, hostlist, shell};
 
 const REASON: &str = "   Reason=";
 const FREE_TEXT: [&str; 3] = [REASON, "   Comment=", "   Extra="];
@@ -61,12 +61,34 @@ pub async fn all_records(cx: Context<'_>) -> Result<Vec<Record>, Problem> {
         hostlist::expand(&list).map_err(|why| Problem::unreadable("sinfo", why))
     };
     let (records, names) = tokio::join!(records, names);
-    let (mut records, names) = (records?, names?);
-    let names = HashSet::from_iter(names.iter().map(String::as_str));
+    let (mut records, listed) = (records?, names?);
     // A node's comment is printed raw and can imitate a whole record. sinfo prints no free text.
+    let mut names: HashSet<_> = listed.iter().map(String::as_str).collect();
+    let unlisted = records.iter().map(|record| &record.node.name).filter(|name| !names.contains(name.as_str()));
+    let unlisted = existing(cx, unlisted.cloned().collect()).await?;
+    names.extend(unlisted.iter().map(String::as_str));
     records.retain(|record| names.contains(record.node.name.as_str()));
     require(&records, names)?;
     Ok(records)
+}
+
+/// Those that the controller has. sinfo leaves out a node that is in no partition.
+async fn existing(cx: Context<'_>, mut names: Vec<String>) -> Result<Vec<String>, Problem> {
+    names.retain(|name| name.parse::<Host>().is_ok());
+    if names.is_empty() {
+        return Ok(names);
+    }
+    let read = Read::on_head(shell::line("scontrol -a show node", [hostlist::fold_in_order(&names)]));
+    let answer = cx.read(read.large().using(LIBRARY)).await;
+    let text = answer.whole()?;
+    // A comment can add lines to the answer, but cannot take these away.
+    let unknown = text.lines().filter_map(|line| line.strip_prefix("Node ")?.strip_suffix(" not found"));
+    let unknown: HashSet<_> = unknown.collect();
+    if unknown.is_empty() {
+        answer.text()?;
+    }
+    names.retain(|name| !unknown.contains(name.as_str()));
+    Ok(names)
 }
 
 pub async fn named(cx: Context<'_>, names: &[String]) -> Result<Vec<Node>, Problem> {

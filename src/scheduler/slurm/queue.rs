@@ -3,7 +3,7 @@
 
 use super::ask;
 use crate::cluster::{
-    Context, Job, JobEnd, JobFiles, JobFilter, JobId, JobRecord, JobState, Place, Problem, Read, hostlist, shell, words,
+    Context, Job, JobEnd, JobFilter, JobId, JobRecord, JobState, Problem, Read, hostlist, shell, words,
 };
 
 const JOB_FIELDS: [&str; 11] = [
@@ -19,7 +19,7 @@ const JOB_FIELDS: [&str; 11] = [
     "Reason",
     "Name",
 ];
-const RECORD_FIELDS: [&str; 12] = [
+pub const RECORD_FIELDS: [&str; 12] = [
     "JobArrayID",
     "ArrayJobID",
     "ArrayTaskID",
@@ -41,7 +41,7 @@ pub async fn jobs(cx: Context<'_>, filter: Option<JobFilter<'_>>) -> Result<Vec<
     let command = match filter {
         // Without -r, waiting array tasks share a row: a million of them stay one line.
         None => "squeue -a -h".into(),
-        Some(JobFilter::OnNodes(nodes)) => shell::line("squeue -a -h -r -w", [hostlist::fold_in_order(nodes)]),
+        Some(JobFilter::OnNodes(nodes)) => shell::line("squeue_on", [hostlist::fold_in_order(nodes)]) + " -a -h -r",
         Some(JobFilter::Ids(ids)) => by_ids(ids),
     };
     let rows = rows(cx, command, JOB_FIELDS).await?;
@@ -121,6 +121,7 @@ fn job(
         ends_by: has_run(&ends),
         hold: None,
         tie: None,
+        foreign: false,
         reason: (reason != "None").then_some(reason),
         owner,
         grid_identity: None,
@@ -143,7 +144,7 @@ pub async fn records(cx: Context<'_>, jobs: &[Job]) -> Result<Vec<JobRecord>, Pr
     Ok(rows?.into_iter().filter_map(|row| Some(record(jobs.get(row[0].as_str())?, row))).collect())
 }
 
-fn is_set(value: &str) -> bool {
+pub fn is_set(value: &str) -> bool {
     !["", "(null)", "N/A", "n/a"].contains(&value)
 }
 
@@ -163,74 +164,14 @@ fn record(job: &Job, [.., folder, _, _, command, partition, limit, restarts]: [S
     JobRecord { id: job.id.clone(), facts: facts.collect() }
 }
 
-pub async fn files(cx: Context<'_>, jobs: &[Job]) -> Vec<Result<JobFiles, Problem>> {
-    let rows = rows(cx, by_ids(&jobs.iter().map(|job| job.id.clone()).collect::<Vec<_>>()), RECORD_FIELDS).await;
-    let files = |job: &Job| {
-        let row = rows.as_ref().map_err(Clone::clone)?.iter().find(|row| row[0] == job.id.as_str());
-        Ok(files_of(job, row.ok_or_else(|| Problem::unreadable("squeue", format!("it lacks job {}", job.id)))?))
-    };
-    jobs.iter().map(files).collect()
-}
-
-fn files_of(job: &Job, [_, array, task, batch, host, folder, stdout, stderr, ..]: &[String; 12]) -> JobFiles {
-    let names = PathNames { job, array, task, host };
-    let output = |label, pattern: &str| {
-        let path = names.fill(pattern);
-        (label, Place::Node(host.clone()), if path.starts_with('/') { path } else { format!("{folder}/{path}") })
-    };
-    let mut files = JobFiles::default();
-    if batch != "0" {
-        let usual = if is_set(task) { "slurm-%A_%a.out" } else { "slurm-%j.out" };
-        files.outputs.push(output("stdout", if is_set(stdout) { stdout } else { usual }));
-        files.outputs.extend(is_set(stderr).then(|| output("stderr", stderr)));
-        files.outputs.dedup_by(|a, b| a.2 == b.2);
-    }
-    files
-}
-
-/// What the `%` codes of sbatch's file name patterns stand for.
-struct PathNames<'a> {
-    job: &'a Job,
-    array: &'a str,
-    task: &'a str,
-    host: &'a str,
-}
-
-impl PathNames<'_> {
-    fn fill(&self, pattern: &str) -> String {
-        static CODE: std::sync::LazyLock<regex::Regex> =
-            std::sync::LazyLock::new(|| regex::Regex::new("%([0-9]*)(.)").expect("the pattern is valid"));
-        if pattern.contains('\\') {
-            return pattern.replace('\\', "");
-        }
-        let number = self.job.local_id.as_deref().unwrap_or(self.job.id.as_str());
-        let replace = |code: &regex::Captures| {
-            let padded = |value: &str| format!("{value:0>width$}", width = code[1].parse().unwrap_or(0).min(10));
-            match &code[2] {
-                "%" => "%".into(),
-                "A" => padded(self.array),
-                "a" => padded(if self.task == "N/A" { "4294967294" } else { self.task }),
-                "j" | "J" => padded(number),
-                "n" | "t" => padded("0"),
-                "N" => self.host.into(),
-                "s" => "batch".into(),
-                "u" => self.job.owner.clone(),
-                "x" => self.job.name.clone(),
-                _ => code[0].to_owned(),
-            }
-        };
-        CODE.replace_all(pattern, replace).into_owned()
-    }
-}
-
 #[cfg(test)]
-mod tests {
+pub mod tests {
     use super::*;
     use crate::cluster::damage;
 
     const ROW: &str = "3_1@4@cms001@RUNNING@node[01-02]@8@1798209395@1798209396@NONE@None@a|b\n9|root@\n";
 
-    fn the_job() -> Job {
+    pub fn the_job() -> Job {
         job(split(ROW, "@").unwrap().remove(0)).unwrap()
     }
 
@@ -250,18 +191,7 @@ mod tests {
     }
 
     #[test]
-    fn output_patterns_are_filled_as_sbatch_fills_them() {
-        let job = the_job();
-        let names = PathNames { job: &job, array: "3", task: "1", host: "node01" };
-        assert_eq!(names.fill("%u/%A_%3a-%N-%4j-%%-%q"), "cms001/3_001-node01-0004-%-%q");
-    }
-
-    #[test]
     fn damaged_output_never_panics() {
         damage::never_panics(&[ROW], |text| split(text, "@").map(|rows| Vec::from_iter(rows.into_iter().map(job))));
-        let job = the_job();
-        damage::never_panics(&["out/%4j-%A_%a.%N%%"], |text| {
-            PathNames { job: &job, array: "3", task: "1", host: "n" }.fill(text)
-        });
     }
 }

@@ -19,7 +19,7 @@ job_marks() {
 
 head_marks() {
     for node; do
-        lines=$(node_lines "$node") && squeue -a -h -w "$node" -o '%A@%S' || return
+        lines=$(node_lines "$node") && squeue_on "$node" -a -h -o '%A@%S' || return
         state=$(printf '%s\n' "$lines" | sed -n 's/^   State=\([^ ]*\).*/\1/p')
         case $state in *NOT_RESPONDING* | *'*'*) ;; *) echo "$node:answers" ;; esac
         case $state in DOWN* | *DRAIN* | *FAIL*) ;; *) echo "$node:open" ;; esac

@@ -6,11 +6,11 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::queue;
+use super::{queue, steps::Steps};
 use crate::{
     cluster::{
-        Context, JobFilter, JobState, Node, Notes, Place, Problem, Process, Read, Shown, Snapshot, TypedProbe, View,
-        arguments::OnNodes, in_parallel, kind, words,
+        Context, JobFilter, JobState, Node, Notes, Problem, Process, Reach, Read, Shown, Snapshot, TypedProbe,
+        UserPath, View, arguments::OnNodes, in_parallel, kind, words,
     },
     node::{
         files::{self, Tail},
@@ -20,9 +20,10 @@ use crate::{
 
 pub struct Left {
     pub snapshot: Snapshot,
-    /// The slurmstepd pids of each such job, by its number.
+    /// The slurmstepds of each such job and what is in its cgroup, by its number.
     pub jobs: BTreeMap<String, Vec<u32>>,
-    /// Outside any running job: users' processes that are stuck or stopped, and all in a job's cgroup.
+    /// Outside any running job: users' processes that are stuck or stopped, and all in the cgroup of a job whose number
+    /// is not known.
     pub stuck: Vec<u32>,
 }
 
@@ -32,21 +33,22 @@ impl Left {
         let snapshot = processes::snapshot(cx, node).await?;
         let mut running = queue::jobs(cx, Some(JobFilter::OnNodes(&[node.into()]))).await?;
         running.retain(|job| job.state != JobState::Ending);
-        let theirs = cx.scheduler.job_pids(cx, &snapshot, &running).await?;
+        let mut theirs = cx.scheduler.job_pids(cx, &snapshot, &running).await?;
+        theirs.extend(super::hosts::pids_of_other_nodes(cx, &snapshot, &theirs).await?);
         let theirs = snapshot.trees(theirs.into_iter().map(|(_, pid)| pid));
         let (mut jobs, mut stuck) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
-        for process in snapshot.processes.iter().filter(|process| !theirs.iter().any(|(_, own)| own.pid == process.pid))
-        {
-            match step_of(process) {
+        let steps = Steps::on(&snapshot);
+        for process in &snapshot.processes {
+            if process.state == 'Z'
+                || steps.is_another_nodes(process)
+                || theirs.iter().any(|(_, own)| own.pid == process.pid)
+            {
+                continue;
+            }
+            let is_stuck = process.uid >= cx.settings.checks.first_user_uid && "DtT".contains(process.state);
+            match steps.job_of(process) {
                 Some(job) => jobs.entry(job.to_owned()).or_default().push(process.pid),
-                None if process.uid >= cx.settings.checks.first_user_uid && "DtT".contains(process.state) => {
-                    stuck.push(process.pid)
-                }
-                None if process.state != 'Z'
-                    && process.cgroups.iter().any(|path| path.contains("slurm") && path.contains("/job_")) =>
-                {
-                    stuck.push(process.pid)
-                }
+                None if is_stuck || steps.is_in_a_job(process) => stuck.push(process.pid),
                 None => {}
             }
         }
@@ -65,11 +67,6 @@ impl Left {
     pub fn subject(&self) -> String {
         format!("{} boot {} jobs {:?}", self.snapshot.node, self.snapshot.boot_id, self.jobs.keys())
     }
-}
-
-/// The number of the job whose slurmstepd this is.
-pub fn step_of(process: &Process) -> Option<&str> {
-    Some(process.command.strip_prefix("slurmstepd: [").filter(|_| process.uid == 0)?.split_once('.')?.0)
 }
 
 /// Slurm resumes a node after `Kill task failed` whether or not the processes are gone.
@@ -162,12 +159,14 @@ fn count(all: &[OnNode]) -> usize {
 
 /// Slurm may have forgotten the job, so its files are found through its process.
 async fn outputs(cx: Context<'_>, node: &str, job: &str, leader: &Process) -> Result<Vec<Output>, Problem> {
-    let paths =
-        cx.read(Read::on_node(node, format!("readlink /proc/{0}/fd/1 /proc/{0}/fd/2", leader.pid))).await.text()?;
+    let pid = leader.pid;
+    let links =
+        format!("for fd in 1 2; do readlink -vn /proc/{pid}/fd/$fd | tr '\\n' '?'; echo; done; test -d /proc/{pid}");
+    let paths = cx.read(Read::on_node(node, links)).await.text()?;
     let mut outputs = Vec::new();
-    for path in std::collections::BTreeSet::from_iter(paths.lines().filter(|path| path.starts_with('/'))) {
-        let tail = files::tail(cx, &Place::Node(node.into()), &leader.user, path).await?;
-        outputs.push(Output { job: job.into(), path: path.into(), tail });
+    for (path, descriptor) in BTreeMap::from_iter(paths.lines().zip(1..=2).filter(|(path, _)| path.starts_with('/'))) {
+        let file = UserPath { reach: Reach::OpenIn { pid, descriptor }, ..UserPath::on_node(node, &leader.user, path) };
+        outputs.push(Output { job: job.into(), path: path.into(), tail: files::tail(cx, &file).await? });
     }
     Ok(outputs)
 }

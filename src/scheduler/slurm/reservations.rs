@@ -2,12 +2,42 @@
 
 use std::collections::HashMap;
 
+use chrono::TimeDelta;
+
 use super::ask;
-use crate::cluster::{Context, Problem, Read, Reservation, hostlist};
+use crate::cluster::{Context, Fence, Problem, Read, Reservation, Time, hostlist, words};
+
+/// Time enough for a reboot and its dummy jobs.
+const SOON: TimeDelta = TimeDelta::hours(2);
 
 pub async fn all(cx: Context<'_>) -> Result<Vec<Reservation>, Problem> {
     parse(&ask(cx, Read::on_head("scontrol -o show reservation").large()).await?)
         .map_err(|why| Problem::unreadable("scontrol", why))
+}
+
+/// A warning for each reservation whose jobs pass the fence: Slurm lets those of a MAINT reservation ignore all others.
+pub fn past_the_fence(all: &[Reservation], fence: &Fence<'_>, now: Time) -> Vec<String> {
+    let passes = |other: &&Reservation| {
+        let has = |flag: &str| other.flags.iter().any(|own| own == flag);
+        let reaches = other.nodes.iter().any(|node| node == fence.node) || has("FLEX") || has("ANY_NODES");
+        // The jobs of a FLEX reservation are bound neither to its nodes nor to its time.
+        let is_near =
+            other.active || has("FLEX") || other.start.is_some_and(|start| (now..now + SOON).contains(&start));
+        let is_admin = |user: &String| user == "root" || user == fence.account;
+        let admits_only_admins = !other.users.is_empty()
+            && other.users.iter().all(is_admin)
+            && other.groups.is_empty()
+            && other.others.is_empty();
+        other.name != fence.name && has("MAINT") && reaches && is_near && !admits_only_admins
+    };
+    let warning = |other: &Reservation| {
+        let name = words::shorten(&other.name, 100);
+        format!(
+            "Jobs of the MAINT reservation {name} pass the fence, so one of them may be the first on {}.",
+            fence.node
+        )
+    };
+    all.iter().filter(passes).map(warning).collect()
 }
 
 fn parse(text: &str) -> Result<Vec<Reservation>, String> {
@@ -57,6 +87,24 @@ mod tests {
         assert_eq!((found.end.unwrap() - found.start.unwrap()).num_days(), 365);
         assert_eq!(parse("No reservations in the system\n"), Ok(Vec::new()));
         assert!(parse("").is_err() && parse(&LINE[..120]).is_err());
+    }
+
+    #[test]
+    fn only_a_maintenance_reservation_that_admits_users_to_the_node_passes_the_fence() {
+        let now = super::super::time("1798199988").unwrap();
+        let passes = |node, changes: &[(&str, &str)], hours_early| {
+            let line = changes.iter().fold(LINE.to_owned(), |line, (old, new)| line.replacen(old, new, 1));
+            let fence = Fence { node, name: "fence".into(), account: "triage" };
+            !past_the_fence(&parse(&line).unwrap(), &fence, now - TimeDelta::hours(hours_early)).is_empty()
+        };
+        let (bob, later) = (("Users=triage", "Users=triage,bob"), ("=ACTIVE", "=INACTIVE"));
+        assert!(passes("node01", &[bob], 0) && passes("node01", &[bob, later], 1));
+        assert!(passes("node01", &[("Users=triage", "Users=-bob")], 0));
+        assert!(passes("node01", &[("Accounts=(null)", "Accounts=ops")], 0));
+        assert!(passes("node03", &[bob, later, ("MAINT", "MAINT,FLEX")], 48));
+        assert!(!passes("node01", &[("Users=triage", "Users=root,triage")], 0));
+        assert!(!passes("node01", &[bob, ("MAINT", "OVERLAP")], 0));
+        assert!(!passes("node03", &[bob], 0) && !passes("node01", &[bob, later], 48));
     }
 
     #[test]

@@ -3,7 +3,10 @@
 
 use async_trait::async_trait;
 
-use super::remains::{Left, Remains, step_of};
+use super::{
+    remains::{Left, Remains},
+    steps::Steps,
+};
 use crate::{
     cluster::{
         Commands, Context, Effect, Loss, Need, Plan, Problem, ReadBack, Scheduler, Snapshot, Target, TypedChange,
@@ -24,7 +27,8 @@ pub struct Restart {
 impl Restart {
     fn pid(&self, cx: Context<'_>, node: &Snapshot) -> Option<u32> {
         let is_it = |process: &&crate::cluster::Process| {
-            process.name == self.process && process.uid < cx.settings.checks.first_user_uid
+            let is_system = process.uid < cx.settings.checks.first_user_uid || super::daemon::is_own(node, process);
+            process.name == self.process && is_system
         };
         node.processes.iter().filter(|process| process.state != 'Z').find(is_it).map(|process| process.pid)
     }
@@ -104,7 +108,9 @@ fn what_is_left(target: &Target, node: &Snapshot) -> String {
     if node.no_commands.is_some() {
         return String::new();
     }
-    let is_there = |job: &&str| node.processes.iter().any(|process| step_of(process) == Some(job));
+    let steps = Steps::on(node);
+    let living = || node.processes.iter().filter(|process| process.state != 'Z');
+    let is_there = |job: &&str| living().any(|process| steps.job_of(process) == Some(*job));
     let (there, gone): (Vec<_>, Vec<_>) = target.loss.iter().map(|loss| loss.job.as_str()).partition(is_there);
     let clause = |(jobs, how): (Vec<&str>, &str)| {
         let noun = if jobs.len() == 1 { "job" } else { "jobs" };

@@ -36,12 +36,52 @@ no_job_awaits_boot() {
     case $state in ALLOCATED* | MIXED*) ;; *) return 0 ;; esac
     case $state+ in
     *+POWERING_UP+* | *+POWERED_DOWN+* | *+POWER+* | *[#~]*) ;;
-    *[\$@]*) waiting=$(squeue -a -h -t CONFIGURING -w "$1" -o %i) && [ -z "$waiting" ] && return ;;
+    *[\$@]*) waiting=$(squeue_on "$1" -a -h -t CONFIGURING -o %i) && [ -z "$waiting" ] && return ;;
     *) return 0 ;;
     esac
     echo "$1 is being powered up for a job, which a drain would end" >&2
     return 1
 }
+
+# Prints "NODE HOST" for each node.
+node_hosts() {
+    records=$(scontrol -a -o show node) || return
+    printf '%s\n' "$records" | awk '$1 ~ /^NodeName=/ {
+        for (i = 2; i <= NF; i++) if ($i ~ /^NodeHostName=/) { print substr($1, 10), substr($i, 14); next }
+    }'
+}
+
+# The same, for the nodes that share their host.
+shared_hosts() {
+    pairs=$(node_hosts) || return
+    printf '%s\n' "$pairs" | awk '{ line[NR] = $0; host[NR] = $2; count[$2]++ }
+        END { for (i = 1; i <= NR; i++) if (count[host[i]] > 1) print line[i] }'
+}
+
+# squeue_on NODES OPTION...: `squeue -w` takes a name for the first node that has it as its name or as its host's.
+# Where that could be another node, the jobs are picked here.
+squeue_on() (
+    set -f
+    nodes=$1
+    shift
+    pairs=$(node_hosts) || exit
+    ambiguous=$(printf '%s\n' "$pairs" | awk '{ named[$1] } $1 != $2 { hosts[$2] }
+        END { for (host in hosts) if (host in named) print host }')
+    [ -z "$ambiguous" ] || names=$(scontrol show hostnames "$nodes") || exit
+    if [ -z "$ambiguous" ] || ! printf '%s\n' "$names" | grep -qxF "$ambiguous"; then
+        squeue "$@" -w "$nodes"
+        exit
+    fi
+    rows=$(squeue -a -h -t all -o '%N %i') || exit
+    lists=
+    for list in $(printf '%s\n' "$rows" | awk 'NF == 2 && !seen[$1]++ { print $1 }'); do
+        case $list in *[[,]*) members=$(scontrol show hostnames "$list") || exit ;; *) members=$list ;; esac
+        if printf '%s\n' "$members" | grep -qxF "$names"; then lists="$lists $list"; fi
+    done
+    ids=$(printf '%s\n' "$rows" | awk -v lists="$lists " 'NF == 2 && index(lists, " " $1 " ") { print $2 }' | paste -sd,)
+    # Given a single id that it has just forgotten, squeue fails.
+    [ -z "$ids" ] || squeue "$@" -j "$ids,${ids%%,*}"
+)
 
 # same_job ID SUBMIT_TIME START_TIME: START_TIME is 0 for a job that waits.
 same_job() {

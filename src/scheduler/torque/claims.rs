@@ -7,7 +7,7 @@ use super::{
     queue::{self, Entry},
 };
 use crate::{
-    cluster::{Claim, Context, Job, JobFiles, Place, Problem, Process, Read, Snapshot, in_parallel},
+    cluster::{Claim, Context, Job, JobFiles, Problem, Process, Read, Snapshot, UserPath, in_parallel},
     node::processes::job_variables,
 };
 
@@ -59,8 +59,8 @@ pub async fn files(cx: Context<'_>, jobs: &[Job]) -> Vec<Result<JobFiles, Proble
         let paths = ask(cx, Read::on_node(node, format!("output_files {leader}"))).await?;
         let outputs = ["stdout", "stderr"].into_iter().zip(paths.lines()).filter(|(_, path)| path.starts_with('/'));
         let mut outputs: Vec<_> =
-            outputs.map(|(label, path)| (label, Place::Node(node.clone()), path.into())).collect();
-        outputs.dedup_by(|a, b| a.2 == b.2);
+            outputs.map(|(label, path)| (label, UserPath::on_node(node, &job.owner, path))).collect();
+        outputs.dedup_by(|a, b| a.1 == b.1);
         Ok(JobFiles { outputs, sandbox: None })
     });
     in_parallel(files).await

@@ -117,6 +117,10 @@ impl Scheduler for Torque {
         }
     }
 
+    fn is_id_of(&self, typed: &str, job: &Job) -> bool {
+        queue::names(&job.id).any(|name| name.eq_ignore_ascii_case(typed))
+    }
+
     async fn job_records(&self, cx: Context<'_>, jobs: &[Job]) -> Result<Vec<JobRecord>, Problem> {
         let ids: Vec<_> = jobs.iter().map(|job| job.id.clone()).collect();
         Ok(queue::named(cx, &ids).await?.iter().map(queue::Entry::summary).collect())

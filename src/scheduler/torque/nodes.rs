@@ -145,20 +145,26 @@ pub fn is_new(node: &Node) -> bool {
     node.flags.contains("MOM-list-not-sent")
 }
 
+/// A dead node keeps its last report, which names its memory.
 pub fn findings(node: &Node, checks: &Checks) -> Vec<Finding> {
+    judge(node, node.memory_mb.is_none(), checks)
+}
+
+pub fn judge(node: &Node, lacks_a_report: bool, checks: &Checks) -> Vec<Finding> {
     let (note, error) = note_and_error(node);
     let down = |signature: &str, symptom: String| {
         Finding { severity: Severity::High, ..Finding::new(kind::NOT_RESPONDING, signature, symptom) }.on(&node.name)
     };
     let is_down = node.state == NodeState::NotResponding;
-    if is_down && is_new(node) && note.is_empty() {
-        return vec![down("new", "has not yet reported to pbs_server".into()).after(checks.settle_for)];
-    }
-    let offline = node.closed.then(|| match note {
+    let is_offline = node.closed && !(is_down && is_new(node) && note.is_empty());
+    let offline = is_offline.then(|| match note {
         "" => Finding::taken_out(kind::OFFLINE, node, Some("no note"), "is offline, without a note"),
         _ => Finding::taken_out(kind::OFFLINE, node, Some(note), format!("is offline: {}", words::shorten(note, 120))),
     });
     let silent = is_down.then(|| match error {
+        "" if lacks_a_report || is_new(node) => {
+            down("new", "has not yet reported to pbs_server".into()).after(checks.settle_for)
+        }
         "" => down("silent", "stopped reporting to pbs_server".into()),
         _ => {
             let signature = words::shorten(&error.replace(&node.name, "*"), 300);
@@ -213,6 +219,16 @@ mod tests {
 
         let dead = &parse(recorded("power-cut/03-node-down").split_once('\n').unwrap().1).unwrap()[0];
         assert_eq!((symptom(dead).unwrap().0, dead.node.load, dead.jobs.len()), (kind::NOT_RESPONDING, None, 2));
+    }
+
+    #[test]
+    fn only_a_node_that_has_reported_can_stop_reporting() {
+        let said = |text: &str| symptom(&parse(text).unwrap()[0]).unwrap().1;
+        for name in ["nodes/06-created-mom-not-started", "real-run/09-new-node-without-mom-is-plain-down"] {
+            assert_eq!(said(&recorded(name)), "has not yet reported to pbs_server");
+        }
+        let dead = recorded("power-cut/03-node-down");
+        assert_eq!(said(dead.split_once('\n').unwrap().1), "stopped reporting to pbs_server");
     }
 
     #[test]

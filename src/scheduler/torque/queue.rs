@@ -1,6 +1,6 @@
 //! `qstat -f`.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use chrono::{DateTime, NaiveDateTime};
 use chrono_tz::Tz;
@@ -42,23 +42,39 @@ pub async fn named(cx: Context<'_>, ids: &[JobId]) -> Result<Vec<Entry>, Problem
         ..=MAX_IDS => read(cx, shell::line("job_records", ids.iter().map(|id| torque_id(id.as_str())))).await?,
         _ => all(cx).await?,
     };
-    let mut by_name = std::collections::HashMap::new();
-    for entry in &entries {
-        let id = entry.job.id.as_str();
-        by_name.extend(
-            id.match_indices('.').map(|(at, _)| &id[..at]).chain([id]).map(|name| (name.to_lowercase(), entry)),
-        );
+    let mut by_name = HashMap::new();
+    for entry in entries.iter().filter(|entry| !entry.record.get("Job_Id").contains("[]")) {
+        by_name.extend(names(&entry.job.id).map(|name| (name.to_lowercase(), entry)));
     }
-    let mut found = Vec::new();
+    let (mut found, mut absent) = (Vec::new(), Vec::new());
     for id in ids {
-        let Some(&entry) = by_name.get(&id.as_str().to_lowercase()) else { continue };
-        if entry.record.get("Job_Id").contains("[]") {
-            let next = format!("Name each of its tasks, such as {}-1 for {0}[1].", number(id));
-            return Err(Problem::new(format!("{id} is a job array."), next));
+        match by_name.get(&id.as_str().to_lowercase()) {
+            Some(&entry) => found.push(Entry { job: Job { id: id.clone(), ..entry.job.clone() }, ..entry.clone() }),
+            None => absent.push(id),
         }
-        found.push(Entry { job: Job { id: id.clone(), ..entry.job.clone() }, ..entry.clone() });
     }
+    refuse_arrays(cx, absent).await?;
     Ok(found)
+}
+
+/// The id with none, some and all of its server's name.
+pub fn names(id: &JobId) -> impl Iterator<Item = &str> {
+    let id = id.as_str();
+    id.match_indices('.').map(|(at, _)| &id[..at]).chain([id])
+}
+
+/// An array's number stands for all of its tasks, which is neither one job nor no job.
+async fn refuse_arrays(cx: Context<'_>, mut absent: Vec<&JobId>) -> Result<(), Problem> {
+    absent.retain(|id| !number(id).contains('['));
+    if absent.is_empty() {
+        return Ok(());
+    }
+    let arrays = ask(cx, Read::on_head("arrays").large()).await?;
+    let arrays = HashSet::<_>::from_iter(arrays.lines());
+    absent.into_iter().find(|id| arrays.contains(number(id).as_str())).map_or(Ok(()), |id| {
+        let next = format!("Name each of its tasks, such as {}-1 for {0}[1].", number(id));
+        Err(Problem::new(format!("{id} is a job array."), next))
+    })
 }
 
 /// To an account that is no manager, qstat shows an empty queue and exits 0. pbsnodes shows it
@@ -128,7 +144,7 @@ pub fn job(record: &Record, zone: Tz) -> Result<Job, String> {
     let started = time(record.get("start_time"), zone).filter(|_| has_run);
     let limit = words::parse_clock(record.get("Resource_List.walltime"));
     Ok(Job {
-        id: full_id.replace("[]", "").replace('[', "-").replace(']', "").parse()?,
+        id: own_id(full_id)?,
         local_id: Some(full_id.into()),
         owner: record.get("Job_Owner").split('@').next().unwrap_or_default().into(),
         grid_identity: None,
@@ -143,6 +159,7 @@ pub fn job(record: &Record, zone: Tz) -> Result<Job, String> {
         ends_by: started.zip(limit).and_then(|(started, limit)| started.checked_add_signed(limit)),
         hold: None,
         tie: None,
+        foreign: false,
     })
 }
 
@@ -154,6 +171,10 @@ fn time(text: &str, zone: Tz) -> Option<Time> {
 }
 
 /// Brackets make a pattern, so the array task `12[3].master` has the id `12-3.master` here.
+pub fn own_id(torque_id: &str) -> Result<JobId, String> {
+    torque_id.replace("[]", "").replace('[', "-").replace(']', "").parse()
+}
+
 pub fn torque_id(id: &str) -> String {
     let (own, server) = id.split_at(id.find('.').unwrap_or(id.len()));
     own.split_once('-').map_or(id.into(), |(array, task)| format!("{array}[{task}]{server}"))
@@ -231,6 +252,20 @@ mod tests {
         let cx = Context { reader: &Recorded, scheduler, settings, head: "head", incident: None };
         let [job] = &on_nodes(cx, &["node01".into()]).await.unwrap()[..] else { panic!("it is not found") };
         assert_eq!((job.id.as_str(), job.state), ("101.head", JobState::Suspended));
+    }
+
+    #[test]
+    fn arrays_are_listed_only_from_a_whole_answer() {
+        let listed = |name, status| {
+            let stand_in = format!("qstat() {{ printf %s {}; return {status}; }}", shell::quote(&recorded(name)));
+            let script = format!("{}{stand_in}; arrays", super::super::LIBRARY);
+            let output = std::process::Command::new("sh").args(["-c", &script]).output().unwrap();
+            output.status.success().then(|| String::from_utf8(output.stdout).unwrap())
+        };
+        assert_eq!(listed("real-run/02-qstat-array-with-brackets-lists-every-job", 0).unwrap(), "103\n");
+        assert_eq!(listed("real-run/03-qstat-t-with-array-103", 0).unwrap(), "103\n");
+        assert_eq!(listed("inspect/03-qstat-f-x-no-jobs", 0).unwrap(), "");
+        assert_eq!(listed("inspect/13-qstat-f-x", 111), None);
     }
 
     #[test]

@@ -24,8 +24,8 @@ impl Rebooting for Torque {
         shell::line("releaseres", [name])
     }
 
-    fn submit_check(&self, _: &Node, _: &[String]) -> Vec<String> {
-        ["qstat", "-B"].map(String::from).into()
+    fn submit_check(&self, _: &Node, _: &[String]) -> Option<Vec<String>> {
+        Some(["qstat", "-B"].map(String::from).into())
     }
 
     fn submit(&self, node: &Node, _: &Fence<'_>, name: &str, options: &[String]) -> Vec<String> {
@@ -64,10 +64,8 @@ impl Rebooting for Torque {
     }
 
     fn release(&self, job: &JobId) -> Option<Commands> {
-        Some(Commands::on_head(
-            shell::line("is_deferred", [job.as_str()]),
-            shell::line("releasehold -a", [job.as_str()]),
-        ))
+        let number = queue::number(job);
+        Some(Commands::on_head(shell::line("is_deferred", [&number]), shell::line("releasehold -a", [&number])))
     }
 }
 
@@ -79,7 +77,7 @@ fn for_want_of_nodes(checked: &str) -> Vec<Deferred> {
         let hosts = text.split_once("\nHostList:").map_or("", |(_, rest)| rest);
         let hosts = hosts.lines().skip(1).take_while(|line| line.starts_with(' ')).flat_map(|line| line.split('['));
         Some(Deferred {
-            id: text.lines().next()?.parse().ok()?,
+            id: queue::own_id(text.lines().next()?).ok()?,
             owner: text.split_whitespace().find_map(|word| word.strip_prefix("user:"))?.into(),
             wants: hosts.filter_map(|host| Some(host.split_once(':')?.0.into())).collect(),
         })
@@ -100,6 +98,20 @@ mod tests {
         let [job] = &for_want_of_nodes(&text)[..] else { panic!() };
         assert_eq!((job.id.as_str(), job.owner.as_str(), job.wants.join(",")), ("4717", "carol", "node001".into()));
         assert!(for_want_of_nodes(&text.replace("Holds:    Defer", "Holds:    User Defer")).is_empty());
+    }
+
+    #[test]
+    fn the_tasks_of_an_array_are_offered_and_released_by_mauis_name_for_them() {
+        let stand_ins = format!(
+            "qstat() {{ :; }}; showq() {{ printf %s {}; }}; checkjob() {{ printf %s {} | sed \"s/136.1./$1/\"; }}",
+            shell::quote(&recorded("real-run/07-showq-b-deferred-array-tasks")),
+            shell::quote(&recorded("real-run/08-checkjob-deferred-array-task"))
+        );
+        let script = format!("{}{stand_ins}; deferred_jobs", include_str!("reboot.sh"));
+        let printed = std::process::Command::new("sh").args(["-c", &script]).output().unwrap().stdout;
+        let jobs = for_want_of_nodes(&String::from_utf8(printed).unwrap());
+        assert_eq!(Vec::from_iter(jobs.iter().map(|job| job.id.as_str())), ["136-1", "136-2", "137"]);
+        assert_eq!(Torque.release(&jobs[0].id).unwrap().guard, "is_deferred '136[1]'");
     }
 
     #[test]

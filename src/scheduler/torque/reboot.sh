@@ -21,12 +21,13 @@ job_marks() {
 }
 
 # With pbs_server down, showq lists nothing and exits 0.
-deferred_jobs() {
-    qstat -B >/dev/null && blocked=$(showq -b) || return
-    for job in $(printf '%s\n' "$blocked" | awk '/Deferred/ && $1 ~ /^[0-9]+$/ { print $1 }' | head -n 200); do
+deferred_jobs() (
+    set -f
+    qstat -B >/dev/null && blocked=$(showq -b) || exit
+    for job in $(printf '%s\n' "$blocked" | awk '/Deferred/ && $1 ~ /^[0-9]+(\[[0-9]+\])?$/ { print $1 }' | head -n 200); do
         checkjob "$job" || :
     done
-}
+)
 
 is_deferred() {
     checkjob "$1" | grep -q '^job is deferred'

@@ -16,6 +16,12 @@ job_records() {
     done
 }
 
+# Prints the numbers of the job arrays. Asked for an array's number, qstat says that it knows no such job.
+arrays() {
+    { qstat -f -x && echo '<whole>'; } | tr '<' '\n' |
+        awk -F '[>[]' '$1 == "Job_Id" && NF > 2 && !seen[$2]++ { print $2 } { last = $0 } END { exit last != "whole>" }'
+}
+
 # same_job ID SUBMIT_TIME START_TIME: START_TIME is 0 for a job that waits. XML escapes what users
 # write, so none of it can imitate these tags.
 same_job() {

@@ -51,7 +51,7 @@ pub const HTCONDOR: Scheduler = Scheduler {
     kill_tool: "condor_rm",
     queue_tool: "condor_q",
     node_tool: "condor_status",
-    drain_tool: ("node02", "condor_reconfig", "*"),
+    drain_tool: ("node02", "pkill", "*condor_startd"),
     record: r#""JobBatchName": "cms-reco""#,
     drained_kind: "drained",
     keeps_reasons: true,

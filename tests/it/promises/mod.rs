@@ -45,4 +45,4 @@ async fn about_to_drain(settings: &str) -> (Lab, Service, Case) {
     (lab, service, case)
 }
 
-const DRAIN: &str = "scontrol update NodeName=node02 State=DRAIN Reason=nodetriage incident 1: fan";
+const DRAIN: &str = "scontrol update NodeName=node02 State=DRAIN Reason=#1 fan (nodetriage)";

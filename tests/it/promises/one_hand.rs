@@ -59,7 +59,7 @@ async fn a_drain_never_overwrites_someone_elses_reason() {
     lab.sh("head", "scontrol update NodeName=node02 State=DOWN Reason='bad DIMM'");
     let service = Service::on(&lab, "").await;
     service.task("drain", json!({"nodes": "node[01-03]", "reason": "ours"})).await.carry_out("drain").await;
-    assert_eq!(lab.sh("head", "sinfo -h -N -o %E"), "theirs\nbad DIMM\nnodetriage incident 3: ours");
+    assert_eq!(lab.sh("head", "sinfo -h -N -o %E"), "theirs\nbad DIMM\n#3 ours (nodetriage)");
     // With ReturnToService=2, DOWN alone would end when slurmd next registers.
     assert_eq!(lab.node_state("node02"), "DOWN+DRAIN");
 }

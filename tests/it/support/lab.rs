@@ -5,6 +5,8 @@ use std::{
 
 use super::{containing, eventually};
 
+const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/lab");
+
 /// One test's own cluster.
 pub struct Lab {
     pub name: String,
@@ -25,6 +27,11 @@ impl Lab {
         Self::up(scheduler, &["--scheduler", scheduler, "--profile", "site"])
     }
 
+    /// Slurm with one node, which has a kernel of its own.
+    pub fn virtual_machine() -> Self {
+        Self::up("slurm", &["--scheduler", "slurm", "--profile", "vm"])
+    }
+
     pub fn without_scheduler() -> Self {
         Self::up("slurm", &["--no-scheduler"])
     }
@@ -38,8 +45,7 @@ impl Lab {
     }
 
     pub fn try_run(&self, args: &[&str]) -> Output {
-        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/lab");
-        Command::new(script).args(["--name", &self.name]).args(args).output().unwrap()
+        Command::new(SCRIPT).args(["--name", &self.name]).args(args).output().unwrap()
     }
 
     #[track_caller]
@@ -58,6 +64,15 @@ impl Lab {
     pub fn write(&self, host: &str, path: &str, content: &str) {
         let script = r#"printf '%s\n' "$2" >"$1.new" && chmod 755 "$1.new" && mv "$1.new" "$1""#;
         self.run(&["exec", host, "sh", "-ec", script, "sh", path, content]);
+    }
+
+    /// `pattern` names one file of this machine.
+    pub fn copy(&self, pattern: &str, host: &str, path: &str) {
+        let (script, lab) = (r#"cat $1 | "$2" --name "$3" exec "$4" dd status=none of="$5""#, SCRIPT);
+        let copied = Command::new("bash")
+            .args(["-o", "pipefail", "-c", script, "", pattern, lab, &self.name, host, path])
+            .status();
+        assert!(copied.unwrap().success(), "{pattern} was not copied");
     }
 
     /// Submits this description as bio003, from that account's home.

@@ -1,5 +1,6 @@
 //! Torque and Maui, on the lab's simulator of them.
 
+mod arrays;
 mod states;
 
 use nodetriage::for_tests::Role;
@@ -22,7 +23,7 @@ fn number(job: &str) -> String {
 fn the_simulator_answers_as_the_recordings_do() {
     let replay = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/torque-replay/replay.py");
     let output = std::process::Command::new(replay).output().unwrap();
-    assert_has(String::from_utf8_lossy(&[output.stdout, output.stderr].concat()), "176 of 180 recordings match");
+    assert_has(String::from_utf8_lossy(&[output.stdout, output.stderr].concat()), "182 of 186 recordings match");
 }
 
 #[tokio::test]

@@ -6,7 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    cluster::{Context, Job, JobFiles, JobVerdict as Verdict, Problem, Process, ProcessKey, Read, in_parallel},
+    cluster::{
+        Context, Job, JobFiles, JobVerdict as Verdict, Problem, Process, ProcessKey, Read, UserPath, in_parallel,
+    },
     node::{
         files::{self, Tail},
         processes,
@@ -133,28 +135,30 @@ async fn samples(cx: Context<'_>, jobs: &[Job], files: &[Result<JobFiles, Proble
 async fn sample_files(cx: Context<'_>, job: &Job, files: &Result<JobFiles, Problem>) -> Sample {
     let mut sample = Sample::default();
     let files = files.clone().map_err(|problem| sample.problems.push(problem)).unwrap_or_default();
-    let folders: Vec<_> = files.sandbox.iter().chain(&cx.settings.checks.scratch_folders).collect();
+    // A job need not run as its owner.
+    let account = files.sandbox.as_ref().map_or(&job.owner, |sandbox| &sandbox.account);
+    let scratch = cx.settings.checks.scratch_folders.iter().map(|path| UserPath::on_node(&job.nodes[0], account, path));
+    let folders: Vec<_> = files.sandbox.iter().cloned().chain(scratch).collect();
     let (tails, listings) = tokio::join!(
-        in_parallel(files.outputs.iter().map(|(_, place, path)| files::tail(cx, place, &job.owner, path))),
-        in_parallel(folders.iter().map(|folder| files::listing(cx, &job.nodes[0], &job.owner, folder))),
+        in_parallel(files.outputs.iter().map(|(_, file)| files::tail(cx, file))),
+        in_parallel(folders.iter().map(|folder| files::listing(cx, folder))),
     );
     for tail in tails {
         match tail {
             Ok(Tail::Read { size, quiet_seconds, .. }) => {
                 sample.output_bytes = sample.output_bytes.saturating_add(size);
-                sample.quiet_seconds =
-                    Some(sample.quiet_seconds.map_or(quiet_seconds, |other| other.min(quiet_seconds)));
+                sample.quiet_seconds = sample.quiet_seconds.into_iter().chain(quiet_seconds).min();
             }
-            Ok(Tail::NotAFile(_)) => {}
+            Ok(Tail::NotAFile(_) | Tail::Absent) => {}
             Err(problem) => sample.problems.push(problem),
         }
     }
-    for (folder, listing) in folders.into_iter().zip(listings) {
+    for (folder, listing) in folders.iter().zip(listings) {
         match listing {
             Ok(listing) if Some(folder) == files.sandbox.as_ref() => sample.sandbox = listing,
-            Ok(listing) => {
-                sample.scratch.extend(listing.into_iter().map(|(name, facts)| (format!("{folder}/{name}"), facts)))
-            }
+            Ok(listing) => sample
+                .scratch
+                .extend(listing.into_iter().map(|(name, facts)| (format!("{}/{name}", folder.path), facts))),
             Err(problem) if Some(folder) == files.sandbox.as_ref() => sample.problems.push(problem),
             Err(problem) => sample.scratch_problems.push(problem),
         }

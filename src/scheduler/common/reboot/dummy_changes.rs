@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::{all_of, dummy::Dummy, fence, fence_for, node_named};
 use crate::{
     cluster::{
-        Args, Commands, Context, Effect, JobAction, JobState, Node, Place, Plan, Problem, ReadBack, Scheduler, Target,
+        Args, Commands, Context, Effect, JobAction, JobState, Place, Plan, Problem, ReadBack, Scheduler, Target,
         Temporary, TypedChange,
         arguments::{Nodes, Text},
         shell,
@@ -21,10 +21,6 @@ pub struct Input {
     nodes: Nodes,
     /// From a `reboot.name_dummy` step.
     name: Text,
-}
-
-pub fn submission(cx: Context<'_>, node: &Node, name: &str) -> Result<Vec<String>, Problem> {
-    Ok(cx.scheduler.rebooting().submit(node, &fence_for(cx, &node.name)?, name, &cx.settings.reboot.submit_options))
 }
 
 impl Dummy<'_> {
@@ -62,8 +58,11 @@ impl TypedChange for Submit {
         if let Some(id) = dummy.id(cx).await? {
             return Ok(Plan { left_out: vec![format!("It was submitted as job {id}.")], ..Plan::default() });
         }
+        let scheduler = cx.scheduler.rebooting();
+        let options = scheduler.submit_options(cx, &node, dummy.account).await?;
+        let submission = scheduler.submit(&node, &fence_for(cx, &node.name)?, dummy.name, &options);
         let own = [dummy.account.into(), dummy.name.into(), dummy.script(cx.settings.reboot.dummy_script.as_ref())];
-        let command = shell::line("submit_dummy", own.into_iter().chain(submission(cx, &node, dummy.name)?));
+        let command = shell::line("submit_dummy", own.into_iter().chain(submission));
         let temporary = Temporary {
             kind: DUMMY_JOB.into(),
             why: format!("{}: a job and its files in the home of {}", cx.byline(), dummy.account),

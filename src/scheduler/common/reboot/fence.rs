@@ -80,6 +80,12 @@ pub async fn sound(cx: Context<'_>, node: &str) -> Result<Fences, Problem> {
     }
 }
 
+/// Warnings of how a user's job could start on these nodes although they are fenced.
+pub async fn ways_past(cx: Context<'_>, nodes: &[String]) -> Result<Vec<String>, Problem> {
+    let fences = nodes.iter().map(|node| fence_for(cx, node)).collect::<Result<Vec<_>, _>>()?;
+    cx.scheduler.rebooting().ways_past(cx, &fences).await
+}
+
 pub struct Raise;
 
 #[derive(Deserialize, JsonSchema)]
@@ -127,6 +133,9 @@ impl TypedChange for Raise {
                 }),
                 ..Target::new(node, node, found.commands(cx, cx.scheduler.rebooting().fence(&fence)))
             }),
+        }
+        if let Some(target) = plan.targets.first_mut() {
+            target.warnings.extend(ways_past(cx, &input.nodes).await?);
         }
         Ok(plan)
     }

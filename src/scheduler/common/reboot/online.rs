@@ -4,7 +4,10 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{fence::sound, node_named, only_name};
+use super::{
+    fence::{sound, ways_past},
+    node_named, only_name,
+};
 use crate::{
     cluster::{
         Context, Effect, Plan, Problem, ReadBack, Scheduler, Service, Target, TypedChange,
@@ -42,7 +45,10 @@ impl TypedChange for Online {
         let name = only_name(&input.nodes)?;
         let fences = sound(cx, name).await?;
         let mut plan = drain::plan_resume(cx, &input.nodes, true).await?;
-        plan.targets.iter_mut().for_each(|target| fences.behind(cx, &mut target.commands));
+        for target in &mut plan.targets {
+            fences.behind(cx, &mut target.commands);
+            target.warnings.extend(ways_past(cx, &input.nodes).await?);
+        }
         Ok(Plan { title: format!("Put {name} online behind its fence"), may_stay_out: true, ..plan })
     }
 
@@ -90,6 +96,7 @@ impl TypedChange for Reopen {
                     nodes: vec![node.name.clone()],
                     service: Service::PutsBack,
                     lifts: Some(DRAIN.into()),
+                    warnings: ways_past(cx, &input.nodes).await?,
                     ..target
                 });
             }

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{account, ask, dummy_changes, fence_for, restart};
+use super::{account, ask, fence, fence_for, restart};
 use crate::{
     cluster::{
         Block, Context, Node, Notes, Place, Problem, Row, Shown, Table, TypedProbe, View,
@@ -29,7 +29,10 @@ pub struct Facts {
     nodes: Vec<String>,
     /// They do not answer over SSH.
     hung: Vec<String>,
-    /// For the first node.
+    /// How a user's job could get past a fence.
+    #[serde(default)]
+    ways_past: Vec<String>,
+    /// For the first node that passes.
     preview: Option<Preview>,
 }
 
@@ -67,43 +70,47 @@ impl TypedProbe for Ready {
         let head = Boot::read(cx, Place::Head).await?;
         ask(cx, Place::Head, shell::line("has_home", [account])).await.map_err(|why| unfit(account, &why))?;
         cx.scheduler.rebooting().check_access(cx, account).await?;
-        let mut hung = Vec::new();
-        for (node, answers) in nodes.iter().zip(in_parallel(nodes.iter().map(|node| check(cx, &head, node))).await) {
-            match answers {
-                Ok(answers) => hung.extend((!answers).then(|| node.name.clone())),
-                Err(problem) => notes.doubt(problem),
+        cx.scheduler.rebooting().spare_other_nodes(cx, &input.nodes).await?;
+        let (mut hung, mut preview, reason) = (Vec::new(), None, input.reason.as_deref().unwrap_or_default());
+        for (node, checked) in nodes.iter().zip(in_parallel(nodes.iter().map(|node| check(cx, &head, node))).await) {
+            let Ok((answers, options)) = checked.map_err(|problem| notes.doubt(problem)) else { continue };
+            hung.extend((!answers).then(|| node.name.clone()));
+            if preview.is_none() {
+                preview = Some(Preview::of(cx, node, &options, reason)?);
             }
         }
-        let reason = input.reason.as_deref().unwrap_or_default();
-        let preview = nodes.first().map(|node| Preview::of(cx, node, reason)).transpose()?;
-        Ok(Facts { account: account.into(), nodes: nodes.into_iter().map(|node| node.name).collect(), hung, preview })
+        let nodes: Vec<_> = nodes.into_iter().map(|node| node.name).collect();
+        Ok(Facts { account: account.into(), ways_past: fence::ways_past(cx, &nodes).await?, nodes, hung, preview })
     }
 
     fn results(&self, _: &Facts, view: View<'_>) -> Results {
         Results { can_power_cycle: view.settings.reboot.power_cycle.is_some() }
     }
 
-    fn render(&self, Facts { account, nodes, hung, preview }: &Facts, view: View<'_>) -> Shown {
+    fn render(&self, Facts { account, nodes, hung, ways_past, preview }: &Facts, view: View<'_>) -> Shown {
         let names = hostlist::fold(nodes);
         let fit = format!("{account} can submit jobs and has a home on {names}. The fence will admit that account.");
         view.summarise(None, &fit, "A safe reboot cannot begin.")
             .show_all(super::no_answer(hung))
+            .show_all(ways_past.iter().cloned().map(Block::Warning))
             .show_all(preview.as_ref().map(Preview::block))
     }
 }
 
-/// Returns whether the node answers over SSH.
-async fn check(cx: Context<'_>, head: &Boot, node: &Node) -> Result<bool, Problem> {
+/// Returns whether the node answers over SSH, and the options for its dummy jobs.
+async fn check(cx: Context<'_>, head: &Boot, node: &Node) -> Result<(bool, Vec<String>), Problem> {
     let (account, boot) = (account(cx)?, Boot::of(cx, &node.name).await.ok());
     restart::spare_the_vital(cx, head, node, boot.as_ref())?;
     if boot.is_some() {
         let place = Place::Node(node.name.clone());
         ask(cx, place, shell::line("has_home", [account])).await.map_err(|why| unfit(account, &why))?;
     }
-    let words = cx.scheduler.rebooting().submit_check(node, &cx.settings.reboot.submit_options);
-    let command = shell::line("as_admin", [account.to_owned()].into_iter().chain(words));
-    ask(cx, Place::Head, command).await.map_err(|why| unfit(account, &why))?;
-    Ok(boot.is_some())
+    let options = cx.scheduler.rebooting().submit_options(cx, node, account).await?;
+    if let Some(words) = cx.scheduler.rebooting().submit_check(node, &options) {
+        let command = shell::line("as_admin", [account.to_owned()].into_iter().chain(words));
+        ask(cx, Place::Head, command).await.map_err(|why| unfit(account, &why))?;
+    }
+    Ok((boot.is_some(), options))
 }
 
 fn unfit(account: &str, why: &Problem) -> Problem {
@@ -116,7 +123,7 @@ fn unfit(account: &str, why: &Problem) -> Problem {
 }
 
 impl Preview {
-    fn of(cx: Context<'_>, node: &Node, reason: &str) -> Result<Self, Problem> {
+    fn of(cx: Context<'_>, node: &Node, options: &[String], reason: &str) -> Result<Self, Problem> {
         let (scheduler, fence) = (cx.scheduler.rebooting(), fence_for(cx, &node.name)?);
         let host = |place: &Place| if *place == Place::Head { cx.head } else { &node.name }.to_owned();
         let reason = format!("{}: {}", cx.byline(), words::shorten(reason, 300));
@@ -126,7 +133,7 @@ impl Preview {
             drain: cx.scheduler.drain(node, &reason).ok().map(|commands| (host(&commands.place), commands.command)),
             fenced_on: host(&scheduler.fence_place(&node.name)),
             fence: scheduler.fence(&fence),
-            submit: shell::line("", dummy_changes::submission(cx, node, "NAME")?).trim().into(),
+            submit: shell::line("", scheduler.submit(node, &fence, "NAME", options)).trim().into(),
             lift: scheduler.lift(&fence.name),
         })
     }

@@ -56,6 +56,7 @@ impl Sighting {
         let node = node_named(cx, only_name(nodes)?).await?;
         let (head, boot) = tokio::join!(Boot::read(cx, Place::Head), Boot::of(cx, &node.name));
         spare_the_vital(cx, &head?, &node, boot.as_ref().ok())?;
+        cx.scheduler.rebooting().spare_other_nodes(cx, nodes).await?;
         Ok(Self { node, boot })
     }
 

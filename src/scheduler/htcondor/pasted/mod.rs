@@ -45,7 +45,7 @@ fn held(id: Option<&str>, mut ad: Ad) -> Option<(Finding, String)> {
     let owner = ad.text("Owner").unwrap_or("an unknown owner".into());
     // The paste may lack what makes an ad a held job.
     ad.set([("JobStatus", 5.into()), ("ClusterId", 0.into()), ("ProcId", 0.into()), ("Owner", owner.as_str().into())]);
-    let finding = holds::finding(&queue::Queued { job: queue::job(queue::LOCAL, &ad)?, ad })?;
+    let finding = holds::finding(&queue::Queued::new(queue::LOCAL, "", ad)?)?;
     let (mut finding, next) = match coded {
         true => (finding, format!("{} {}", hold.fix, hold.explanation)),
         false => {

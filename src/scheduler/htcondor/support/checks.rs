@@ -212,7 +212,7 @@ fn proxy(facts: &Sources) -> Graded {
 }
 
 fn run_time(facts: &Sources) -> Graded {
-    let Queued { job, ad } = facts.queued;
+    let Queued { job, ad, .. } = facts.queued;
     let Some((queue, limit)) = queue_limit(facts) else { return Ok(None) };
     let running = job.started.zip(ad.time("ServerTime")).map(|(start, now)| (now - start).num_seconds().max(0) as u64);
     let ran = running.or(ad.number("LastRemoteWallClockTime")).or(ad.number("RemoteWallClockTime")).unwrap_or_default();
@@ -236,7 +236,7 @@ fn memory(facts: &Sources) -> Graded {
 }
 
 fn many_slots(facts: &Sources) -> Graded {
-    let Queued { job, ad } = facts.queued;
+    let Queued { job, ad, .. } = facts.queued;
     let slots = rsl(ad, "host_xcount").and_then(|count| count.parse().ok()).or(ad.number("MinHosts")).unwrap_or(1);
     let waits = job.state == JobState::Waiting && slots >= facts.site.many_slots;
     if slots > 1 { graded(waits, Seen::ManySlots(slots)) } else { Ok(None) }
@@ -273,7 +273,7 @@ mod tests {
             ..Checks::default()
         };
         let facts = Sources {
-            queued: &Queued { job: queue::job(queue::LOCAL, &ad).unwrap(), ad },
+            queued: &Queued::new(queue::LOCAL, "", ad).unwrap(),
             owners_jobs: Ok(vec![JobState::Running; 12]),
             files: Ok(Files { folder: "/home".into(), file_system: Some(file_system.into()), paths: Vec::new() }),
             analysis: None,

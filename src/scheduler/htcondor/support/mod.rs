@@ -14,7 +14,7 @@ use serde_json::json;
 use super::{
     ask,
     queue::{self, Queued},
-    slots, starters,
+    sandbox, slots,
 };
 use crate::{
     cluster::{
@@ -103,7 +103,7 @@ async fn examine(cx: Context<'_>, job: &Job, silent: &BTreeSet<String>) -> Resul
     })
 }
 
-async fn look_at_files(cx: Context<'_>, Queued { job, ad }: &Queued) -> Result<Files, Problem> {
+async fn look_at_files(cx: Context<'_>, Queued { job, ad, submit_host }: &Queued) -> Result<Files, Problem> {
     let inputs = ad.text("TransferInput").unwrap_or_default();
     let inputs = inputs.split(',').map(str::trim).filter(|path| !path.is_empty() && !path.contains("://"));
     let mut paths: Vec<(Role, String)> = inputs.take(MAX_INPUTS).map(|path| (Role::Input, path.into())).collect();
@@ -117,7 +117,7 @@ async fn look_at_files(cx: Context<'_>, Queued { job, ad }: &Queued) -> Result<F
     let command =
         shell::line("check_files", [&job.owner, &folder].into_iter().chain(paths.iter().map(|(_, path)| path)));
     let text = cx
-        .read(Read::at(starters::submit_host(job), command).using(files::LIBRARY).using(include_str!("files.sh")))
+        .read(Read::at(submit_host.clone(), command).using(files::LIBRARY).using(include_str!("files.sh")))
         .await
         .text()?;
     let mut lines = text.lines();
@@ -139,11 +139,11 @@ async fn analyse(cx: Context<'_>, Queued { job, .. }: &Queued) -> Option<Result<
 async fn returned_output(cx: Context<'_>, Queued { job, .. }: &Queued) -> Vec<Returned> {
     let mut returned = Vec::new();
     if job.state == JobState::Held {
-        for (label, place, path) in
-            starters::files(cx, std::slice::from_ref(job)).await.into_iter().flatten().flat_map(|files| files.outputs)
+        for (label, file) in
+            sandbox::files(cx, std::slice::from_ref(job)).await.into_iter().flatten().flat_map(|files| files.outputs)
         {
-            let tail = files::tail(cx, &place, &job.owner, &path).await;
-            returned.push(Returned { stream: label.into(), path, tail });
+            let tail = files::tail(cx, &file).await;
+            returned.push(Returned { stream: label.into(), path: file.path, tail });
         }
     }
     returned

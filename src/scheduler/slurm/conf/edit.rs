@@ -109,6 +109,11 @@ mod tests {
         for (before, node, after) in [
             ("# é\nNodeName=a  realmemory=9 # old\nX=1", "a", "# é\nNodeName=a  realmemory=500 # old\nX=1"),
             (
+                "NodeName=a\u{a0}RealMemory=9\u{a0}CPUs=2\u{202f}\\\u{a0}\n Weight=1",
+                "a",
+                "NodeName=a\u{a0}RealMemory=500\u{a0}CPUs=2\u{202f}\\\u{a0}\n Weight=1",
+            ),
+            (
                 "NodeName=DEFAULT RealMemory=9\nNodeName=a CPUs=2",
                 "a",
                 "NodeName=DEFAULT RealMemory=9\nNodeName=a CPUs=2 RealMemory=500",

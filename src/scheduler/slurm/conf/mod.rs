@@ -191,7 +191,15 @@ async fn read(cx: Context<'_>, path: String) -> Result<File, Problem> {
     Ok(File { path, bytes: answer.reply.stdout })
 }
 
+/// A line that was copied from a wiki or a mail may have no-break spaces. Each byte keeps its offset.
+fn with_plain_spaces(bytes: &[u8]) -> Vec<u8> {
+    static SPACE: std::sync::LazyLock<regex::bytes::Regex> =
+        std::sync::LazyLock::new(|| regex::bytes::Regex::new(r"\p{Zs}").expect("the pattern is valid"));
+    SPACE.replace_all(bytes, |space: &regex::bytes::Captures| vec![b' '; space[0].len()]).into_owned()
+}
+
 fn statements(bytes: &[u8], file: usize) -> Vec<Statement> {
+    let bytes = with_plain_spaces(bytes);
     let (mut statements, mut logical, mut start, mut first) = (Vec::new(), Vec::new(), 0, None);
     for line in bytes.split_inclusive(|&byte| byte == b'\n') {
         let comment = (0..line.len()).find(|&at| line[at] == b'#' && (at == 0 || line[at - 1] != b'\\'));

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::{Answer, Context, Job, JobId, JobState, Read, Time, words};
+use crate::cluster::{Answer, Context, Job, JobId, JobState, Time, pasted::pattern, words};
 
 pub const LIBRARY: &str = concat!(include_str!("../daemon.sh"), include_str!("prolog.sh"));
 
@@ -18,13 +18,15 @@ pub struct Failures {
 }
 
 pub async fn read(cx: Context<'_>, node: &str) -> Answer {
-    cx.read(Read::on_node(node, "prolog_errors").using(LIBRARY)).await
+    cx.read(super::super::daemon::read_on(node, "prolog_errors").using(LIBRARY)).await
 }
 
 impl Failures {
     pub fn parse(text: &str) -> Self {
         let failed = text.lines().filter(|line| line.contains("prolog failed"));
-        let jobs = failed.clone().filter_map(|line| line.split_once("[job ")?.1.split(']').next()?.parse().ok());
+        // From Slurm 25.11 a job is `JobId=12`. What the prolog has printed comes after these words.
+        let job = |line| pattern!(r"(?:\[job |JobId=)([0-9]+)").captures(line)?[1].parse().ok();
+        let jobs = failed.clone().filter_map(|line| job(line.split("prolog failed").next()?));
         let last = failed.clone().rfind(|line| line.contains("output:")).or(failed.clone().next_back());
         let at = text.lines().next_back().and_then(|line| line.strip_prefix("last failure at "));
         Self {
@@ -59,6 +61,14 @@ mod tests {
         assert_eq!(failures.last_words.unwrap(), "scratch is read-only");
         assert_eq!(failures.last_at.unwrap().timestamp(), 1_798_199_882);
         assert_eq!(Failures::parse(""), Failures::default());
+    }
+
+    /// As `src/slurmd/slurmd/req.c` of 25.11 and 26.05 writes it.
+    #[test]
+    fn newer_releases_name_the_job_in_another_way() {
+        let log = "[2026-12-25T11:56:47.025] error: prolog failed: rc:1 output:no room for JobId=9\n\
+            [2026-12-25T11:56:47.025] error: JobId=123 SLUID=sEKNKTV3WPV500 prolog failed status=1:0\n";
+        assert_eq!(Vec::from_iter(Failures::parse(log).jobs.iter().map(JobId::as_str)), ["123"]);
     }
 
     #[test]

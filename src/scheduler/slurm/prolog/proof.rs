@@ -17,7 +17,7 @@ const FIELDS: [&str; 6] = ["JobArrayID", "JobID", "State", "StartTime", "BatchFl
 pub async fn passed_job(cx: Context<'_>, node: &Node) -> Result<Option<String>, Problem> {
     // The steps before the log, so that no failure that came before one of them is missed.
     let steps = cx.read(Read::on_node(&node.name, "job_steps").using(log::LIBRARY)).await.text()?;
-    let rows = queue::rows(cx, shell::line("squeue -a -h -t RUNNING,COMPLETED -w", [&node.name]), FIELDS).await?;
+    let rows = queue::rows(cx, shell::line("squeue_on", [&node.name]) + " -a -h -t RUNNING,COMPLETED", FIELDS).await?;
     let failures = Failures::parse(&log::read(cx, &node.name).await.text()?);
     Ok(last_failure(cx, node, &failures).await?.and_then(|failed| first_passed(&node.name, failed, &steps, rows)))
 }

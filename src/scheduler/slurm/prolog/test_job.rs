@@ -1,16 +1,16 @@
-//! A one-minute job on each node, as the SSH account.
+//! A one-minute job on each node, as the admin account of reboots if there is one.
 
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    super::{ask, nodes},
+    super::{ask, nodes, submit},
     log::{self, Failures},
     proof,
 };
 use crate::cluster::{
-    Commands, Context, Effect, Node, Plan, Problem, Read, ReadBack, Setback, Target, TypedChange,
+    Commands, Context, Effect, Node, Plan, Problem, Read, ReadBack, Scheduler, Setback, Target, TypedChange,
     arguments::{Flag, Nodes},
     hostlist, in_parallel, shell, words,
 };
@@ -39,6 +39,10 @@ impl TypedChange for TestJob {
         Effect::Change
     }
 
+    fn library(&self, scheduler: &dyn Scheduler) -> &'static str {
+        scheduler.rebooting().library()
+    }
+
     async fn plan(&self, cx: Context<'_>, input: Input) -> Result<Plan, Problem> {
         let (nodes, earlier) = (nodes::named(cx, &input.nodes).await?, earlier_tests(cx).await?);
         let (out, open): (Vec<_>, Vec<_>) = nodes.iter().partition(|node| cx.scheduler.stays_out(node));
@@ -46,7 +50,7 @@ impl TypedChange for TestJob {
         for (node, passed) in open.iter().zip(passed_jobs(cx, &input, &open).await) {
             match passed {
                 Some(job) => plan.left_out.push(format!("Job {job} has passed the prolog on {}.", node.name)),
-                None => plan.targets.push(target(cx, node, &earlier)),
+                None => plan.targets.push(target(cx, node, &earlier).await?),
             }
         }
         plan.is_needless = plan.targets.is_empty();
@@ -110,27 +114,27 @@ async fn passed_jobs(cx: Context<'_>, input: &Input, nodes: &[&Node]) -> Vec<Opt
 
 /// The name and state of each test job that the controller still remembers.
 async fn earlier_tests(cx: Context<'_>) -> Result<String, Problem> {
-    ask(cx, Read::on_head("squeue -a -h -t all -u \"$(id -un)\" -o '%j %T'").large()).await
+    let user = cx.settings.reboot.account.as_deref().map_or("\"$(id -un)\"".into(), shell::quote);
+    ask(cx, Read::on_head(format!("squeue -a -h -t all -u {user} -o '%j %T'")).large()).await
 }
 
 fn name_of(target: &Target) -> &str {
     target.commands.command.split(' ').find_map(|word| word.strip_prefix("--job-name=")).unwrap_or_default()
 }
 
-fn target(cx: Context<'_>, node: &Node, earlier: &str) -> Target {
+async fn target(cx: Context<'_>, node: &Node, earlier: &str) -> Result<Target, Problem> {
     let incident = cx.incident.map_or("0".into(), |id| id.to_string());
     // A new name, so that an earlier test cannot pass for this one.
     let mut names = (1..).map(|count| format!("nodetriage-{incident}-{}-{count}", node.name));
     let name = names.find(|name| !earlier.contains(&format!("{name} "))).unwrap_or_default();
-    let own = [
-        format!("--job-name={name}"),
-        format!("--nodelist={}", node.name),
-        format!("--partition={}", node.groups.join(",")),
-    ];
-    let command = shell::line(
-        "sbatch --no-requeue --time=1 --deadline=now+15minutes --mem=10M -D / -o /dev/null --wrap=true",
-        own,
-    );
+    let (account, site) = (cx.settings.reboot.account.as_deref(), &cx.settings.reboot.submit_options);
+    // sbatch refuses two kinds of request for memory.
+    let memory = (!site.iter().any(|option| option.starts_with("--mem"))).then_some("--mem=10M");
+    let usual = ["--no-requeue", "--nodes=1", "--time=1", "--deadline=now+15minutes", "-D", "/", "-o", "/dev/null"];
+    let options: Vec<_> = site.iter().cloned().chain(usual.into_iter().chain(memory).map(String::from)).collect();
+    let partition = submit::partition(cx, node, account, &options).await?;
+    let own = [format!("--job-name={name}"), format!("--nodelist={}", node.name), "--wrap=true".into()];
+    let command = submit::sbatch(account, [partition].into_iter().chain(options).chain(own));
     let commands = Commands::on_head(shell::line("still_in_service", [&node.name]), command);
-    Target { nodes: vec![node.name.clone()], ..Target::new(&node.name, &node.name, commands) }
+    Ok(Target { nodes: vec![node.name.clone()], ..Target::new(&node.name, &node.name, commands) })
 }

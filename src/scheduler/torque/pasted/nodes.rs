@@ -82,7 +82,9 @@ fn add(printed: records::Record, line: &Line, sheet: &mut Sheet) -> Result<(), S
     let entry = entry.ok_or("it lacks a name, a state or a number of cores")?;
     let checks = Checks::default();
     let node = if cores.is_some() { entry.node.weighed(&checks) } else { entry.node };
-    let finding = nodes::findings(&node, &checks).into_iter().next().map(|finding| {
+    // Neither a list of states nor PBS Pro shows the last report.
+    let lacks_a_report = !printed.get("np").is_empty() && printed.get("status").is_empty();
+    let finding = nodes::judge(&node, lacks_a_report, &checks).into_iter().next().map(|finding| {
         let next = match finding.kind {
             kind::NOT_RESPONDING => {
                 "Check whether the node answers ping and SSH, then read the log of its pbs_mom. Jobs on a dead node \
