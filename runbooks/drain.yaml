@@ -10,3 +10,4 @@ steps:
     title: Drain
     act: scheduler.drain
     guide: Running jobs are not touched. A node that is already out gets no command, and stays out for your reason too.
+  - {id: parts, title: Note what they have, probe: node.parts, on_fail: continue}

@@ -7,6 +7,6 @@ params:
   probe:
     type: choice
     label: Question
-    choices: [load, memory, memory-modules, file-systems, mounts, kernel, uptime, processes, previous-boot]
+    choices: [load, memory, memory-modules, file-systems, mounts, kernel, uptime, processes, previous-boot, gpus, ports, kernel-errors]
 steps:
   - {id: ask, title: Ask each node, probe: node.fan_out, on_fail: continue}

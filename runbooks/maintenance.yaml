@@ -25,6 +25,7 @@ steps:
       {% if empty.silent %}No job is left on {{ empty.nodes }}, but {{ empty.silent }} went down, so jobs may have been lost.
       {%- else %}Drained, empty and ready for work: {{ empty.nodes }}.{% endif %}
   - {id: idle, title: Note their mounts without jobs, probe: reboot.boots, on_fail: continue}
+  - {id: parts, title: Note what they have, probe: node.parts, on_fail: continue}
   - id: work
     title: Do the maintenance work
     guide: You may reboot the nodes yourself. Continue when your work is finished.

@@ -13,12 +13,17 @@ steps:
     required: true
     offer: [power-cycle]
   - id: same
-    title: Memory and mounts as before?
+    title: Has it all that it had?
     when: params.usual
     wait: {probe: reboot.as_before, until: result.same, deadline: 5min}
     with: {before: params.usual}
     guide: If the maintenance was meant to change them, skip this step with that reason.
   - {id: refence, title: Fence it if no fence stands, act: reboot.fence, with: {after_boot: "true"}}
+  - id: healthy
+    title: Does this boot show a fault?
+    wait: {probe: node.health, until: not result.unfit, fail_if: result.unfit, deadline: 5min}
+    with: {this_boot: "true"}
+  - {id: burn_in, title: Burn-in, when: back.has_burn_in, run: burn-in}
   - {id: online, title: Put it online, act: reboot.online, offer: [fence]}
   - {id: kept_out, title: It stays out for another reason, when: not online.ok, end: failed}
   - {id: first, title: "First dummy job, which may fail", run: dummy-job, on_fail: continue}

@@ -25,6 +25,7 @@ steps:
     act: reboot.fence
     guide: Only the admin account can run jobs behind the fence. It outlasts the reboot.
   - {id: idle, title: Record its state without jobs, probe: reboot.baseline, on_fail: continue}
+  - {id: parts, title: Note what it has, when: idle.ok, probe: node.parts, on_fail: continue}
   - id: work
     title: Do the maintenance work
     when: params.pause == 'yes' or not idle.ok

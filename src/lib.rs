@@ -11,6 +11,7 @@ mod error;
 mod evidence;
 mod fleet;
 mod gate;
+mod health;
 mod incident;
 mod input;
 mod inventory;

@@ -11,6 +11,7 @@ steps:
   - {id: last_boot, title: The previous boot's log, when: state.ok and state.rebooted, probe: node.previous_boot, on_fail: continue}
   - {id: ladder, title: The first broken rung, probe: slurm.ladder}
   - {id: daemon, title: slurmd's log, when: ladder.ok and (ladder.passing or ladder.without_slurmd or ladder.without_munge), probe: slurm.daemon, on_fail: continue}
+  - {id: health, title: Kernel log and hardware, probe: node.health, with: {diagnose: state.ok and state.rebooted}, on_fail: continue}
   - id: decide
     title: Record the cause and decide
     guide: Mend by hand what a restart cannot. Every node is checked again before it is resumed.
@@ -25,6 +26,7 @@ steps:
           grounds: The nodes' state or their rungs were not read.
         - when: state.in_service
           grounds: "{{ state.summary }}"
+        - {when: health.ok and health.unfit, grounds: "{{ health.summary }} {{ health.advice }}"}
         - when: ladder.without_slurmd or ladder.without_munge
           choice: restart
           grounds: "{{ ladder.summary }}"

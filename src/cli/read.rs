@@ -16,12 +16,16 @@ pub struct Read {
     /// Print every record and finding as JSON
     #[arg(long)]
     json: bool,
+    /// A file with health rules of your own
+    #[arg(long, value_name = "FILE")]
+    rules: Option<PathBuf>,
     /// Saved output, up to 10 MiB [default: standard input]
     file: Option<PathBuf>,
 }
 
 impl Read {
     pub fn run(self) -> anyhow::Result<()> {
+        let rules = self.rules.as_deref().map(crate::config::read_rules).transpose()?.unwrap_or_default();
         let file = self.file.filter(|path| path.as_os_str() != "-");
         let name = file.as_ref().map_or("standard input".into(), |path| path.display().to_string());
         if file.is_none() && io::stdin().is_terminal() {
@@ -33,7 +37,7 @@ impl Read {
             None => io::stdin().take(limit).read_to_end(&mut bytes),
         }
         .with_context(|| format!("cannot read {name}"))?;
-        let paste = paste::read(&bytes).map_err(|why| anyhow!("{name}: {why}"))?;
+        let paste = paste::read(&bytes, &rules).map_err(|why| anyhow!("{name}: {why}"))?;
         let text = if self.json { serde_json::to_string_pretty(&paste)? } else { summary(&paste) };
         match writeln!(io::stdout(), "{text}") {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
@@ -59,7 +63,9 @@ fn summary(paste: &Paste) -> String {
     lines.extend((!paste.is_whole()).then(String::new));
     lines.extend(paste.findings.is_empty().then(|| paste.all_clear().into()));
     for trouble in &paste.findings {
-        lines.push(format!("{} ({}, {} severity)", trouble.summary, trouble.kind, trouble.severity));
+        let action = trouble.action.map(|action| format!(", action: {action}")).unwrap_or_default();
+        lines.push(format!("{} ({}, {} severity{action})", trouble.summary, trouble.kind, trouble.severity));
+        lines.extend(trouble.lines.iter().map(|line| format!("  | {line}")));
         lines.push(textwrap::indent(&textwrap::fill(&trouble.next, 98), "  "));
     }
     // Pasted text must not steer the terminal.

@@ -88,6 +88,11 @@ impl Serve {
             tasks.spawn(engine::work(engine.clone(), cluster.clone(), wakeups.clone(), stop.clone()));
             tasks.spawn(apart(sweep::keep_sweeping(engine.clone(), cluster, wakeups.clone(), stop.clone())));
         }
+        for cluster in &engine.fleet.clusters {
+            if let Some(every) = cluster.settings.checks.round_every {
+                tasks.spawn(apart(sweep::keep_visiting(engine.clone(), cluster.name.clone(), every, stop.clone())));
+            }
+        }
         if let Some(file) = &self.address_file {
             std::fs::write(file, format!("{url}\n")).with_context(|| format!("cannot write {}", file.display()))?;
         }

@@ -21,6 +21,9 @@ pub mod kind {
     pub const ACCESS_NODE: &str = "access-node";
     pub const LOAD_ALARM: &str = "load-alarm";
     pub const QUEUE_ERROR: &str = "queue-error";
+    /// These two are found on the node itself, by a round or in pasted output.
+    pub const HEALTH: &str = "health";
+    pub const STORAGE: &str = "storage";
     /// These three are found only in pasted output.
     pub const BLOCKED_PROCESS: &str = "blocked-process";
     pub const LONG_JOB: &str = "long-job";
@@ -54,6 +57,8 @@ pub mod kind {
         ACCESS_NODE,
         LOAD_ALARM,
         QUEUE_ERROR,
+        HEALTH,
+        STORAGE,
         NODE,
         JOB,
     ];
@@ -73,6 +78,8 @@ pub struct Finding {
     pub settle: Duration,
     /// It is a drain whose reason is ours, or of which the scheduler keeps no reason.
     pub may_be_ours: bool,
+    /// Why the node was taken out, as the scheduler has it.
+    pub reason: Option<String>,
 }
 
 /// Who has seen a trouble. Only the same source can see it gone.
@@ -80,6 +87,8 @@ pub struct Finding {
 #[sqlx(type_name = "text", rename_all = "lowercase")]
 pub enum Source {
     Sweep,
+    /// A visit to a node that is in service.
+    Round,
     Paste,
 }
 
@@ -88,16 +97,19 @@ impl Finding {
     pub fn new(kind: &'static str, signature: impl Into<String>, symptom: impl Into<String>) -> Self {
         let (signature, symptom) = (signature.into(), symptom.into());
         let (severity, settle) = (Severity::Normal, Duration::ZERO);
-        Self { kind, signature, symptom, node: None, job: None, severity, settle, may_be_ours: false }
+        Self { kind, signature, symptom, node: None, job: None, severity, settle, may_be_ours: false, reason: None }
     }
 
     /// A node that someone has taken out of service. `reason` is `None` where the scheduler keeps none.
     pub fn taken_out(kind: &'static str, node: &Node, reason: Option<&str>, symptom: impl Into<String>) -> Self {
-        // Health checks put the node's name and what they measured into an otherwise equal reason.
-        let general = reason.unwrap_or_default().replace(&node.name, "*");
-        let signature = words::shorten(&pattern!("[0-9]+([.,][0-9]+)*").replace_all(&general, "#"), 300);
+        let signature = Self::general(reason.unwrap_or_default(), node);
         let may_be_ours = reason.is_none_or(|reason| byline::incident_of(reason).is_some());
-        Self { may_be_ours, ..Self::new(kind, signature, symptom) }.on(&node.name)
+        Self { may_be_ours, reason: reason.map(Into::into), ..Self::new(kind, signature, symptom) }.on(&node.name)
+    }
+
+    /// Health checks put the node's name and what they measured into an otherwise equal reason.
+    pub fn general(reason: &str, node: &Node) -> String {
+        words::shorten(&pattern!("[0-9]+([.,][0-9]+)*").replace_all(&reason.replace(&node.name, "*"), "#"), 300)
     }
 
     /// A drain takes no load away. The symptom holds no figure, so that it stays the same from sweep to sweep.
@@ -170,6 +182,8 @@ pub fn adjective(kind: &str) -> &'static str {
         kind::ORPHAN_SLOT => "busy with a job that left the queue",
         kind::ACCESS_NODE => "used for computing",
         kind::QUEUE_ERROR => "in error",
+        kind::HEALTH => "unhealthy",
+        kind::STORAGE => "in trouble with storage",
         kind::SCHEDD_DOWN => "silent",
         kind::SWEEP_FAILED => "unreadable",
         _ => "in trouble",

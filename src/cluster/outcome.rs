@@ -37,6 +37,9 @@ pub struct Outcome {
     /// The jobs that it saw. The incident keeps them, and follows what becomes of them.
     #[serde(skip)]
     pub jobs: Vec<super::JobSeen>,
+    /// What it has learnt about nodes, for the next reading of them.
+    #[serde(skip)]
+    pub visits: Vec<super::health::Visit>,
 }
 
 impl Outcome {

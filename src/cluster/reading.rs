@@ -61,6 +61,16 @@ impl Read {
 pub trait Reader: Send + Sync {
     async fn read(&self, read: Read) -> Answer;
 
+    /// What earlier readings have left about these nodes, in their order.
+    async fn pasts(&self, nodes: &[String]) -> Vec<super::health::Past> {
+        vec![Default::default(); nodes.len()]
+    }
+
+    /// A few nodes in service that the scheduler describes as it does this one.
+    async fn peers(&self, _node: &str) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Tells how many of its nodes a long probe has asked.
     fn progress(&self, _done: usize, _total: usize) {}
 }

@@ -14,6 +14,7 @@ pub struct RebootSettings {
     pub dummy_script: Option<String>,
     pub power_cycle: Option<String>,
     pub return_within: Duration,
+    pub burn_in: Option<String>,
 }
 
 impl Default for RebootSettings {
@@ -24,6 +25,7 @@ impl Default for RebootSettings {
             dummy_script: None,
             power_cycle: None,
             return_within: Duration::from_mins(30),
+            burn_in: None,
         }
     }
 }

@@ -27,6 +27,19 @@ impl Survey {
     }
 }
 
+/// The evidence for one reason on one node.
+#[derive(Default, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+pub struct Background {
+    /// Each setting of which the node has less: its name, what is configured, and what the node has.
+    pub short_of: Vec<(String, String, String)>,
+    /// The job on which it failed.
+    pub job: Option<JobId>,
+    /// The line that says why.
+    pub said: Option<String>,
+    /// Each with its title.
+    pub outputs: Vec<(String, super::EntryId)>,
+}
+
 #[derive(Clone, Copy)]
 pub enum JobFilter<'a> {
     OnNodes(&'a [String]),
@@ -126,6 +139,11 @@ pub trait Scheduler: Sync {
     /// What shows that the trouble for which the scheduler took the node out is not over.
     async fn still_wrong(&self, _: Context<'_>, _: &Node) -> Option<String> {
         None
+    }
+
+    /// What the node and the scheduler's own files show about the reason for which it is out of service.
+    async fn behind_the_reason(&self, _: Context<'_>, _: &Node) -> Result<Background, Problem> {
+        Ok(Background::default())
     }
 
     /// Whether someone who typed this means that job, and no other.

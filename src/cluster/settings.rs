@@ -22,6 +22,7 @@ pub struct Settings {
     pub checks: Checks,
     pub reboot: super::RebootSettings,
     pub vouched: super::Vouched,
+    pub rules: super::health::Rules,
 }
 
 /// How the head's slurm.conf gets to the nodes.
@@ -62,6 +63,7 @@ impl Default for Settings {
             checks: Checks::default(),
             reboot: super::RebootSettings::default(),
             vouched: super::Vouched::default(),
+            rules: super::health::Rules::default(),
         }
     }
 }
@@ -84,6 +86,9 @@ pub struct Checks {
     /// In lower case.
     pub ignore_schedds: Vec<String>,
     pub glideins: bool,
+    pub health_check: Option<String>,
+    pub ipmitool: Option<String>,
+    pub round_every: Option<Duration>,
 }
 
 impl Checks {
@@ -114,6 +119,9 @@ impl Default for Checks {
             many_jobs: 10,
             ignore_schedds: Vec::new(),
             glideins: false,
+            health_check: None,
+            ipmitool: None,
+            round_every: None,
         }
     }
 }

@@ -46,6 +46,7 @@ pub struct Notes {
     covers: Vec<String>,
     misses: Vec<(String, Problem)>,
     jobs: Vec<JobSeen>,
+    visits: Vec<super::health::Visit>,
     unvisited: Vec<String>,
     is_partial: bool,
 }
@@ -81,6 +82,10 @@ impl Notes {
         self.jobs.push(JobSeen { job: job.clone(), verdict: Some(verdict) });
     }
 
+    pub fn visited(&mut self, visit: super::health::Visit) {
+        self.visits.push(visit);
+    }
+
     /// The nodes to visit. What is found there is found, but finding nothing says nothing about the rest.
     pub fn sample<'a>(&mut self, nodes: &'a [String]) -> &'a [String] {
         let (visited, rest) = nodes.split_at(nodes.len().min(SAMPLE));
@@ -90,13 +95,13 @@ impl Notes {
 
     /// An outcome that has all but its words and results.
     pub fn into_outcome(self, found: bool) -> Outcome {
-        let Self { mut doubts, covers, misses, jobs, unvisited, is_partial } = self;
+        let Self { mut doubts, covers, misses, jobs, visits, unvisited, is_partial } = self;
         let certainty = match (is_partial, found) {
             (true, _) => Certainty::Unknown,
             (false, true) => Certainty::Found,
             (false, false) => Certainty::None,
         };
-        let mut outcome = Outcome { certainty, covers, misses, jobs, ..Outcome::default() };
+        let mut outcome = Outcome { certainty, covers, misses, jobs, visits, ..Outcome::default() };
         if !unvisited.is_empty() {
             let warning = format!("Read on {SAMPLE} nodes only. Not read: {}.", hostlist::fold(&unvisited));
             outcome.blocks.push(Block::Warning(warning));

@@ -5,7 +5,11 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{Mistake, file::mistake, values::Span};
+use super::{
+    Mistake,
+    file::{mistake, naming_the_node},
+    values::Span,
+};
 use crate::cluster::Checks;
 
 #[derive(Default, Deserialize)]
@@ -25,6 +29,9 @@ pub struct Written {
     many_jobs: Option<usize>,
     ignore_schedds: Vec<Spanned<String>>,
     glideins: bool,
+    health_check: Option<String>,
+    ipmitool: Option<Spanned<String>>,
+    round_every: Option<Span>,
 }
 
 impl Written {
@@ -57,6 +64,12 @@ impl Written {
             many_jobs: self.many_jobs.unwrap_or(usual.many_jobs),
             ignore_schedds: self.ignore_schedds.iter().map(|name| name.get_ref().trim().to_lowercase()).collect(),
             glideins: self.glideins,
+            health_check: self
+                .health_check
+                .map(|command| command.trim().to_owned())
+                .filter(|command| !command.is_empty()),
+            ipmitool: self.ipmitool.as_ref().map(naming_the_node).transpose()?,
+            round_every: self.round_every.map(|span| span.0),
         })
     }
 }

@@ -13,7 +13,7 @@ use super::{
     ClusterConfig, Mistake, Route, Site, SshConfig,
     values::{self, Span, Zone},
 };
-use crate::cluster::{ConfDelivery, Host, Settings};
+use crate::cluster::{ConfDelivery, Host, Settings, health::Rules};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -28,7 +28,22 @@ pub struct File {
     #[serde(default)]
     pub runbooks: super::runbooks::Written,
     #[serde(default)]
+    pub health: Health,
+    #[serde(default)]
     pub clusters: BTreeMap<Spanned<String>, Cluster>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Health {
+    rules: Option<Spanned<String>>,
+}
+
+impl Health {
+    pub fn check(self, folder: &Path) -> Result<Rules, Mistake> {
+        let Some(path) = self.rules else { return Ok(Rules::default()) };
+        super::read_rules(&folder.join(path.get_ref().trim())).map_err(|why| mistake(&path, format!("{why:#}")))
+    }
 }
 
 #[derive(Deserialize)]
@@ -128,6 +143,14 @@ pub fn account(written: &Spanned<String>) -> Result<String, Mistake> {
         Ok(name.into())
     } else {
         Err(mistake(written, "this is not an account name"))
+    }
+}
+
+/// Without the name, the command would reach the same machine whichever node was meant.
+pub fn naming_the_node(command: &Spanned<String>) -> Result<String, Mistake> {
+    match ["$1", "${1"].iter().any(|name| command.get_ref().contains(name)) {
+        true => Ok(command.get_ref().trim().into()),
+        false => Err(mistake(command, "the command must use \"$1\", which stands for the node's name")),
     }
 }
 

@@ -20,9 +20,10 @@ pub use mail::{Security, Smtp, USUAL_LIST};
 pub use runbooks::Runbooks;
 use serde::Deserialize;
 
-use crate::cluster::{Host, Settings, words};
+use crate::cluster::{Host, Settings, health::Rules, words};
 
 const MAX_BYTES: u64 = 1 << 20;
+const MAX_RULES_BYTES: u64 = 256 << 10;
 
 #[derive(Debug, Default)]
 pub struct Config {
@@ -57,6 +58,8 @@ pub struct Site {
     pub runbooks: Runbooks,
     #[serde(skip)]
     pub sso: Option<sso::Sso>,
+    #[serde(skip)]
+    pub rules: Rules,
 }
 
 #[derive(Clone, Debug)]
@@ -122,9 +125,17 @@ impl Config {
         file.site.sso = file.sso.map(|sso| sso.check(folder)).transpose()?;
         let clusters = file.clusters.into_iter().map(|(name, cluster)| cluster.check(name, folder, schedulers));
         let mut clusters: Vec<_> = clusters.collect::<Result<_, _>>()?;
-        clusters.iter_mut().for_each(|cluster| cluster.settings.vouched = file.site.runbooks.vouched.clone());
+        file.site.rules = file.health.check(folder)?;
+        for ClusterConfig { settings, .. } in &mut clusters {
+            (settings.vouched, settings.rules) = (file.site.runbooks.vouched.clone(), file.site.rules.clone());
+        }
         Ok(Self { site: file.site, clusters })
     }
+}
+
+/// The built-in rules, with the site's own from this file.
+pub fn read_rules(path: &Path) -> anyhow::Result<Rules> {
+    Rules::with_site(&read_text(path, MAX_RULES_BYTES)?).map_err(|why| anyhow!("{}: {why}", path.display()))
 }
 
 pub fn read_text(path: &Path, max_bytes: u64) -> anyhow::Result<String> {

@@ -5,7 +5,7 @@ use toml::Spanned;
 
 use super::{
     Mistake,
-    file::{account, mistake},
+    file::{account, mistake, naming_the_node},
     values::Span,
 };
 use crate::cluster::RebootSettings;
@@ -18,6 +18,7 @@ pub struct Written {
     dummy_script: Option<Spanned<String>>,
     power_cycle: Option<Spanned<String>>,
     return_within: Option<Span>,
+    burn_in: Option<Spanned<String>>,
 }
 
 impl Written {
@@ -28,18 +29,14 @@ impl Written {
         if let Some(path) = self.dummy_script.as_ref().filter(|path| !path.get_ref().trim().starts_with('/')) {
             return Err(mistake(path, "give the script's full path on the nodes, starting with /"));
         }
-        // Without it, the command would hit the same machine whichever node was meant.
-        let names_node = |command: &str| command.contains("$1") || command.contains("${1");
-        if let Some(command) = self.power_cycle.as_ref().filter(|command| !names_node(command.get_ref())) {
-            return Err(mistake(command, "the command must use \"$1\", which stands for the node's name"));
-        }
         let trimmed = |text: Spanned<String>| text.get_ref().trim().to_owned();
         let fallback = ssh_user.filter(|user| *user != "root").map(str::to_owned);
         Ok(RebootSettings {
             account: self.account.as_ref().map(account).transpose()?.or(fallback),
             submit_options: self.submit_options.iter().map(|option| option.trim().into()).collect(),
             dummy_script: self.dummy_script.map(trimmed),
-            power_cycle: self.power_cycle.map(trimmed),
+            power_cycle: self.power_cycle.as_ref().map(naming_the_node).transpose()?,
+            burn_in: self.burn_in.map(trimmed).filter(|command| !command.is_empty()),
             return_within: self.return_within.map_or(RebootSettings::default().return_within, |span| span.0),
         })
     }

@@ -7,7 +7,7 @@ use sqlx::PgConnection;
 use super::Engine;
 use crate::{
     auth::Actor,
-    cluster::{Diagnosis, Finding, Host, IncidentId, JobId, Source, adjective, kind, words},
+    cluster::{Diagnosis, Finding, Host, IncidentId, JobId, Source, adjective, health::Rules, kind, words},
     error::{Error, Result},
     incident::{
         Incident, NewIncident, SentForm,
@@ -24,11 +24,13 @@ pub struct PasteOpening<'a> {
     pub finding: &'a str,
     pub title: &'a str,
     pub note: &'a str,
+    /// Those by which the page has read it.
+    pub rules: &'a Rules,
 }
 
 impl Engine {
     pub async fn open_from_paste(&self, bytes: Vec<u8>, typed: PasteOpening<'_>, by: &Actor) -> Result<IncidentId> {
-        let (read, bytes) = paste::read_apart(bytes).await;
+        let (read, bytes) = paste::read_apart(bytes, typed.rules).await;
         let read = read?;
         let unknown = || Error::invalid("Choose one of the findings.");
         let finding = match typed.finding.trim() {

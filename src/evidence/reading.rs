@@ -8,6 +8,7 @@ use crate::{
     cluster::{Args, EntryId, IncidentId, Outcome, Probe, Problem, ReadingId, Time},
     error::Result,
     fleet::Cluster,
+    health,
     incident::{
         Incident, jobs,
         timeline::{self, NewEntry},
@@ -23,6 +24,7 @@ pub struct Reading {
     /// Set if the probe gave up as a whole.
     pub problem: Option<Problem>,
     probe: &'static str,
+    cluster: String,
     /// Evidence is as old as its oldest read.
     at: Option<Time>,
     /// Those that were not committed in a batch.
@@ -45,13 +47,14 @@ impl Reading {
     pub fn new(recorder: Recorder<'_>, probe: &dyn Probe, result: Result<Outcome, Problem>) -> sqlx::Result<Self> {
         // A probe takes a node that gives no answer for a sick one, so none of its conclusions would hold.
         let result = recorder.want_of_root().map_or(result, Err);
+        let cluster = recorder.cluster().to_owned();
         let (mut reads, entries) = (recorder.taken(), recorder.finish()?);
         reads.extend(entries.iter().filter_map(|entry| entry.reserved));
         reads.sort_unstable();
         let problem = result.as_ref().err().cloned();
         let mut outcome = result.unwrap_or_else(Outcome::from);
         outcome.evidence = reads.iter().map(|(id, _)| *id).collect();
-        Ok(Self { outcome, problem, probe: probe.name(), at: reads.iter().map(|(_, at)| *at).min(), entries })
+        Ok(Self { outcome, problem, probe: probe.name(), cluster, at: reads.iter().map(|(_, at)| *at).min(), entries })
     }
 
     /// One transaction holds the bytes and the claim that they cover a subject. Returns the id.
@@ -89,6 +92,12 @@ impl Reading {
         .await?;
         coverage::record(db, id, &self.outcome).await?;
         jobs::saw(db, incident, &self.outcome.jobs, self.at.unwrap_or_else(chrono::Utc::now)).await?;
+        // In one order, so that two readings of the same nodes cannot wait for each other.
+        self.outcome.visits.sort_by(|a, b| a.node.cmp(&b.node));
+        for visit in &self.outcome.visits {
+            health::note_usual(db, &self.cluster, visit).await?;
+            health::note_faults(db, incident, visit).await?;
+        }
         if let Some(diagnosis) = &self.outcome.diagnosis {
             Incident::diagnose(db, incident, diagnosis).await?;
         }

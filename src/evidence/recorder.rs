@@ -6,9 +6,11 @@ use sqlx::PgPool;
 use crate::{
     auth::SERVICE,
     cluster::{
-        Answer, Context, EntryId, Host, IncidentId, Mishap, Place, Problem, Read, Reader, Reply, Time, hostlist, words,
+        Answer, Context, EntryId, Host, IncidentId, Mishap, Place, Problem, Read, Reader, Reply, Time, health::Past,
+        hostlist, words,
     },
     fleet::Cluster,
+    health,
     incident::timeline::{Bytes, Kind, NewEntry},
 };
 
@@ -65,6 +67,10 @@ impl<'a> Recorder<'a> {
         Some((entries, done, total))
     }
 
+    pub(super) fn cluster(&self) -> &str {
+        &self.cluster.name
+    }
+
     pub(super) fn taken(&self) -> Vec<(EntryId, Time)> {
         self.batches.lock().expect("no holder panics").taken.clone()
     }
@@ -83,6 +89,10 @@ impl<'a> Recorder<'a> {
             Some(error) => Err(error),
             None => Ok(self.entries.into_inner().expect("no holder panics")),
         }
+    }
+
+    fn unless_interrupted<T>(&self, result: sqlx::Result<T>) -> Option<T> {
+        result.map_err(|error| *self.interruption.lock().expect("no holder panics") = Some(error)).ok()
     }
 
     /// Takes an entry's id and time, and finds the host. Doing this first means that nothing is
@@ -112,13 +122,9 @@ impl<'a> Recorder<'a> {
 impl Reader for Recorder<'_> {
     async fn read(&self, read: Read) -> Answer {
         let name = self.cluster.name_of(&read.place);
-        let (reserved, host) = match self.reserve(&read.place).await {
-            Ok(reserved) => reserved,
-            Err(error) => {
-                *self.interruption.lock().expect("no holder panics") = Some(error);
-                let reply = Reply::failed(Mishap::DatabaseAway, "");
-                return Answer { evidence: EntryId(0), host: name, command: read.command, reply };
-            }
+        let Some((reserved, host)) = self.unless_interrupted(self.reserve(&read.place).await) else {
+            let reply = Reply::failed(Mishap::DatabaseAway, "");
+            return Answer { evidence: EntryId(0), host: name, command: read.command, reply };
         };
         let script = read.script();
         let reply = match host {
@@ -140,6 +146,16 @@ impl Reader for Recorder<'_> {
             self.entries.lock().expect("no holder panics").push(entry);
         }
         Answer { evidence: reserved.0, host: name, command: read.command, reply }
+    }
+
+    async fn pasts(&self, nodes: &[String]) -> Vec<Past> {
+        let pasts = async { health::pasts(&mut *self.pool.acquire().await?, &self.cluster.name, nodes).await };
+        self.unless_interrupted(pasts.await).unwrap_or_else(|| vec![Past::default(); nodes.len()])
+    }
+
+    async fn peers(&self, node: &str) -> Vec<String> {
+        let peers = async { health::peers(&mut *self.pool.acquire().await?, &self.cluster.name, node).await };
+        self.unless_interrupted(peers.await).unwrap_or_default()
     }
 
     fn progress(&self, done: usize, total: usize) {

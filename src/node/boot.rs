@@ -11,7 +11,7 @@ pub const LIBRARY: &str = include_str!("boot.sh");
 const STORAGE: [&str; 14] =
     ["ext", "xfs", "btrfs", "zfs", "f2fs", "vfat", "nfs", "lustre", "gpfs", "ceph", "beegfs", "cifs", "panfs", "fuse."];
 /// A new kernel keeps a little more or less for itself.
-const MEMORY_TOLERANCE: f64 = 0.98;
+pub(super) const MEMORY_TOLERANCE: f64 = 0.98;
 
 /// Runs store it, so a new field needs a default.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]

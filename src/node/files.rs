@@ -34,7 +34,7 @@ pub async fn tail(cx: Context<'_>, UserPath { place, account, path, reach }: &Us
         Reach::ByName | Reach::IfThere => shell::line("tail_of", [account, path, bytes]),
         Reach::FromFolderOf { pid, name } => shell::line("tail_of", [account, name, bytes, &pid.to_string()]),
         Reach::OpenIn { pid, descriptor } => {
-            shell::line("tail_of_open", [account, &format!("/proc/{pid}/fd/{descriptor}"), bytes])
+            shell::line("tail_of_open", [account, &format!("/proc/{pid}/fd/{descriptor}"), bytes, path])
         }
     };
     let answer = cx.read(Read::at(place.clone(), command).using(LIBRARY)).await;

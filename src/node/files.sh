@@ -18,7 +18,7 @@ unless_stuck() {
     : >>"$lock"
     # shellcheck disable=SC2094 # The file is only locked, never read.
     (
-        flock -w 3 9 || { echo "an earlier read of this path is still stuck" >&2 && exit 75; }
+        flock -w "${lock_wait:-3}" 9 || { echo "an earlier read of this path is still stuck" >&2 && exit 75; }
         shift
         "$@"
         status=$?
@@ -43,7 +43,7 @@ tail_of() {
         echo "$(date +%s) $facts" >&2' sh "$2" "$3"
 }
 
-# tail_of_open USER DESCRIPTOR BYTES: DESCRIPTOR is a link in /proc.
+# tail_of_open USER DESCRIPTOR BYTES NAME: DESCRIPTOR is a link in /proc. NAME is only for those who read the record.
 tail_of_open() {
     path=$(readlink -v "$2") && tail_of "$1" "$path" "$3"
 }

@@ -4,6 +4,7 @@ pub mod boot;
 mod fan_out;
 mod file_systems;
 pub mod files;
+pub mod health;
 pub mod kill;
 pub mod memory;
 mod pasted;
@@ -19,6 +20,9 @@ pub const OPERATIONS: &[Operation] = &[
     Operation::Probe(&vitals::Vitals),
     Operation::Probe(&previous_boot::PreviousBoot),
     Operation::Probe(&file_systems::FileSystems),
+    Operation::Probe(&health::Health),
+    Operation::Probe(&health::Parts),
+    Operation::Probe(&health::HealthCheck),
     Operation::Probe(&fan_out::FanOut),
     Operation::Probe(&kill::Details),
     Operation::Probe(&kill::Survivors),

@@ -70,7 +70,7 @@ fn command(text: &str) -> Option<&str> {
     let known = pattern!(&format!(
         concat!(
             r"^(?:[A-Za-z0-9._-]*[#$%>] ?)?((?:sudo +)?(?:/[a-z/]+/)?(?:",
-            r"(?:{}|dmidecode)(?: +[-|:].*| +[A-Za-z][^ ]*| +[0-9]+\.[A-Za-z][^ ]*)?|",
+            r"(?:ipmitool|smartctl) +[a-z-].*|(?:{}|dmidecode|dmesg|journalctl|nvidia-smi|ibstat|nhc)(?: +[-|:].*| +[A-Za-z][^ ]*| +[0-9]+\.[A-Za-z][^ ]*)?|",
             r"{}|ps +-?[a-zA-Z]+(?: +[-|].*)?|clush +-.*))$"
         ),
         any_of(|dialect| dialect.programs),

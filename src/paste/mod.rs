@@ -2,19 +2,21 @@
 //! in the folders of the schedulers and of `node`.
 
 mod clean;
+mod findings;
+#[cfg(test)]
+mod hardware_tests;
 mod table;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
-
 pub use clean::decode;
+pub use findings::FindingGroup;
 use indexmap::IndexMap;
 use serde::Serialize;
 
 use crate::{
     cluster::{
-        Finding, Severity,
+        health::{Action, Rules},
         pasted::{Format, Gap, Line, Record, Sheet, Unread},
         words,
     },
@@ -44,18 +46,6 @@ pub struct Output {
     waiting_jobs: Vec<Record>,
 }
 
-/// Findings with one cause, grouped as a sweep groups them into an incident.
-#[derive(Serialize)]
-pub struct FindingGroup {
-    pub kind: &'static str,
-    pub severity: Severity,
-    pub summary: String,
-    pub next: String,
-    pub nodes: Vec<String>,
-    pub jobs: Vec<String>,
-    pub scheduler: Option<&'static str>,
-}
-
 /// Each with its scheduler.
 fn formats() -> Vec<(&'static Format, Option<&'static str>)> {
     let own = scheduler::ALL.iter().flat_map(|of| of.formats().iter().map(|format| (format, Some(of.name()))));
@@ -71,12 +61,13 @@ pub fn too_large() -> Error {
 }
 
 /// For the service, where a large paste must not hold up other requests. Hands the bytes back.
-pub async fn read_apart(bytes: Vec<u8>) -> (Result<Paste>, Vec<u8>) {
-    let reading = tokio::task::spawn_blocking(|| (read(&bytes), bytes)).await;
+pub async fn read_apart(bytes: Vec<u8>, rules: &Rules) -> (Result<Paste>, Vec<u8>) {
+    let rules = rules.clone();
+    let reading = tokio::task::spawn_blocking(move || (read(&bytes, &rules), bytes)).await;
     reading.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))
 }
 
-pub fn read(bytes: &[u8]) -> Result<Paste> {
+pub fn read(bytes: &[u8], rules: &Rules) -> Result<Paste> {
     let text = if bytes.len() > MAX_BYTES { return Err(too_large()) } else { decode(bytes) };
     if text.lines().count() > MAX_LINES {
         return Err(too_large());
@@ -96,7 +87,7 @@ pub fn read(bytes: &[u8]) -> Result<Paste> {
         return Err(Error::invalid(format!("{what}. These can be read: {}.", known_commands().join("; "))));
     }
     for (owner, lines) in by_format {
-        let ((format, scheduler), mut sheet) = (formats[owner], Sheet::default());
+        let ((format, scheduler), mut sheet) = (formats[owner], Sheet::new(rules));
         (format.read)(&lines, &mut sheet);
         let is_settled = |number: usize| number == sheet.sealed_at || sheet.unread.iter().any(|of| of.line == number);
         if let Some(last) = lines.last().filter(|last| Some(last.number) == last_line && !is_settled(last.number)) {
@@ -107,14 +98,15 @@ pub fn read(bytes: &[u8]) -> Result<Paste> {
                 sheet.may_lack(last, "No blank line follows, so the last record may be cut short.");
             }
         }
-        let Sheet { noun, records, waiting_jobs, findings, unread, gaps, .. } = sheet;
-        paste.findings.extend(troubles(&findings, scheduler));
+        let Sheet { noun, records, waiting_jobs, findings, verdicts, unread, gaps, .. } = sheet;
+        paste.findings.extend(findings::of_scheduler(&findings, scheduler, rules));
+        paste.findings.extend(findings::of_verdicts(&verdicts));
         paste.unread.extend(unread);
         paste.gaps.extend(gaps);
         let (kind, command, first_line) = (format.kind, format.command, lines[0].number);
         paste.outputs.push(Output { kind, command, scheduler, first_line, noun, records, waiting_jobs });
     }
-    paste.findings.sort_by_key(|trouble| std::cmp::Reverse(trouble.severity));
+    paste.findings.sort_by_key(|trouble| std::cmp::Reverse((trouble.severity, trouble.action)));
     paste.unread.sort_by_key(|unread| unread.line);
     paste.gaps.sort_by_key(|gap| (gap.line, !gap.certain));
     paste.gaps.dedup_by(|later, earlier| later.line == earlier.line && !later.certain);
@@ -148,29 +140,15 @@ fn owners(lines: &[Line], formats: &[(&Format, Option<&str>)]) -> Vec<Option<usi
     owners
 }
 
-fn troubles(findings: &[(Finding, String)], scheduler: Option<&'static str>) -> Vec<FindingGroup> {
-    let (mut groups, mut seen) = (IndexMap::<_, (Vec<&Finding>, &String)>::new(), BTreeSet::new());
-    for (finding, next) in findings {
-        if seen.insert((finding.key(), &finding.signature, &finding.symptom)) {
-            groups.entry((finding.kind, &finding.signature)).or_insert((Vec::new(), next)).0.push(finding);
-        }
-    }
-    let trouble = |((kind, _), (group, next)): (_, (Vec<&Finding>, &String))| FindingGroup {
-        kind,
-        severity: group.iter().map(|finding| finding.severity).max().unwrap_or_default(),
-        summary: words::shorten(&Finding::describe(&group), 250),
-        next: next.clone(),
-        nodes: group.iter().filter_map(|finding| finding.node.clone()).collect(),
-        jobs: group.iter().filter_map(|finding| finding.job.clone()).collect(),
-        scheduler,
-    };
-    groups.into_iter().map(trouble).collect()
-}
-
 impl Paste {
     /// Nothing was left unread, and nothing shows that output is missing.
     pub fn is_whole(&self) -> bool {
         self.unread.is_empty() && self.gaps.is_empty()
+    }
+
+    /// The worst, unless there are findings and no rule knows any.
+    fn action(&self) -> Option<Action> {
+        self.findings.iter().map(|finding| finding.action).max().unwrap_or(Some(Action::None))
     }
 
     /// What to say in place of findings.
@@ -199,6 +177,7 @@ impl Serialize for Paste {
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("kind", if let [only] = &self.outputs[..] { only.kind } else { "several" })?;
         map.serialize_entry("whole", &self.is_whole())?;
+        map.serialize_entry("action", &self.action())?;
         map.serialize_entry("outputs", &Vec::from_iter(outputs))?;
         map.serialize_entry("records", &all(|output| &output.records))?;
         map.serialize_entry("waiting_jobs", &all(|output| &output.waiting_jobs))?;

@@ -3,6 +3,10 @@ use serde_json::{Value, json};
 use super::*;
 use crate::cluster::damage::{fixture, with_bytes};
 
+fn read(bytes: &[u8]) -> Result<Paste> {
+    super::read(bytes, &Rules::default())
+}
+
 const CONF: &str = "# Compute nodes\nClusterName=x\nNodeName=DEFAULT CPUs=4 RealMemory=900\n\
                     NodeName=n[08-10] Feature=a,b \\\n  RealMemory=7000\nNodeName=gpu1\nPartitionName=p Nodes=ALL\n";
 const BATCHES: &str = "-- Schedd: ap : <192.0.2.1:9618?... @ 01/02/27 10:00:00\n\

@@ -13,6 +13,7 @@ pub mod notices;
 mod redact;
 mod story;
 mod text;
+pub mod vendor;
 
 pub use digest::{Digest, Period};
 pub use document::{Document, Part};

@@ -109,7 +109,7 @@ impl<'a> Story<'a> {
 
     pub fn effect(&self) -> Vec<Part> {
         let mut troubles = IndexMap::<_, BTreeMap<_, Vec<Stretch>>>::new();
-        for episode in self.episodes.iter().filter(|episode| episode.source == Source::Sweep) {
+        for episode in self.episodes.iter().filter(|episode| episode.source != Source::Paste) {
             let name = match &episode.subject {
                 Subject::Job(id) => ("Job ", id.as_str()),
                 Subject::Cluster(_) => ("", "The cluster:"),

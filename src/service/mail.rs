@@ -27,6 +27,12 @@ impl Service {
         Ok((incident, report))
     }
 
+    pub async fn vendor_case(&self, id: IncidentId, node: &str) -> Result<String> {
+        let db = &mut *self.db().await?;
+        let incident = Incident::get(db, id).await?;
+        crate::report::vendor::case(db, &incident, node, &self.settings(&incident.cluster), &self.site).await
+    }
+
     /// Drafts a mail from the report. Returns the draft.
     pub async fn write_mail(&self, id: IncidentId, choices: &Choices, by: &Actor) -> Result<DraftId> {
         let (incident, report) = self.report(id, choices, by).await?;

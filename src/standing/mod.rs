@@ -141,7 +141,7 @@ impl Standing {
     fn phase(&self, facts: &Facts, is_attended: bool) -> Phase {
         let is_over = !self.has_own_trouble() && self.in_force.is_empty() && !self.is_behind;
         // One that a person opened is about something that no sweep sees.
-        let was_found = |episode: &Episode| episode.source == Source::Sweep && episode.kind == facts.kind;
+        let was_found = |episode: &Episode| episode.source != Source::Paste && episode.kind == facts.kind;
         let ended = self.ended_run.as_ref().map(|run| run.status);
         match self.run.as_ref().map(|run| run.status) {
             // A question that nobody has touched has lost its point.
@@ -267,7 +267,7 @@ fn held_jobs(facts: &Facts) -> Vec<String> {
 }
 
 fn recovered(episodes: &[Episode]) -> (BTreeMap<String, Vec<Subject>>, Vec<String>) {
-    let found = episodes.iter().filter(|episode| episode.source == Source::Sweep);
+    let found = episodes.iter().filter(|episode| episode.source != Source::Paste);
     let latest: BTreeMap<_, _> = found.map(|episode| ((&episode.kind, &episode.subject), episode)).collect();
     let (mut recovered, mut removed) = (BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());
     for episode in latest.into_values().filter(|episode| !episode.lasts()) {

@@ -25,7 +25,7 @@ impl Sweep<'_> {
     pub(super) async fn reconcile(&self, db: &mut PgConnection, survey: &Survey) -> Result<()> {
         let mut known = self.known(db).await?;
         let (updates, new) = known.compare(survey, self.began);
-        store_updates(db, &known.episodes, &updates).await?;
+        store_updates(db, &known.episodes, &updates, self.began).await?;
         let (new, since): (Vec<_>, Vec<_>) = self.settled(db, new).await?.into_iter().unzip();
         let (mut placed, mut unplaced) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
         for ((&finding, at), place) in new.iter().zip(since).zip(known.place(&new)) {
@@ -42,7 +42,7 @@ impl Sweep<'_> {
             placed.entry((incident, how, finding.kind)).or_default().push(Beginning { finding, at, untold });
         }
         for ((incident, how, _), findings) in placed {
-            attach(db, incident, &findings, how).await?;
+            attach(db, incident, self.source, &findings, how).await?;
         }
         self.open_incidents(db, unplaced).await
     }
@@ -132,15 +132,21 @@ impl Sweep<'_> {
 pub(super) async fn attach(
     db: &mut PgConnection,
     incident: IncidentId,
+    source: Source,
     new: &[Beginning<'_>],
     how: &str,
 ) -> sqlx::Result<()> {
     let summary = format!("{how}: {}", Finding::describe(&Vec::from_iter(new.iter().map(|new| new.finding))));
     timeline::add(db, incident, NewEntry::new(SERVICE, Kind::Finding, summary)).await?;
-    episodes::begin(db, incident, Source::Sweep, new).await
+    episodes::begin(db, incident, source, new).await
 }
 
-async fn store_updates(db: &mut PgConnection, all: &[Episode], updates: &[(usize, Update)]) -> sqlx::Result<()> {
+pub(super) async fn store_updates(
+    db: &mut PgConnection,
+    all: &[Episode],
+    updates: &[(usize, Update)],
+    now: Time,
+) -> sqlx::Result<()> {
     if updates.is_empty() {
         return Ok(());
     }
@@ -148,6 +154,10 @@ async fn store_updates(db: &mut PgConnection, all: &[Episode], updates: &[(usize
     for (episode, update) in updates.iter().map(|(place, update)| (&all[*place], update)) {
         let what = match update {
             Update::Ended if episode.removed => "No longer listed by the scheduler".into(),
+            // Our own resume ends an episode at its read-back, which is before the sweep.
+            Update::Ended if episode.symptom.contains(": NHC: ") && episode.ended_at == Some(now) => {
+                "No longer drained, and not by this service (NHC resumes a node whose checks pass)".into()
+            }
             Update::Ended => format!("No longer {}", adjective(&episode.kind)),
             Update::Changed => format!("Changed to “{}”", episode.symptom),
             Update::Reworded => continue,

@@ -8,14 +8,16 @@ mod histories;
 mod life_cycle;
 mod matching;
 mod opening;
+mod round;
 mod undone;
 
 use std::sync::Arc;
 
+pub use round::keep_visiting;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    cluster::Time,
+    cluster::{Source, Time},
     engine::{Engine, Wakeups},
     error::Result,
     evidence::Recorder,
@@ -25,10 +27,11 @@ use crate::{
     register,
 };
 
-/// One sweep, while its result is being stored.
+/// One sweep, or one visit of a round, while its result is being stored.
 struct Sweep<'a> {
     engine: &'a Engine,
     cluster: &'a Cluster,
+    source: Source,
     began: Time,
     /// When the last one that succeeded began.
     previous: Option<Time>,
@@ -52,7 +55,7 @@ async fn sweep_if_due(engine: &Engine, cluster: &Cluster) -> Result<()> {
     let Some(claim) = ClaimedSweep::if_due(&engine.pool, &cluster.name, cluster.settings.sweep_every).await? else {
         return Ok(());
     };
-    let sweep = Sweep { engine, cluster, began: claim.began, previous: claim.previous };
+    let sweep = Sweep { engine, cluster, source: Source::Sweep, began: claim.began, previous: claim.previous };
     tokio::select! {
         result = sweep.run(&claim) => result,
         () = claim.renew_until_lost(&engine.pool) => Ok(()),

@@ -10,7 +10,7 @@ use sqlx::PgConnection;
 use super::{Sweep, findings::attach};
 use crate::{
     auth::SERVICE,
-    cluster::{Finding, kind, words},
+    cluster::{Finding, Source, kind, words},
     error::Result,
     incident::{
         Incident, NewIncident, Status,
@@ -31,6 +31,7 @@ impl Sweep<'_> {
         if found.is_empty() {
             return Ok(());
         }
+        let how = if self.source == Source::Round { "Found by the round" } else { "Found by the sweep" };
         let (mut leading, mut further) = split_by_node(found);
         leading.sort_by(|a, b| a.finding.subject().cmp(b.finding.subject()));
         // A new node must not vanish into an incident that someone has silenced.
@@ -80,13 +81,13 @@ impl Sweep<'_> {
                     open_and_tell(db, new).await?
                 }
             };
-            attach(db, incident.id, &group, "Found by the sweep").await?;
+            attach(db, incident.id, self.source, &group, how).await?;
             let mut also = BTreeMap::<_, Vec<_>>::new();
             for new in nodes.iter().filter_map(|node| further.remove(node.as_str())).flatten() {
                 also.entry(new.finding.kind).or_default().push(new);
             }
             for group in also.values() {
-                attach(db, incident.id, group, "Also found").await?;
+                attach(db, incident.id, self.source, group, "Also found").await?;
             }
         }
         Ok(())

@@ -51,7 +51,7 @@ impl PastePage {
 /// Empty, unless one of its forms was just refused.
 pub async fn show(State(app): State<App>, page: Page) -> PastePage {
     let kept = page.value("incident", "kept", "");
-    let (read, bytes) = paste::read_apart(hex::decode(&kept).unwrap_or_default()).await;
+    let (read, bytes) = paste::read_apart(hex::decode(&kept).unwrap_or_default(), &app.site.rules).await;
     let text = page.value("paste", "output", paste::decode(&bytes));
     PastePage::new(&app, page, text, read.ok().map(|read| (read, kept)))
 }
@@ -60,7 +60,7 @@ pub async fn read(State(app): State<App>, page: Page, form: Multipart) -> Result
     let form = Fields::of(form).await?;
     // The box still holds the last paste when a file is chosen.
     let bytes = if form.bytes("file").is_empty() { form.bytes("output") } else { form.bytes("file") };
-    let (read, bytes) = paste::read_apart(bytes.into()).await;
+    let (read, bytes) = paste::read_apart(bytes.into(), &app.site.rules).await;
     Ok(match read {
         Ok(read) => PastePage::new(&app, page, paste::decode(&bytes), Some((read, hex::encode(bytes)))).into_response(),
         Err(why) => {
@@ -75,7 +75,7 @@ pub async fn open(State(app): State<App>, Extension(by): Extension<Actor>, form:
     let names = ["cluster", "finding", "title", "note", "kept"];
     let values = names.map(|name| words::text(form.bytes(name)));
     let [cluster, finding, title, note, kept] = &values;
-    let typed = PasteOpening { cluster, finding, title, note };
+    let typed = PasteOpening { cluster, finding, title, note, rules: &app.site.rules };
     Ok(match app.open_from_paste(hex::decode(kept).unwrap_or_default(), typed, &by).await {
         Ok(id) => app.root.back_to(id).into_response(),
         Err(why) => {

@@ -20,6 +20,7 @@ const LAYERS: &[&str] = &[
     "notice",
     "outbox",
     "evidence",
+    "health",
     "incident",
     "inventory",
     "auth",

@@ -11,6 +11,7 @@ mod database;
 mod fan_out;
 mod faults;
 mod gridengine;
+mod health;
 mod history;
 mod htcondor;
 mod incidents;

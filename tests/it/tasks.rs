@@ -86,7 +86,8 @@ async fn a_reservation_is_in_the_register_for_as_long_as_slurm_has_it() {
     case.carry_out("undo").await;
     assert_has(lab.sh("head", "scontrol show reservation"), "No reservations");
 
-    reserve(json!({})).await.carry_out("reserve").await;
+    let case = reserve(json!({})).await;
+    case.carry_out("reserve").await;
     assert_eq!(service.count("SELECT count(*) FROM register WHERE closed_at IS NULL").await, 1);
     let release = service.task("release-reservation", json!({"name": "Course"})).await;
     assert_has(release.step("release", "waiting").await, "scontrol delete ReservationName=course");

@@ -34,6 +34,9 @@ async fn the_waiting_runs_of_an_earlier_release_go_on() {
     assert_has(asking.raw_evidence().await, "Reason=bad disk");
     asking.answer("decide", json!({"choice": "resume", "cause": "a new disk"})).await;
     asking.carry_out("resume").await;
+    // This release words a drain's reason in another way, so it is another plan.
+    let old = proposed.confirm("drain").await;
+    proposed.step_where("drain", |new| new["change"]["plan_hash"] != old["change"]["plan_hash"]).await;
     proposed.carry_out("drain").await;
     pages
         .form(&format!("/register/{}/undo", service.count("SELECT min(id) FROM register").await), &[])

@@ -6,7 +6,11 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Finding, hostlist, words};
+use super::{
+    Finding,
+    health::{Rules, Verdict},
+    hostlist, words,
+};
 
 /// A regular expression that is compiled once.
 macro_rules! pattern {
@@ -134,6 +138,9 @@ pub struct Sheet {
     pub waiting_jobs: Vec<Record>,
     /// Each with what to do next.
     pub findings: Vec<(Finding, String)>,
+    /// Each with its host, if the output names that.
+    pub verdicts: Vec<(Option<String>, Verdict)>,
+    pub rules: Rules,
     pub unread: Vec<Unread>,
     pub gaps: Vec<Gap>,
     /// The last line that shows the output to have ended, such as its totals.
@@ -142,6 +149,10 @@ pub struct Sheet {
 }
 
 impl Sheet {
+    pub fn new(rules: &Rules) -> Self {
+        Self { rules: rules.clone(), ..Self::default() }
+    }
+
     pub fn add(&mut self, record: Record, findings: impl IntoIterator<Item = (Finding, String)>) {
         let before = self.findings.len();
         self.findings.extend(findings);

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::cluster::{
     AT_ONCE, Answer, Block, Context, Notes, Problem, Reply, Row, Shown, Table, TypedProbe, View,
     arguments::{Nodes, Text},
+    health::Rules,
     hostlist, words,
 };
 
@@ -53,14 +54,15 @@ impl TypedProbe for FanOut {
 
     async fn read(&self, cx: Context<'_>, Input { nodes, probe }: Input, notes: &mut Notes) -> Result<Groups, Problem> {
         let question = Question::named(&probe)?;
-        let reads: Vec<_> = nodes.iter().map(|node| crate::ssh::in_bulk(cx.read(question.on(node)))).collect();
+        let reads: Vec<_> =
+            nodes.iter().map(|node| crate::ssh::in_bulk(cx.read(question.on(node, cx.settings)))).collect();
         // In any order, so that a dead node holds up only its own turn.
         let mut answers = stream::iter(reads).buffer_unordered(AT_ONCE);
         let mut groups = Groups { question: probe.0, ..Groups::default() };
         cx.reader.progress(0, nodes.len());
         for done in 1..=nodes.len() {
             let Some(answer) = answers.next().await else { break };
-            groups.add(question, answer);
+            groups.add(question, answer, &cx.settings.rules);
             cx.reader.progress(done, nodes.len());
         }
         groups.failures.sort_by(|(a, _), (b, _)| a.what.cmp(&b.what));
@@ -80,8 +82,8 @@ impl TypedProbe for FanOut {
 }
 
 impl Groups {
-    fn add(&mut self, question: &Question, answer: Answer) {
-        match gist(question, &answer) {
+    fn add(&mut self, question: &Question, answer: Answer, rules: &Rules) {
+        match gist(question, &answer, rules) {
             Ok(gist) => self.answers.entry(gist).or_default().push(answer.host),
             Err(problem) => match self.failures.iter_mut().find(|(known, _)| *known == problem) {
                 Some((_, nodes)) => nodes.push(answer.host),
@@ -119,7 +121,7 @@ impl Groups {
 }
 
 /// A problem here names no node, so that equal failures fold too.
-fn gist(question: &Question, answer: &Answer) -> Result<String, Problem> {
+fn gist(question: &Question, answer: &Answer, rules: &Rules) -> Result<String, Problem> {
     let next = "Look at the raw output.";
     if let Some(problem) = (Reply { trouble: answer.reply.trouble, ..Reply::default() }).problem("the node") {
         let mut what = problem.what;
@@ -127,8 +129,7 @@ fn gist(question: &Question, answer: &Answer) -> Result<String, Problem> {
         return Err(Problem { what, ..problem });
     }
     match answer.reply.exit_status {
-        Some(0) => (question.gist)(&words::text(&answer.reply.stdout))
-            .ok_or(Problem::new("The answer is not what the command should print.", next)),
+        Some(0) => question.gist(&words::text(&answer.reply.stdout), rules),
         Some(127) => Err(Problem::new("The command is not installed.", "Install it, or add its folder in `setup`.")),
         status => Err(Problem::new(format!("The command failed with status {}.", status.unwrap_or_default()), next)),
     }
@@ -170,6 +171,7 @@ mod tests {
                     command: String::new(),
                     reply,
                 },
+                &Rules::default(),
             );
         }
         let outcome = groups.shown();

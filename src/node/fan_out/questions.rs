@@ -3,8 +3,17 @@
 
 use std::collections::BTreeSet;
 
-use super::super::{boot, file_systems, files, memory};
-use crate::cluster::{Problem, Read, words};
+use super::super::{
+    boot, file_systems, files,
+    health::{self, Sections, State},
+    memory,
+};
+use crate::cluster::{
+    Problem, Read, Settings,
+    health::{Action, Judge, Part, Rules, Sight, Topic, Verdict, When},
+    pasted::pattern,
+    words,
+};
 
 pub struct Question {
     name: &'static str,
@@ -12,9 +21,15 @@ pub struct Question {
     command: &'static str,
     library: &'static str,
     /// `None` if the text is not what the command should print.
-    pub gist: fn(&str) -> Option<String>,
+    gist: Gist,
     /// The gist quotes what jobs can write.
     pub private: bool,
+}
+
+enum Gist {
+    Plain(fn(&str) -> Option<String>),
+    /// Of one section of `health.sh`, which the command names.
+    Judged(fn(&Sections, Judge<'_>) -> String),
 }
 
 const JOURNAL: &str = "journalctl --no-pager -b -1 -n 50";
@@ -35,6 +50,12 @@ const QUESTIONS: &[Question] = &[
         private: true,
         ..Question::new("previous-boot", "The last line of the previous boot", JOURNAL, last_message)
     },
+    Question::judged("gpus", "GPUs", "gpus", gpus),
+    Question::judged("ports", "InfiniBand ports", "ports", ports),
+    Question {
+        private: true,
+        ..Question::judged("kernel-errors", "Faults in this boot's kernel log", "kernel", kernel_errors)
+    },
 ];
 
 impl Question {
@@ -44,7 +65,32 @@ impl Question {
         command: &'static str,
         gist: fn(&str) -> Option<String>,
     ) -> Self {
-        Self { name, title, command, library: "", gist, private: false }
+        Self { name, title, command, library: "", gist: Gist::Plain(gist), private: false }
+    }
+
+    const fn judged(
+        name: &'static str,
+        title: &'static str,
+        section: &'static str,
+        gist: fn(&Sections, Judge<'_>) -> String,
+    ) -> Self {
+        Self { name, title, command: section, library: "", gist: Gist::Judged(gist), private: false }
+    }
+
+    pub fn gist(&self, text: &str, rules: &Rules) -> Result<String, Problem> {
+        let unknown = |what: String| Problem::new(what, "Look at the raw output.");
+        let odd = || unknown("The answer is not what the command should print.".into());
+        let (gist, sections) = match self.gist {
+            Gist::Plain(gist) => return gist(text).ok_or_else(odd),
+            Gist::Judged(gist) => (gist, Sections::parse(text)),
+        };
+        match sections.state(self.command) {
+            State::Read => Ok(gist(&sections, Judge::new(rules))),
+            State::NoSuchHardware => Ok("none".into()),
+            State::NotChecked(why) => Err(unknown(format!("It was not checked: {why}."))),
+            State::Hung => Err(unknown("The read hangs.".into())),
+            State::Failed(_) => Err(odd()),
+        }
     }
 
     pub fn named(name: &str) -> Result<&'static Self, Problem> {
@@ -57,7 +103,10 @@ impl Question {
         })
     }
 
-    pub fn on(&self, node: &str) -> Read {
+    pub fn on(&self, node: &str, settings: &Settings) -> Read {
+        if matches!(self.gist, Gist::Judged(_)) {
+            return Sections::read(node, &[self.command], settings.read_timeout);
+        }
         // A library's functions may leave a reader stuck on a dead mount.
         Read { shares_shell: self.library.is_empty(), ..Read::on_node(node, self.command).using(self.library) }
     }
@@ -128,6 +177,41 @@ fn last_message(text: &str) -> Option<String> {
     Some(text.lines().rfind(|line| !line.starts_with([' ', '-']))?.split_once(": ")?.1.into())
 }
 
+/// Without serial numbers and counts, which differ between like nodes.
+fn faults(judge: Judge<'_>) -> Vec<String> {
+    let verdicts = judge.verdicts().into_iter().filter(|verdict| verdict.action() > Action::None);
+    let fault = |verdict: Verdict| {
+        let says = pattern!(r" \(pid [0-9]+\)").replace_all(&verdict.faults[0].says, "");
+        format!("{}: {} {says}", verdict.action(), Part { serial: None, ..verdict.part.clone() }.title())
+    };
+    verdicts.map(fault).collect()
+}
+
+fn gpus(sections: &Sections, mut judge: Judge<'_>) -> String {
+    let report = health::gpus::Report::parse(health::numbered(sections.text("gpus")));
+    report.show_to(&mut judge);
+    let models = list(report.gpus.iter().filter_map(|gpu| gpu.part.model.clone()), "no model");
+    let driver = list(report.gpus.iter().filter_map(|gpu| gpu.part.version.clone()), "unknown");
+    [vec![format!("{} × {models}, driver {driver}", report.gpus.len())], faults(judge)].concat().join("; ")
+}
+
+fn ports(sections: &Sections, _: Judge<'_>) -> String {
+    let told = |port: health::ports::Port| match port.is_up() {
+        true => format!("{} up at {} Gb/s", port.part.name, port.rate),
+        false => format!("{} {} ({})", port.part.name, port.state.to_lowercase(), port.physical),
+    };
+    list(health::ports::from_files(&sections.files("ports")).into_iter().map(told), "none")
+}
+
+fn kernel_errors(sections: &Sections, mut judge: Judge<'_>) -> String {
+    judge.see(
+        Topic::Kernel,
+        None,
+        &Vec::from_iter(sections.text("kernel").lines().map(|line| Sight::new(line, When::Now))),
+    );
+    list(faults(judge), "none that a rule knows")
+}
+
 fn list(items: impl IntoIterator<Item = String>, none: &str) -> String {
     let items = Vec::from_iter(BTreeSet::from_iter(items));
     if items.is_empty() { none.into() } else { items.join(", ") }
@@ -140,7 +224,7 @@ mod tests {
     #[test]
     fn no_question_takes_silence_for_an_answer() {
         for question in QUESTIONS {
-            assert_eq!([(question.gist)(""), (question.gist)("\n")], [None, None], "{}", question.name);
+            assert!(["", "\n"].iter().all(|text| question.gist(text, &Rules::default()).is_err()), "{}", question.name);
         }
     }
 
@@ -162,8 +246,20 @@ mod tests {
             ("processes", " 8 S al sh\n", None),
             ("previous-boot", "May 01 10:00:00 n1 systemd-journald[9]: Journal stopped\n", Some("Journal stopped")),
             ("previous-boot", "-- No entries --\n", None),
+            ("gpus", "# gpus 3\n", Some("none")),
+            ("gpus", "# gpus 124\n", None),
+            (
+                "ports",
+                "# ports 0\n ./a/ports/1/state:4: ACTIVE\n ./a/ports/1/rate:200 Gb/sec\n",
+                Some("a:1 up at 200 Gb/s"),
+            ),
+            (
+                "kernel-errors",
+                "# kernel 0\n [ 9.0] Out of memory: Killed process 7 (cp) x\n",
+                Some("job: The node ran out of memory, and the kernel killed cp"),
+            ),
         ] {
-            assert_eq!((Question::named(name).unwrap().gist)(text).as_deref(), gist, "{text}");
+            assert_eq!(Question::named(name).unwrap().gist(text, &Rules::default()).ok().as_deref(), gist, "{text}");
         }
     }
 }

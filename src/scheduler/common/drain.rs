@@ -14,6 +14,7 @@ use crate::{
         arguments::{Nodes, OnNodes, Text},
         byline, hostlist, in_parallel, words,
     },
+    node::health,
     register::DRAIN,
 };
 
@@ -56,6 +57,8 @@ impl TypedChange for Drain {
             if is_out && node.closed {
                 // Our reason would overwrite theirs, and our undo would lift their fence too.
                 plan.left_out.push(format!("{} is already out of service{}.", node.name, whose(&node)));
+                let resumes = format!("NHC will resume {} by itself once its checks pass.", node.name);
+                plan.left_out.extend(super::reason::is_nhcs(node.reason_text()).then_some(resumes));
                 plan.already_out.push((node.name.clone(), register_entry(&node, &why)));
                 continue;
             }
@@ -168,6 +171,11 @@ pub(super) async fn plan_resume(cx: Context<'_>, nodes: &[String], after_boot: b
     let listed = Listed::of(cx, nodes).await?;
     let (mut plan, mut refusal) = (Plan { left_out: listed.left_out(cx), ..Plan::default() }, None);
     let troubles = in_parallel(listed.nodes.iter().map(|node| cx.scheduler.still_wrong(cx, node))).await;
+    // After a reboot, its test has compared them.
+    let answering =
+        listed.nodes.iter().filter(|node| !after_boot && !is_open(node) && node.state != NodeState::NotResponding);
+    let answering = Vec::from_iter(answering.map(|node| node.name.clone()));
+    let mut lacks = HashMap::<_, _>::from_iter(answering.iter().zip(health::lacks(cx, &answering).await));
     for (node, trouble) in listed.nodes.into_iter().zip(troubles) {
         if is_open(&node) {
             plan.left_out.push(format!("{} is already in service.", node.name));
@@ -177,14 +185,21 @@ pub(super) async fn plan_resume(cx: Context<'_>, nodes: &[String], after_boot: b
         let more = node.state == NodeState::NotResponding || (node.state == NodeState::Down && !after_boot);
         let more = more && theirs.as_ref().is_none_or(|theirs| theirs.author != Author::SomeoneElse);
         let warning = more.then(|| format!("{} is {}: this lifts more than our drain.", node.name, node.flags));
+        let (mut warnings, mut other_reasons) = (Vec::from_iter(warning), Vec::from_iter(trouble));
+        match lacks.remove(&node.name).transpose() {
+            Ok(lacks) => {
+                other_reasons.extend(lacks.into_iter().flatten().map(|lack| format!("{}: {lack}.", node.name)))
+            }
+            Err(_) => warnings.push(format!("{} could not be read, so it may lack parts that it had.", node.name)),
+        }
         plan.drained_by.extend(theirs.map(|theirs| (node.name.clone(), theirs)));
         match cx.scheduler.resume(&node) {
             Ok(commands) => plan.targets.push(Target {
                 nodes: vec![node.name.clone()],
                 service: Service::PutsBack,
                 lifts: Some(DRAIN.into()),
-                warnings: Vec::from_iter(warning),
-                other_reasons: Vec::from_iter(trouble),
+                warnings,
+                other_reasons,
                 ..Target::new(&node.name, &node.name, commands)
             }),
             Err(problem) => plan.left_out.push(refusal.insert(problem).what.clone()),

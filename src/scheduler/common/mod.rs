@@ -9,6 +9,7 @@ mod mended;
 mod nodes;
 mod occupancy;
 mod progress;
+mod reason;
 pub mod reboot;
 pub mod tasks;
 
@@ -20,6 +21,7 @@ use crate::cluster::Operation::{self, Change, Probe};
 
 pub const OPERATIONS: &[Operation] = &[
     Probe(&nodes::Nodes),
+    Probe(&reason::Reason),
     Probe(&Mended),
     Probe(&nodes::Emptied),
     Probe(&jobs::JobsOn),

@@ -8,7 +8,7 @@ use crate::cluster::{
 };
 
 const ATTRIBUTES: &str = "Name,Machine,State,Activity,Cpus,TotalCpus,TotalLoadAvg,TotalMemory,GlobalJobId,Draining,DrainReason,\
-                          DrainingRequestId,NodetriageDrain,Absent,Offline,RemoteOwner,JobStart";
+                          DrainingRequestId,NodetriageDrain,Absent,Offline,RemoteOwner,JobStart,NODE_IS_HEALTHY,NODE_STATUS";
 
 pub async fn read(cx: Context<'_>, machines: Option<&[String]>) -> Result<Vec<Ad>, Problem> {
     // The collector leaves absent ads out unless the constraint mentions them.
@@ -79,17 +79,25 @@ fn node(name: String, slots: &[&Ad], checks: &Checks) -> Node {
     // Not a slot's own figures: its LoadAvg and Cpus are only a share.
     let (load, cores) = (most("TotalLoadAvg"), most("TotalCpus").unwrap_or_default());
     let closed = !closures.is_empty();
+    // As the usual health script of a startd's cron publishes it.
+    let failed_check = slots.iter().any(|slot| slot.is_not("NODE_IS_HEALTHY"));
+    let failed_check =
+        failed_check.then(|| format!("Health check: {}", first("NODE_STATUS").unwrap_or("failed".into())));
+    flags.extend(failed_check.as_ref().map(|_| "NODE_IS_HEALTHY=False".into()));
     let state = match (closed, cores_used > 0) {
         _ if slots.iter().any(|slot| slot.is("Absent")) => NodeState::NotResponding,
         _ if slots.iter().any(|slot| slot.is("Offline")) => NodeState::Off,
         (true, true) => NodeState::Draining,
         (true, false) => NodeState::Drained,
+        _ if failed_check.is_some() => NodeState::Down,
         _ if checks.is_overload(load, cores) => NodeState::Overloaded,
         (false, true) => NodeState::Busy,
         (false, false) => NodeState::Idle,
     };
-    let reason =
-        refusing.or(first("DrainReason").filter(|_| draining)).map(|text| Reason { text, ..Reason::default() });
+    let reason = refusing
+        .or(first("DrainReason").filter(|_| draining))
+        .or(failed_check)
+        .map(|text| Reason { text, ..Reason::default() });
     let memory_mb = most("TotalMemory").map(|memory| memory as u64);
     Node {
         name,
@@ -116,7 +124,9 @@ pub fn findings(node: &Node, checks: &Checks) -> Vec<Finding> {
     // The defragmentation daemon drains nodes as a matter of routine.
     let drained = (node.closed && node.state != NodeState::Off && !reason.to_lowercase().contains("defrag"))
         .then(|| Finding::taken_out(kind::DRAINED, node, Some(&reason), format!("drained: {reason}")));
-    [absent, drained, Finding::high_load(node, checks)].into_iter().flatten().collect()
+    let unhealthy = (node.state == NodeState::Down)
+        .then(|| Finding::taken_out(kind::DRAINED, node, Some(node.reason_text()), format!("takes no jobs: {reason}")));
+    [absent, drained, unhealthy, Finding::high_load(node, checks)].into_iter().flatten().collect()
 }
 
 #[cfg(test)]

@@ -17,7 +17,9 @@ pub fn of_node(node: &Node) -> Vec<Finding> {
     // When Slurm sets a node down, it adds its own reason to any that is there, however old.
     let (earlier, last) = reason.rsplit_once(" : ").unwrap_or(("", reason));
     let lost = |signature, symptom| {
-        Finding { severity: Severity::High, ..Finding::new(kind::NOT_RESPONDING, signature, symptom) }.on(&node.name)
+        let reason = Some(last.to_owned());
+        Finding { severity: Severity::High, reason, ..Finding::new(kind::NOT_RESPONDING, signature, symptom) }
+            .on(&node.name)
     };
     let is_lost = is_down || node.state == NodeState::NotResponding;
     let silent = || lost("silent", "stopped answering Slurm");
@@ -53,7 +55,7 @@ fn taken_out(node: &Node, reason: &str) -> Finding {
         let state = if node.closed { "drained" } else { "set down" };
         Finding::taken_out(kind::DRAINED, node, Some(reason), format!("{state}: {shown}"))
     };
-    finding.on(&node.name)
+    Finding { reason: Some(reason.into()), ..finding }.on(&node.name)
 }
 
 #[cfg(test)]

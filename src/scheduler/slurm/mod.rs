@@ -14,6 +14,7 @@ mod output;
 mod pasted;
 mod prolog;
 mod queue;
+mod reasons;
 mod reboot;
 mod remains;
 mod reservations;
@@ -143,6 +144,10 @@ impl Scheduler for Slurm {
 
     async fn still_wrong(&self, cx: Context<'_>, node: &Node) -> Option<String> {
         remains::still_there(cx, node).await
+    }
+
+    async fn behind_the_reason(&self, cx: Context<'_>, node: &Node) -> Result<crate::cluster::Background, Problem> {
+        reasons::background(cx, node).await
     }
 
     fn drain(&self, node: &Node, reason: &str) -> Result<Commands, Problem> {

@@ -167,8 +167,9 @@ pub fn judge(node: &Node, lacks_a_report: bool, checks: &Checks) -> Vec<Finding>
         }
         "" => down("silent", "stopped reporting to pbs_server".into()),
         _ => {
-            let signature = words::shorten(&error.replace(&node.name, "*"), 300);
-            down(&signature, format!("failed its health script: {}", words::shorten(error, 120)))
+            let signature = Finding::general(error, node);
+            let finding = down(&signature, format!("failed its health script: {}", words::shorten(error, 120)));
+            Finding { reason: Some(error.into()), ..finding }
         }
     });
     [offline, silent, Finding::high_load(node, checks)].into_iter().flatten().collect()

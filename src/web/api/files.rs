@@ -53,6 +53,15 @@ pub async fn report_eml(
     Ok(download(EML, format!("incident-{id}.eml"), app.report(id, &choices, &by).await?.1.letter.eml(&app.site)))
 }
 
+pub async fn vendor_case(
+    State(app): State<App>,
+    Path((id, node)): Path<(IncidentId, String)>,
+) -> Result<impl IntoResponse> {
+    // Only a node of the incident has a case, so its name is a plain one.
+    let text = app.vendor_case(id, &node).await?;
+    Ok(download("text/plain; charset=utf-8", format!("incident-{id}-{node}.txt"), text))
+}
+
 pub async fn draft(
     State(app): State<App>,
     by: By,

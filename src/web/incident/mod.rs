@@ -53,6 +53,8 @@ pub struct IncidentPage {
     configured: bool,
     mails: Vec<Mail>,
     followers: Vec<IncidentId>,
+    /// Those for which there is a case for the vendor.
+    faulty_nodes: Vec<String>,
     holders: Vec<Holder>,
     register: Vec<register::Entry>,
     colleagues: Vec<String>,
@@ -113,6 +115,7 @@ pub async fn show(
         timeline: timeline::Timeline::of(db, &incident, view.timeline.is_some()).await?,
         mails: Mail::all(db, id, &app.site).await?,
         history: history::History::of(db, &incident, &cards).await?,
+        faulty_nodes: crate::health::nodes_with_faults(db, id).await?,
         followers: incident.followers(db).await?,
         configured: app.fleet.get(&incident.cluster).is_ok(),
         told: standing.tell(&settings),

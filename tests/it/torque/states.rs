@@ -25,7 +25,7 @@ const ROWS: &[Row] = &[
     ("", "R", "hold 1", Destroys, "H"),
     ("", "H", "release 1", Done, "Q"),
     ("", "Q", "hold 1", Destroys, "H"),
-    ("qmgr -c 'create node node04'", "down,offline,MOM-list-not-sent", "drain node04", Refused("until its pbs_mom first reports"), "down,offline,MOM-list-not-sent"),
+    ("qmgr -c 'delete node node04'; qmgr -c 'create node node04'", "down,offline,MOM-list-not-sent", "drain node04", Refused("until its pbs_mom first reports"), "down,offline,MOM-list-not-sent"),
     ("pbsnodes -o node03", "offline", "delete node03", Overtaken("
         pbsnodes -c node03; job=$(echo sleep 9999 | runuser -u bio003 -- qsub -l nodes=node03)
         until qsig -s suspend $job; do sleep 0.1; done; pbsnodes -o node03"), "offline"),
@@ -36,7 +36,7 @@ const ROWS: &[Row] = &[
 #[ignore = "needs the lab"]
 async fn each_change_does_what_its_plan_says_in_each_state() {
     let lab = Lab::with("torque");
-    lab.sh("head", "qmgr -c 'set server next_job_number = 1'");
+    lab.sh("head", "qmgr -c 'set server next_job_number = 1'; qmgr -c 'create node node04'");
     lab.run(&["submit", "node01", "cms001"]);
     lab.run(&["submit", "node02", "atlas002"]);
     let service = Service::on(&lab, &format!("sweep_every = '1h'\n{}", crate::reboot::ADMIN)).await;

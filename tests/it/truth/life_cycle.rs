@@ -12,6 +12,7 @@ async fn a_cleared_incident_needs_nobody_and_resolves_itself_unless_it_was_reope
     lab.drain("node[01-02]", "cables");
     let service = Service::on(&lab, "resolve_cleared_after = '1h'").await;
     let (case, pages) = (service.found("drained").await, service.signed_in(Role::Operator).await);
+    case.step("decide", "waiting").await;
     lab.resume("node01");
     case.state_where(|state| state["headline"] == "node02 is still drained").await;
     lab.resume("node02");

@@ -74,3 +74,13 @@ mark_first_job() {
 }
 stage_first_job_failure() { mark_first_job "$1"; }
 mend_first_job_failure() { on "$1" rm -f /var/tmp/first-job/staged-in-boot; }
+
+stage_gpus() { on "$1" sh -c 'printf "07\n3b\n" >/etc/lab/gpus; ln -sf ../lib/lab/nvidia-smi /usr/local/bin/'; }
+mend_gpus() { on "$1" rm /usr/local/bin/nvidia-smi; }
+
+stage_gpu_fault() {
+    on "$1" test -e /usr/local/bin/nvidia-smi || stage_gpus "$1"
+    on "$1" lab-log 'NVRM: Xid (PCI:0000:3b:00): 119, pid=4711, name=private-model, Timeout after 6s of waiting for RPC response from GPU1 GSP!'
+    on "$1" sh -c 'echo Reset >/run/gpu-3b'
+}
+mend_gpu_fault() { on "$1" nvidia-smi --gpu-reset -i 0000:3b:00.0; }

@@ -83,3 +83,28 @@ stage_full_conf_disk() {
         ! cat /dev/zero >/etc/slurm/filler 2>/dev/null'
 }
 mend_full_conf_disk() { on "$1" rm /etc/slurm/filler; }
+
+stage_failed_health_check() {
+    on "$1" sh -c "echo $((96 + ${1: -1})) >/etc/lab/scratch-used; ! nhc" >/dev/null
+    wait_for_reason "$1" 'NHC:'
+}
+mend_failed_health_check() { on "$1" sh -c 'rm /etc/lab/scratch-used; nhc'; }
+
+stage_epilog_error() {
+    on "$1" touch /etc/lab/epilog-fails
+    as_user head atlas002 sbatch --parsable --nodelist="$1" --wrap true
+    wait_for_reason "$1" 'Epilog error'
+}
+mend_epilog_error() {
+    on "$1" rm /etc/lab/epilog-fails
+    slurm_resume "$1"
+}
+
+stage_low_cpus() {
+    on "$1" sh -c 'lab-stop slurmd; echo 2 >/etc/lab/cores; lab-start slurmd'
+    wait_for_reason "$1" 'Low '
+}
+mend_low_cpus() {
+    on "$1" sh -c 'lab-stop slurmd; rm /etc/lab/cores; lab-start slurmd'
+    slurm_resume "$1"
+}

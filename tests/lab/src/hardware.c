@@ -56,5 +56,5 @@ int getloadavg(double loads[], int count) {
 /* slurmd counts cores through hwloc, and drains a node that has fewer than configured. */
 __attribute__((constructor)) static void four_cores(void) {
     if (program_is("slurm") || program_is("sge_execd"))
-        setenv("HWLOC_SYNTHETIC", "package:1 core:4 pu:1", 0);
+        setenv("HWLOC_SYNTHETIC", figure("/etc/lab/cores", "") == 2 ? "package:1 core:2 pu:1" : "package:1 core:4 pu:1", 0);
 }

@@ -14,7 +14,10 @@ use crate::{
         arguments::{Earlier, Nodes},
         shell, words,
     },
-    node::boot::Boot,
+    node::{
+        boot::Boot,
+        health::{Scope, examine},
+    },
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -51,6 +54,8 @@ enum Stage {
 pub struct IsBack {
     /// It has a new boot id, its daemon runs, and the scheduler hears from it.
     back: bool,
+    /// The cluster has a `reboot.burn_in`.
+    has_burn_in: bool,
 }
 
 async fn stage(cx: Context<'_>, name: &str, before: Option<&State>) -> Result<Stage, Problem> {
@@ -87,8 +92,8 @@ impl TypedProbe for Back {
         facts.stage == Stage::Back
     }
 
-    fn results(&self, facts: &Return, _: View<'_>) -> IsBack {
-        IsBack { back: self.found(facts) }
+    fn results(&self, facts: &Return, view: View<'_>) -> IsBack {
+        IsBack { back: self.found(facts), has_burn_in: view.settings.reboot.burn_in.is_some() }
     }
 
     fn render(&self, Return { node, stage, compared }: &Return, view: View<'_>) -> Shown {
@@ -111,11 +116,20 @@ pub struct Comparison {
     node: String,
     before: Boot,
     now: Boot,
+    /// Of its CPUs, GPUs, ports and disks.
+    #[serde(default)]
+    lacks: Vec<String>,
+}
+
+impl Comparison {
+    fn all_it_lacks(&self) -> Vec<String> {
+        [self.now.lacks(&self.before), self.lacks.clone()].concat()
+    }
 }
 
 #[derive(Serialize, JsonSchema)]
 pub struct IsSame {
-    /// It has 98% of its earlier memory, and all its earlier mounts.
+    /// It has 98% of its earlier memory, and all its earlier mounts, CPUs, GPUs, ports and disks.
     same: bool,
 }
 
@@ -129,26 +143,30 @@ impl TypedProbe for AsBefore {
         "reboot.as_before"
     }
 
-    async fn read(&self, cx: Context<'_>, input: Input, _: &mut Notes) -> Result<Comparison, Problem> {
+    async fn read(&self, cx: Context<'_>, input: Input, notes: &mut Notes) -> Result<Comparison, Problem> {
         let name = only_name(&input.nodes)?;
         let before = input.before.0.ok_or_else(|| {
             let what = format!("{name} could not be read before its reboot, so there is nothing to compare with.");
             Problem::new(what, "Look at its memory and mounts yourself, then skip this step.")
         })?;
-        Ok(Comparison { node: name.into(), before: before.boot, now: Boot::of(cx, name).await? })
+        let (now, past) = (Boot::of(cx, name).await?, cx.reader.pasts(&input.nodes).await.remove(0));
+        // The two boots tell of its memory and mounts.
+        let (examined, visit) = examine(cx, name, &past, Scope::Hardware).await?;
+        notes.visited(visit);
+        Ok(Comparison { node: name.into(), before: before.boot, now, lacks: examined.lacks() })
     }
 
     fn found(&self, facts: &Comparison) -> bool {
-        !facts.now.lacks(&facts.before).is_empty()
+        !facts.all_it_lacks().is_empty()
     }
 
     fn results(&self, facts: &Comparison, _: View<'_>) -> IsSame {
         IsSame { same: !self.found(facts) }
     }
 
-    fn render(&self, Comparison { node, before, now }: &Comparison, _: View<'_>) -> Shown {
-        let summary = match &now.lacks(before)[..] {
-            [] => format!("{node} has its memory and mounts as before."),
+    fn render(&self, facts @ Comparison { node, before, now, .. }: &Comparison, _: View<'_>) -> Shown {
+        let summary = match &facts.all_it_lacks()[..] {
+            [] => format!("{node} has its memory, mounts, CPUs, GPUs, ports and disks as before."),
             lacks => format!("{node} stays offline: {}.", words::shorten(&lacks.join("; "), 500)),
         };
         Shown::new(summary).show(state::table([("before", before), ("now", now)]))

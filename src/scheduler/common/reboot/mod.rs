@@ -1,10 +1,12 @@
 //! A safe reboot: no user's job may be the first on a node that has just booted.
 
 mod back;
+mod burn_in;
 mod deferred;
 mod dummy;
 mod dummy_changes;
 mod fence;
+mod gpu_reset;
 mod meanwhile;
 mod online;
 mod ready;
@@ -15,12 +17,13 @@ mod state;
 pub use state::need as state_need;
 
 use crate::cluster::{
-    Block, Context, Fence, Node,
+    Block, Context, Fence, JobFilter, Node,
     Operation::{self, Change, Probe},
     Place, Problem, Read,
     arguments::Nodes,
     hostlist, shell,
 };
+use crate::node::boot::Boot;
 
 pub const OPERATIONS: &[Operation] = &[
     Probe(&ready::Ready),
@@ -40,6 +43,9 @@ pub const OPERATIONS: &[Operation] = &[
     Change(&fence::Lift),
     Change(&restart::Reboot),
     Change(&restart::PowerCycle),
+    Change(&gpu_reset::GpuReset),
+    Change(&burn_in::Start),
+    Probe(&burn_in::Watch),
     Change(&dummy_changes::Submit),
     Change(&dummy_changes::Start),
     Change(&dummy_changes::Clear),
@@ -88,6 +94,22 @@ async fn ask(cx: Context<'_>, place: Place, command: String) -> Result<String, P
 pub async fn job_marks(cx: Context<'_>, node: &str) -> Result<String, Problem> {
     let marks = ask(cx, Place::Node(node.into()), "job_marks".into()).await?;
     Ok(marks.split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
+/// Refuses unless the node is out of service and has no job. Returns its boot id, and a guard that it is still so.
+async fn out_and_empty(cx: Context<'_>, name: &str) -> Result<(String, String), Problem> {
+    let (node, boot) = (node_named(cx, name).await?, Boot::of(cx, name).await?);
+    if !cx.scheduler.stays_out(&node) {
+        let what = format!("{name} is in service, so a job could start there at any moment.");
+        return Err(Problem::new(what, "Drain it again, then try again."));
+    }
+    cx.scheduler.rebooting().spare_other_nodes(cx, &[name.into()]).await?;
+    // The marks first: a job that starts between the two reads then fails the guard.
+    let marks = job_marks(cx, name).await?;
+    if !marks.is_empty() || !cx.scheduler.jobs(cx, JobFilter::OnNodes(&[name.into()])).await?.is_empty() {
+        return Err(Problem::new(format!("{name} is not empty."), "Wait for its jobs, or end them. Then try again."));
+    }
+    Ok((boot.id.clone(), shell::line("same_boot", [&boot.id, &marks])))
 }
 
 /// A guard for the head: the scheduler has put no job on the nodes, and none has begun to answer or to take jobs.

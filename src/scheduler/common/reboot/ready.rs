@@ -93,7 +93,7 @@ impl TypedProbe for Ready {
         view.summarise(None, &fit, "A safe reboot cannot begin.")
             .show_all(super::no_answer(hung))
             .show_all(ways_past.iter().cloned().map(Block::Warning))
-            .show_all(preview.as_ref().map(Preview::block))
+            .show_all(preview.as_ref().map(|preview| preview.block(view.settings.reboot.burn_in.as_deref())))
     }
 }
 
@@ -138,17 +138,17 @@ impl Preview {
         })
     }
 
-    fn block(&self) -> Block {
+    fn block(&self, burn_in: Option<&str>) -> Block {
         let Self { node, head, drain, fenced_on, fence, submit, lift } = self;
         let drain = drain.iter().map(|(host, command)| ["Take it offline", host, command]);
-        let rest: [[&str; 3]; 5] = [
-            ["Fence it", fenced_on, fence],
-            ["Reboot it", node, restart::REBOOT],
+        let down: [[&str; 3]; 2] = [["Fence it", fenced_on, fence], ["Reboot it", node, restart::REBOOT]];
+        let up: [[&str; 3]; 3] = [
             ["Put it online", fenced_on, "as “Resume nodes” does"],
             ["Dummy jobs", head, submit],
             ["Lift the fence", fenced_on, lift],
         ];
-        let rows = drain.chain(rest).map(|cells| Row::new(cells.map(str::to_owned)));
+        let burn_in = burn_in.map(|command| ["Burn-in", node, command]);
+        let rows = drain.chain(down).chain(burn_in).chain(up).map(|cells| Row::new(cells.map(str::to_owned)));
         Block::Table(Table::new(format!("What will be sent for {node}"), &["Step", "Host", "Command"], rows))
     }
 }

@@ -66,3 +66,23 @@ dummy_files() {
     # shellcheck disable=SC2016 # The inner shell expands these.
     as_admin "$1" sh -c 'for file in "$1.sh" "$1.id" "$1.out"; do [ ! -e "$file" ] || echo "$file"; done' sh "$2"
 }
+
+# nvidia-smi keeps no record of a reset, so the read-back counts these lines.
+count_gpu_reset() { echo >>/run/nodetriage/gpu-resets; }
+gpu_resets() { grep -sc '' /run/nodetriage/gpu-resets || [ -e /run/nodetriage/gpu-resets ] || echo 0; }
+
+# start_burn_in COMMAND: its lock tells that it runs, and keeps a second one from starting.
+start_burn_in() (
+    mkdir -p /run/nodetriage/burn-in && cd /run/nodetriage/burn-in && exec 9>>lock && flock -n 9 || exit
+    rm -f status && date +%s.%N >token || exit
+    # shellcheck disable=SC2016 # The detached shell expands these.
+    setsid sh -c '(cd / && sh -c "$1" 9>&-) >out 2>&1; echo $? >status' sh "$1" </dev/null >/dev/null 2>&1 &
+)
+
+# Prints the end of its output, and on stderr its token with "running" or its exit status.
+burn_in_state() {
+    cd /run/nodetriage/burn-in 2>/dev/null && [ -e token ] || return 0
+    flock -ns lock true && state=$(cat status 2>/dev/null || echo gone) || state=running
+    tail -c 65536 out 2>/dev/null
+    echo "$(cat token) $state" >&2
+}

@@ -2,7 +2,7 @@
 # Faults of a real kernel and of emulated hardware. Those that are events have nothing to mend.
 
 # These rest on the stand-ins of the other hosts.
-unset -f {stage,mend}_{high_load,low_memory,hung_mount}
+unset -f {stage,mend}_{high_load,low_memory,hung_mount,gpus,gpu_fault,low_cpus,failed_health_check,epilog_error}
 
 # On any other host, these commands would reach the machine's own kernel.
 in_guest() {
