@@ -57,6 +57,7 @@ pub enum Command {
 }
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Password {
     /// Read the password from the first line of standard input, instead of asking
     #[arg(long)]

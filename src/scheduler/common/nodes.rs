@@ -183,8 +183,10 @@ impl TypedProbe for Nodes {
     fn results(&self, States { nodes, .. }: &States, view: View<'_>) -> Results {
         let findings = Vec::from_iter(with_findings(view, nodes).into_iter().flat_map(|(_, all)| all));
         let is_out = |node: &Node| node.closed || node.state == NodeState::Down;
+        // Slurm calls a node silent for a moment after each resume, so a finding that need not settle comes first.
+        let first = findings.iter().find(|one| one.settle.is_zero()).or(findings.first());
         Results {
-            kind: findings.first().map_or("", |first| first.kind),
+            kind: first.map_or("", |first| first.kind),
             in_service: nodes.iter().all(|node| node.state.in_service()),
             rebooted: findings.iter().any(|one| one.signature == "rebooted"),
             silent: those(nodes, |node| matches!(node.state, NodeState::NotResponding | NodeState::Unknown)),
