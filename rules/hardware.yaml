@@ -53,7 +53,7 @@ rules:
     in: disk
     match: '^attribute (187|197|198) (?<attribute>\S+): (?<count>[1-9][0-9]*)'
     part: disk
-    says: has failed to read sectors, by $attribute
+    says: has failed to read a sector, as $attribute counts
     action: watch
     advice: Run a long self-test, and watch whether the number grows.
     repair_above: 10
@@ -305,7 +305,7 @@ rules:
   - id: fewer
     in: missing
     match: '^node (?<what>.+): had (?<had>[0-9]+), has (?<has>[0-9]+)'
-    says: has $has $what, and had $had
+    says: is down from $had $what to $has
     action: repair
     advice: Unless that was meant, have the hardware and the firmware's settings checked.
     source: nodetriage

@@ -260,8 +260,8 @@ mod tests {
         for (from, to, wanted) in [
             (" GPU 00000000:08:00.0\n", "", "reset: GPU 0000:08:00 was there before, and is missing now"),
             (":200", ":100", "repair: Port mlx5_0:1 runs at 100 Gb/s, and had 200"),
-            ("CPUs: 8", "CPUs: 4", "repair: The node has 4 CPUs, and had 8"),
-            ("Disks: 2", "Disks: 1", "repair: The node has 1 disks, and had 2"),
+            ("CPUs: 8", "CPUs: 4", "repair: The node is down from 8 CPUs to 4"),
+            ("Disks: 2", "Disks: 1", "repair: The node is down from 2 disks to 1"),
             ("/scratch xfs", "/x proc", "watch: File system /scratch was mounted before, and is not now"),
             (
                 "# gpus 0\n GPU 00000000:07:00.0\n GPU 00000000:08:00.0",
