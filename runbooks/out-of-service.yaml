@@ -54,6 +54,7 @@ steps:
           grounds: "{{ state.summary }} A resume does not mend that."
         - when: params.nodes | length > 20
           grounds: Only the first 20 nodes were asked over SSH.
+        - {when: not health.ok, grounds: "{{ health.summary }}"}
         - choice: resume
           grounds: >-
             {{ vitals.summary }} Nothing that was read speaks against new jobs. Only you can tell whether the reason

@@ -6,6 +6,7 @@ params:
   node: node
   before: {type: text, label: Its last state before the reboot, optional: true}
   usual: {type: text, label: Its state without jobs, optional: true}
+  untouched: {type: choice, label: Nobody has worked on it, choices: ["no", "yes"], optional: true}
 steps:
   - id: back
     title: Wait until it is back
@@ -22,7 +23,7 @@ steps:
   - id: healthy
     title: Does this boot show a fault?
     wait: {probe: node.health, until: not result.unfit, fail_if: result.unfit, deadline: 5min}
-    with: {this_boot: "true"}
+    with: {this_boot: "params.untouched != 'yes'"}
   - {id: burn_in, title: Burn-in, when: back.has_burn_in, run: burn-in}
   - {id: online, title: Put it online, act: reboot.online, offer: [fence]}
   - {id: kept_out, title: It stays out for another reason, when: not online.ok, end: failed}

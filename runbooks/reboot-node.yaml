@@ -51,6 +51,6 @@ steps:
   - id: test
     title: Test it
     run: reboot-node-test
-    with: {before: *latest, usual: idle if idle.ok else before if before.ok else none}
+    with: {before: *latest, usual: idle if idle.ok else before if before.ok else none, untouched: "'no' if work.ok else 'yes'"}
     on_fail: continue
   - {id: failed, title: It stays out of service, when: not test.ok, end: failed}

@@ -5,8 +5,8 @@ use std::time::Duration;
 use sqlx::{PgConnection, types::Json};
 
 use crate::cluster::{
-    IncidentId, Time,
-    health::{Action, EarlierFault, Past, Visit},
+    Args, IncidentId, Time,
+    health::{Action, EarlierFault, Part, PartKind, Past, Visit},
 };
 
 pub const GPU_RESET: &str = "reboot.gpu_reset";
@@ -46,8 +46,7 @@ pub async fn pasts(db: &mut PgConnection, cluster: &str, nodes: &[String]) -> sq
     let mut usual =
         std::collections::HashMap::<_, _>::from_iter(query.map(|row| (row.node, row.usual)).fetch_all(&mut *db).await?);
     let query = sqlx::query!(
-        r#"SELECT operation, changes.nodes, coalesce(sent_at, settled_at) AS at,
-                  jsonb_path_exists(plan, '$.targets[*].other_reasons[0]') AS "was_warned!"
+        r#"SELECT operation, changes.nodes, coalesce(sent_at, settled_at) AS at, changes.args, plan
          FROM changes JOIN incidents ON incidents.id = incident_id
          WHERE cluster = $1 AND changes.nodes && $2 AND state = 'succeeded' AND operation = ANY($3)"#,
         cluster,
@@ -58,8 +57,8 @@ pub async fn pasts(db: &mut PgConnection, cluster: &str, nodes: &[String]) -> sq
     let past = |node: &String| {
         let own = || changes.iter().filter(|change| change.nodes.contains(node));
         let earlier = |fault: &StoredFault| {
-            let mends =
-                own().filter(|change| change.operation != GPU_RESET || fault.gpu_reset).filter_map(|change| change.at);
+            let mends = own().filter(|change| change.operation != GPU_RESET || was_reset(fault, &change.args));
+            let mends = mends.filter_map(|change| change.at);
             EarlierFault {
                 part: fault.part.clone(),
                 serial: fault.serial.clone(),
@@ -73,11 +72,22 @@ pub async fn pasts(db: &mut PgConnection, cluster: &str, nodes: &[String]) -> sq
         Past {
             usual: usual.remove(node).flatten().map(|usual| usual.0).unwrap_or_default(),
             faults: faults.iter().filter(|fault| fault.node == *node).map(earlier).collect(),
-            accepted_at: own().filter(|change| change.was_warned).filter_map(|change| change.at).max(),
+            accepted: own()
+                .filter(|change| change.operation != GPU_RESET)
+                .filter_map(|change| {
+                    let target = change.plan.targets.iter().find(|target| target.key == *node)?;
+                    change.at.zip(target.before.clone())
+                })
+                .collect(),
             gpu_resets: own().filter(|change| change.operation == GPU_RESET).count() as i64,
         }
     };
     Ok(nodes.iter().map(past).collect())
+}
+
+fn was_reset(fault: &StoredFault, reset: &Args) -> bool {
+    let is_its = |address: &String| Part::new(PartKind::Gpu, address.trim()).key() == fault.part;
+    fault.gpu_reset && reset.list("gpus").unwrap_or_default().iter().any(is_its)
 }
 
 /// The next few by name, because neighbours in a rack are cabled alike.

@@ -68,7 +68,7 @@ steps:
         - {when: health.ok and health.gpu_resets and health.gpu_resets | length == health.to_reboot | length, choice: gpu_reset, grounds: *fault, category: hardware}
         - {when: health.ok and health.to_reboot, choice: reboot, grounds: *fault}
         - {when: health.ok and health.unfit, grounds: *fault, category: storage}
-        - {when: check.ok and check.passing and check.others, choice: passing, grounds: "{{ check.summary }}"}
+        - {when: health.ok and check.ok and check.passing and check.others, choice: passing, grounds: "{{ check.summary }}"}
         - {when: check.ok and check.others, grounds: "{{ check.summary }} {{ reason.advice }}"}
         - {when: reason.ok and reason.known and not check.ok, grounds: "{{ reason.summary }} {{ reason.advice }}"}
         - when: state.unresumable
@@ -81,6 +81,7 @@ steps:
           grounds: A node can take jobs only if its slurmd runs, and that was not seen on every node. {{ daemon.summary }}
         - when: settings.ok and not settings.agrees
           grounds: "{{ settings.summary }}"
+        - {when: not health.ok, grounds: "{{ health.summary }}"}
         - choice: resume
           grounds: >-
             {{ daemon.summary }} Nothing that was read speaks against new jobs. Only you can tell whether the reason

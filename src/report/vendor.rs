@@ -11,18 +11,20 @@ use crate::{
     },
     config::Site,
     error::{Error, Result},
+    gate::State,
     health::{self, StoredFault},
     incident::Incident,
     node::health::Examined,
 };
 
 /// What is worth telling of our changes, in words that name no other node and no job.
-const TRIED: [(&str, &str); 6] = [
+const TRIED: [(&str, &str); 7] = [
     ("scheduler.drain", "Taken out of service"),
     (health::GPU_RESET, "GPU reset with nvidia-smi"),
     ("reboot.reboot", "Rebooted"),
     ("reboot.power_cycle", "Power-cycled"),
     ("reboot.start_burn_in", "Burn-in started"),
+    ("reboot.online", "Put online for test jobs"),
     ("scheduler.resume", "Put back in service"),
 ];
 
@@ -146,7 +148,7 @@ async fn tried(
     settings: &Settings,
 ) -> Result<Vec<Part>> {
     let query = sqlx::query!(
-        r#"SELECT operation, state = 'succeeded' AS "has_worked!", sent_at FROM changes JOIN incidents ON incidents.id = incident_id
+        r#"SELECT operation, state, sent_at FROM changes JOIN incidents ON incidents.id = incident_id
          WHERE cluster = $1 AND changes.nodes @> ARRAY[$2] AND (sent_at > $3 OR (incident_id = $4 AND sent_at IS NOT NULL))
          ORDER BY sent_at"#,
         &incident.cluster,
@@ -160,7 +162,11 @@ async fn tried(
         Some(Part::Item(format!(
             "{}: {what}{}",
             settings.time(change.sent_at),
-            if change.has_worked { "" } else { ", without success" }
+            match change.state {
+                State::Succeeded => "",
+                State::Failed => ", without success",
+                _ => ", with no known outcome",
+            }
         )))
     });
     let lines = Vec::from_iter(lines);

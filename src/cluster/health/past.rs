@@ -11,8 +11,8 @@ use crate::cluster::Time;
 pub struct Past {
     pub usual: Usual,
     pub faults: Vec<EarlierFault>,
-    /// When a person last put it back in spite of a warning. What it lacked then is not held against it.
-    pub accepted_at: Option<Time>,
+    /// When a person put it back although it lacked parts, and a line for each. Those are not held against it.
+    pub accepted: Vec<(Time, String)>,
     /// How often this service has reset one of its GPUs.
     pub gpu_resets: i64,
 }

@@ -137,6 +137,7 @@ impl Reading<'_> {
         let Self { sections, boot, ports, past, .. } = *self;
         let mut examined =
             Examined { node: node.into(), boot_id: boot.id.clone(), make: self.make(), ..Examined::default() };
+        let had_gpus = past.usual.parts.keys().any(|key| key.starts_with("gpu "));
         for (name, title) in wanted {
             let title = (*title).to_owned();
             match sections.state(name) {
@@ -144,6 +145,7 @@ impl Reading<'_> {
                 State::Read => examined.checked.push(title),
                 State::NoSuchHardware => {}
                 State::NotChecked(_) if *name == "journal" => {}
+                State::NotChecked(why) if *name == "gpus" && had_gpus => examined.unread.push((title, why)),
                 State::NotChecked(why) => examined.not_checked.push((title, why)),
                 State::Hung => examined.unread.push((title, "it hangs".into())),
                 State::Failed(why) => examined.unread.push((title, why)),
@@ -271,9 +273,13 @@ mod tests {
         ] {
             let changed = whole.replace(from, to);
             assert_eq!(found(&changed, Some(&changed), &past), [wanted]);
-            let accepted = Past { accepted_at: Some(Utc::now()), ..past.clone() };
+            let accepting = |lines: String| Past { accepted: vec![(Utc::now(), lines)], ..past.clone() };
+            assert_eq!(found(&changed, Some(&changed), &accepting("node CPUs: had 8, has 6".into())), [wanted]);
+            let accepted = accepting(read(&changed, Some(&changed), &past).unwrap().0.lacks_to_accept().unwrap());
             assert!(found(&changed, Some(&changed), &accepted).iter().all(|left| left.contains("driver")));
         }
+        let without_tool = read(&whole.replace("# gpus 0", "# gpus 4"), None, &past).unwrap().0;
+        assert!(without_tool.lacks().iter().any(|lack| lack.starts_with("Its GPUs could not be read")));
         assert_eq!(
             found(&whole.replace("/job7 xfs", "/x proc").replace("16384000", "16300000"), Some(PORTS), &past),
             [] as [&str; 0]

@@ -58,7 +58,9 @@ pub(super) fn compare(
             is_lack && fault.part == own_key && fault.dealt_with_at.is_some() && fault.seen_at > had.at
         });
         let enough = had.amount as f64 * if key == MEMORY { MEMORY_TOLERANCE } else { 1.0 };
-        if has as f64 >= enough || was_dealt_with || past.accepted_at > Some(had.at) {
+        let line = format!("{key}: had {}, has {has}", had.amount);
+        let was_accepted = past.accepted.iter().any(|(at, lines)| *at > had.at && lines.lines().any(|own| own == line));
+        if has as f64 >= enough || was_dealt_with || was_accepted {
             continue;
         }
         next.insert(key.clone(), *had);
@@ -69,7 +71,6 @@ pub(super) fn compare(
             _ => "host",
         };
         if matches!(sections.state(section), State::Read | State::NoSuchHardware) {
-            let line = format!("{key}: had {}, has {has}", had.amount);
             judge.see(Topic::Missing, part.as_ref(), &[Sight::new(line, When::Now)]);
         }
     }
@@ -82,16 +83,21 @@ impl Examined {
         let unread = self.unread.iter().map(|(what, why)| format!("Its {what} could not be read: {why}"));
         self.verdicts.iter().map(Verdict::sentence).chain(unread).collect()
     }
+
+    /// The same as `Past::accepted` keeps it.
+    pub fn lacks_to_accept(&self) -> Option<String> {
+        (!self.verdicts.is_empty()).then(|| Vec::from_iter(self.verdicts.iter().flat_map(Verdict::lines)).join("\n"))
+    }
 }
 
 /// For each node, what it lacks that it had. One of which nothing is known is not asked.
-pub async fn lacks(cx: Context<'_>, nodes: &[String]) -> Vec<Result<Vec<String>, Problem>> {
+pub async fn lacks(cx: Context<'_>, nodes: &[String]) -> Vec<Result<Examined, Problem>> {
     let pasts = cx.reader.pasts(nodes).await;
     let reads = nodes.iter().zip(&pasts).map(|(node, past)| async move {
         if past.usual.parts.is_empty() {
-            Ok(Vec::new())
+            Ok(Examined::default())
         } else {
-            Ok(examine(cx, node, past, Scope::Parts).await?.0.lacks())
+            Ok(examine(cx, node, past, Scope::Parts).await?.0)
         }
     });
     in_parallel(reads).await

@@ -186,9 +186,11 @@ pub(super) async fn plan_resume(cx: Context<'_>, nodes: &[String], after_boot: b
         let more = more && theirs.as_ref().is_none_or(|theirs| theirs.author != Author::SomeoneElse);
         let warning = more.then(|| format!("{} is {}: this lifts more than our drain.", node.name, node.flags));
         let (mut warnings, mut other_reasons) = (Vec::from_iter(warning), Vec::from_iter(trouble));
-        match lacks.remove(&node.name).transpose() {
-            Ok(lacks) => {
-                other_reasons.extend(lacks.into_iter().flatten().map(|lack| format!("{}: {lack}.", node.name)))
+        let mut before = None;
+        match lacks.remove(&node.name).unwrap_or(Ok(Default::default())) {
+            Ok(examined) => {
+                before = examined.lacks_to_accept();
+                other_reasons.extend(examined.lacks().into_iter().map(|lack| format!("{}: {lack}.", node.name)))
             }
             Err(_) => warnings.push(format!("{} could not be read, so it may lack parts that it had.", node.name)),
         }
@@ -197,6 +199,7 @@ pub(super) async fn plan_resume(cx: Context<'_>, nodes: &[String], after_boot: b
             Ok(commands) => plan.targets.push(Target {
                 nodes: vec![node.name.clone()],
                 service: Service::PutsBack,
+                before,
                 lifts: Some(DRAIN.into()),
                 warnings,
                 other_reasons,

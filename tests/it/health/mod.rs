@@ -96,6 +96,19 @@ async fn a_round_finds_a_gpu_fault_which_is_reset_twice_and_then_goes_to_the_ven
 
 #[tokio::test]
 #[ignore = "needs the lab"]
+async fn the_reset_of_one_gpu_does_not_clear_another() {
+    let lab = Lab::slurm();
+    lab.run(&["stage", "gpus", "node02"]);
+    lab.sh("node02", "lab-log 'NVRM: Xid (PCI:0000:3b:00): 119, pid=1, name=x, Timeout waiting for RPC from GSP'");
+    let service = Service::on(&lab, "").await;
+    let case = service.task("gpu-reset", json!({"node": "node02", "gpus": "0000:07:00.0"})).await;
+    case.carry_out("drain").await;
+    case.carry_out("reset").await;
+    assert_has(&case.step("after", "failed").await["summary"], "3b:00");
+}
+
+#[tokio::test]
+#[ignore = "needs the lab"]
 async fn nodes_that_name_one_server_are_one_incident_and_a_hung_tool_costs_only_itself() {
     let lab = Lab::slurm();
     for node in ["node01", "node03"] {

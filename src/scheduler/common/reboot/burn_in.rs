@@ -55,8 +55,17 @@ impl TypedChange for Start {
             return Ok(Plan { left_out: vec![format!("A burn-in already runs on {name}.")], ..Plan::default() });
         }
         let commands = Commands::on_node(name, guard, shell::line("start_burn_in", [command]));
-        let target =
-            Target { nodes: vec![name.into()], before: Some(earlier.token), ..Target::new(name, name, commands) };
+        let node = cx.scheduler.nodes(cx, &input.nodes).await?;
+        let is_nhcs = node.iter().any(|node| node.reason_text().starts_with("NHC:"));
+        let warning =
+            format!("NHC drained {name}, and may resume it during the burn-in. Give it another reason first.");
+        let warnings = Vec::from_iter(is_nhcs.then_some(warning));
+        let target = Target {
+            nodes: vec![name.into()],
+            before: Some(earlier.token),
+            warnings,
+            ..Target::new(name, name, commands)
+        };
         Ok(Plan { title: format!("Start the burn-in on {name}"), targets: vec![target], ..Plan::default() })
     }
 

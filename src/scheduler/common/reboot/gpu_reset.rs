@@ -76,7 +76,9 @@ impl TypedChange for GpuReset {
     async fn read_back(&self, cx: Context<'_>, _: Input, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
         let mut all = Vec::new();
         for Target { key, before, .. } in &plan.targets {
-            let is_done = Some(resets(cx, key).await?) != *before;
+            // A reboot sets the count back.
+            let count = |text: &str| text.parse::<u64>().unwrap_or_default();
+            let is_done = count(&resets(cx, key).await?) > count(before.as_deref().unwrap_or_default());
             let seen = if is_done {
                 "has reset it"
             } else {

@@ -76,7 +76,7 @@ start_burn_in() (
     mkdir -p /run/nodetriage/burn-in && cd /run/nodetriage/burn-in && exec 9>>lock && flock -n 9 || exit
     rm -f status && date +%s.%N >token || exit
     # shellcheck disable=SC2016 # The detached shell expands these.
-    setsid sh -c '(cd / && sh -c "$1" 9>&-) >out 2>&1; echo $? >status' sh "$1" </dev/null >/dev/null 2>&1 &
+    setsid sh -c '(cd / && timeout -k 60 12h sh -c "$1" 9>&-) >out 2>&1; echo $? >status' sh "$1" </dev/null >/dev/null 2>&1 &
 )
 
 # Prints the end of its output, and on stderr its token with "running" or its exit status.
