@@ -18,6 +18,7 @@ mod inventory;
 mod node;
 mod notice;
 mod outbox;
+mod outcomes;
 mod paste;
 mod register;
 mod report;

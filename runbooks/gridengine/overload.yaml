@@ -2,7 +2,7 @@ format: 1
 id: overload
 title: Find what overloads a node
 scheduler: gridengine
-for: [load-alarm]
+for: [load-alarm, suspend-alarm]
 guide: A node with more load than used slots often runs what finished jobs have left behind.
 params:
   nodes: nodes

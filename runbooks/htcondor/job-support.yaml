@@ -8,6 +8,7 @@ params:
   jobs: jobs
 steps:
   - {id: checks, title: Check the job, probe: htcondor.explain}
+  - {id: ended, title: Why it ended, when: checks.ok and not checks.queued, run: post-mortem, on_fail: continue}
   - {id: gone, title: It has left the queue, when: checks.ok and not checks.queued, end: succeeded}
   - {id: record, title: Store the ads, probe: job.record}
   - {id: progress, title: Is it getting anywhere?, probe: job.progress, when: record.ok and record.running, on_fail: continue}

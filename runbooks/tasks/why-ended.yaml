@@ -1,9 +1,8 @@
 format: 1
 id: why-ended
 title: Why did a job abort?
-scheduler: slurm, torque
 task: 30
-guide: Its exit status, and what the logs say about it.
+guide: The cause and whose it is, from the accounting, its stderr and its nodes. An array can be named by its number.
 params:
   jobs: {type: job, label: Job}
 steps:

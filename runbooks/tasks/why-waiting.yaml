@@ -1,7 +1,6 @@
 format: 1
 id: why-waiting
 title: Why does a job not start?
-scheduler: slurm, torque
 task: 20
 guide: The scheduler's reason, in plain words.
 params:

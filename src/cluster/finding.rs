@@ -16,15 +16,19 @@ pub mod kind {
     pub const KILL_TASK_FAILED: &str = "kill-task-failed";
     pub const HIGH_LOAD: &str = "high-load";
     pub const HELD_JOBS: &str = "held-jobs";
+    pub const STUCK_JOBS: &str = "stuck-jobs";
+    pub const BLACK_HOLE: &str = "black-hole";
     pub const ORPHAN_SLOT: &str = "orphan-slot";
     pub const SCHEDD_DOWN: &str = "schedd-down";
     pub const ACCESS_NODE: &str = "access-node";
     pub const LOAD_ALARM: &str = "load-alarm";
+    pub const SUSPEND_ALARM: &str = "suspend-alarm";
     pub const QUEUE_ERROR: &str = "queue-error";
     /// These two are found on the node itself, by a round or in pasted output.
     pub const HEALTH: &str = "health";
     pub const STORAGE: &str = "storage";
-    /// These three are found only in pasted output.
+    /// These four are found only in pasted output.
+    pub const DAEMON_ERROR: &str = "daemon-error";
     pub const BLOCKED_PROCESS: &str = "blocked-process";
     pub const LONG_JOB: &str = "long-job";
     pub const DEFINED_TWICE: &str = "defined-twice";
@@ -52,10 +56,13 @@ pub mod kind {
         KILL_TASK_FAILED,
         HIGH_LOAD,
         HELD_JOBS,
+        STUCK_JOBS,
+        BLACK_HOLE,
         ORPHAN_SLOT,
         SCHEDD_DOWN,
         ACCESS_NODE,
         LOAD_ALARM,
+        SUSPEND_ALARM,
         QUEUE_ERROR,
         HEALTH,
         STORAGE,
@@ -128,6 +135,10 @@ impl Finding {
         Self { node: Some(node.into()), ..self }
     }
 
+    pub fn of_job(self, job: impl ToString) -> Self {
+        Self { job: Some(job.to_string()), ..self }
+    }
+
     pub fn after(self, settle: Duration) -> Self {
         Self { settle, ..self }
     }
@@ -177,7 +188,9 @@ pub fn adjective(kind: &str) -> &'static str {
         kind::LOW_MEMORY => "drained for low memory",
         kind::PROLOG_ERROR => "drained after a failed prolog",
         kind::KILL_TASK_FAILED => "drained after a failed kill",
-        kind::HIGH_LOAD | kind::LOAD_ALARM => "overloaded",
+        kind::HIGH_LOAD | kind::LOAD_ALARM | kind::SUSPEND_ALARM => "overloaded",
+        kind::STUCK_JOBS => "stuck",
+        kind::BLACK_HOLE => "failing jobs",
         kind::HELD_JOBS => "held",
         kind::ORPHAN_SLOT => "busy with a job that left the queue",
         kind::ACCESS_NODE => "used for computing",

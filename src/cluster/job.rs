@@ -73,6 +73,9 @@ pub struct Job {
     /// It is in the queue of another site, so only its node tells of it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub foreign: bool,
+    /// It shows as running on a node that does not answer, and the scheduler will never end it by itself.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_stranded: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
@@ -92,6 +95,29 @@ pub struct JobHold {
 }
 
 impl Job {
+    /// For a source that tells little of it.
+    pub fn bare(id: JobId, owner: &str, state: JobState, flags: &str) -> Self {
+        Self {
+            id,
+            local_id: None,
+            owner: owner.into(),
+            grid_identity: None,
+            name: String::new(),
+            state,
+            flags: flags.into(),
+            reason: None,
+            nodes: Vec::new(),
+            cores: 0,
+            submitted: None,
+            started: None,
+            ends_by: None,
+            hold: None,
+            tie: None,
+            foreign: false,
+            is_stranded: false,
+        }
+    }
+
     pub fn is_on_a_node(&self) -> bool {
         self.state.has_processes() && !self.nodes.is_empty()
     }

@@ -1,10 +1,13 @@
 //! The words that all other modules share. Nothing here opens a connection.
 
+mod accounting;
 pub mod arguments;
+pub mod array;
 pub mod byline;
 #[cfg(test)]
 pub mod damage;
 mod dialect;
+pub mod failures;
 mod finding;
 pub mod health;
 mod host;
@@ -28,6 +31,7 @@ mod tasks;
 mod typed;
 pub mod words;
 
+pub use accounting::{Accounting, Ending, History, JobAttempt, Log, NewlyEnded, Traces};
 pub use dialect::{Dialect, IsPublic};
 pub use finding::{Finding, Severity, Source, adjective, kind};
 pub use host::Host;

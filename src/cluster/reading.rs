@@ -71,6 +71,16 @@ pub trait Reader: Send + Sync {
         Vec::new()
     }
 
+    /// The jobs that these nodes have failed lately, beside those of the others.
+    async fn failures(&self, _nodes: &[String]) -> super::failures::Beside {
+        Default::default()
+    }
+
+    /// The id and title of each incident in which one of these nodes had a trouble between these times.
+    async fn incidents(&self, _nodes: &[String], _: (super::Time, super::Time)) -> Vec<(super::IncidentId, String)> {
+        Vec::new()
+    }
+
     /// Tells how many of its nodes a long probe has asked.
     fn progress(&self, _done: usize, _total: usize) {}
 }

@@ -79,6 +79,7 @@ pub trait Scheduler: Sync {
     /// The shell functions that its guards and commands call.
     fn library(&self) -> &'static str;
     fn rebooting(&self) -> &dyn super::Rebooting;
+    fn accounting(&self) -> &dyn super::Accounting;
     fn dialect(&self) -> &'static super::Dialect;
 
     /// The output of its commands that `nodetriage read` knows.
@@ -102,7 +103,7 @@ pub trait Scheduler: Sync {
     async fn nodes(&self, cx: Context<'_>, names: &[String]) -> Result<Vec<Node>, Problem>;
     /// All that the node's own state says is wrong with it. The first is why it takes no jobs.
     fn findings(&self, node: &Node, checks: &Checks) -> Vec<Finding>;
-    /// Jobs that have not ended.
+    /// Jobs that have not ended. The id of an array stands for all its tasks.
     async fn jobs(&self, cx: Context<'_>, filter: JobFilter<'_>) -> Result<Vec<Job>, Problem>;
     /// Stores the jobs' full records in one batch.
     async fn job_records(&self, cx: Context<'_>, jobs: &[Job]) -> Result<Vec<JobRecord>, Problem>;
@@ -164,4 +165,7 @@ pub trait Scheduler: Sync {
     fn drain(&self, node: &Node, reason: &str) -> Result<Commands, Problem>;
     fn resume(&self, node: &Node) -> Result<Commands, Problem>;
     fn change_job(&self, job: &Job, action: JobAction, reason: &str) -> Result<Commands, Problem>;
+    /// A command that holds these tasks, or all if there are none, and does no harm to one that runs.
+    fn hold_tasks(&self, array: &JobId, tasks: &[u64], reason: &str) -> String;
+    fn release_tasks(&self, array: &JobId, tasks: &[u64]) -> String;
 }

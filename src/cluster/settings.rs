@@ -89,6 +89,8 @@ pub struct Checks {
     pub health_check: Option<String>,
     pub ipmitool: Option<String>,
     pub round_every: Option<Duration>,
+    /// 0 turns the reading of ended jobs off.
+    pub black_hole_after: usize,
 }
 
 impl Checks {
@@ -122,6 +124,7 @@ impl Default for Checks {
             health_check: None,
             ipmitool: None,
             round_every: None,
+            black_hole_after: 20,
         }
     }
 }

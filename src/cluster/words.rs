@@ -61,6 +61,13 @@ pub fn megabytes(mb: u64) -> String {
     if mb < 10_000 { format!("{mb} MB") } else { format!("{:.1} GB", mb as f64 / 1024.0) }
 }
 
+/// A size such as `50M`, `153600K` or `6280kb`. A bare number is bytes.
+pub fn parse_megabytes(size: &str) -> Option<u64> {
+    let found = super::pasted::pattern!(r"(?i)^([0-9.]+)([kmgt]?)b?$").captures(size.trim())?;
+    let power = ["", "k", "m", "g", "t"].iter().position(|unit| unit.eq_ignore_ascii_case(&found[2]))?;
+    Some((found[1].parse::<f64>().ok()? * 1024f64.powi(power as i32 - 2)).round() as u64)
+}
+
 /// "Did you mean `x`?", if one of `known` is close to `word`.
 pub fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<String> {
     let word = word.to_lowercase();

@@ -32,6 +32,7 @@ pub struct Written {
     health_check: Option<String>,
     ipmitool: Option<Spanned<String>>,
     round_every: Option<Span>,
+    black_hole_after: Option<usize>,
 }
 
 impl Written {
@@ -69,6 +70,7 @@ impl Written {
                 .map(|command| command.trim().to_owned())
                 .filter(|command| !command.is_empty()),
             ipmitool: self.ipmitool.as_ref().map(naming_the_node).transpose()?,
+            black_hole_after: self.black_hole_after.unwrap_or(usual.black_hole_after),
             round_every: self.round_every.map(|span| span.0),
         })
     }

@@ -158,6 +158,26 @@ impl Reader for Recorder<'_> {
         self.unless_interrupted(peers.await).unwrap_or_default()
     }
 
+    async fn failures(&self, nodes: &[String]) -> crate::cluster::failures::Beside {
+        let beside =
+            async { crate::outcomes::beside(&mut *self.pool.acquire().await?, &self.cluster.name, nodes).await };
+        self.unless_interrupted(beside.await).unwrap_or_default()
+    }
+
+    async fn incidents(&self, nodes: &[String], (from, to): (Time, Time)) -> Vec<(IncidentId, String)> {
+        let query = sqlx::query!(
+            "SELECT id, title FROM incidents WHERE cluster = $1 AND nodes && $2 AND EXISTS (
+                 SELECT FROM episodes WHERE incident_id = incidents.id AND subject = ANY($2)
+                   AND began_at <= $4 AND coalesce(ended_at, resolved_at, 'infinity') >= $3)
+             ORDER BY id DESC LIMIT 10",
+            &self.cluster.name,
+            nodes,
+            from,
+            to,
+        );
+        self.unless_interrupted(query.map(|row| (row.id, row.title)).fetch_all(self.pool).await).unwrap_or_default()
+    }
+
     fn progress(&self, done: usize, total: usize) {
         self.batches.lock().expect("no holder panics").progress = Some((done, total));
     }

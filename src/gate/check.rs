@@ -132,7 +132,10 @@ impl Passage<'_> {
         for (target, _) in record.plan.targets.iter().zip(seen).filter(|(_, seen)| seen.reached) {
             if let Some(kind) = &target.lifts {
                 let undone = self.undone_by(target).next();
-                register::close(db, &self.cluster.name, (&target.key, kind), undone, record.sent_at).await?;
+                let task = target.key.parse::<crate::cluster::JobId>().ok().and_then(|id| id.task());
+                let array = task.filter(|_| kind == register::HOLD).map(|(array, _)| array.to_string());
+                let subject = array.as_ref().unwrap_or(&target.key);
+                register::close(db, &self.cluster.name, (subject, kind), undone, record.sent_at).await?;
             }
         }
         Ok(())

@@ -30,9 +30,17 @@ pub(super) struct Planned {
 
 impl Passage<'_> {
     pub(super) async fn propose(&self) -> Result<Verdict> {
-        match self.plan(self.args).await? {
+        let mut planned = self.plan(self.args).await?;
+        // A job that has ended while its evidence was being read needs no waiver.
+        if let Ok(Planned { plan, .. }) = &planned {
+            self.gather(plan, &[]).await?;
+            if !self.unmet(plan).await?.is_empty() {
+                planned = self.plan(self.args).await?;
+            }
+        }
+        match planned {
             Ok(Planned { plan, .. }) => {
-                self.gather(&plan, &[]).await?;
+                self.gather(&plan, &plan.needs()).await?;
                 self.put_to_operator(&plan, None).await
             }
             Err(verdict) => Ok(verdict),

@@ -98,6 +98,12 @@ impl TypedProbe for FileSystems {
     }
 }
 
+/// None if the node cannot be asked.
+pub async fn hanging(cx: Context<'_>, node: &str) -> Vec<String> {
+    let text = cx.read(Read::on_node(node, "file_systems").using(LIBRARY)).await.text().unwrap_or_default();
+    parse(node, &text).into_iter().filter(|mount| matches!(mount.state, State::Hangs)).map(|mount| mount.path).collect()
+}
+
 fn trouble(mounts: &[Mount]) -> Vec<String> {
     let sick = mounts.iter().filter(|mount| mount.is_sick());
     sick.map(|mount| format!("{} on {} {}", mount.path, mount.node, mount.state)).collect()

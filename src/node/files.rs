@@ -6,7 +6,7 @@ use chrono::TimeDelta;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::{Block, Context, EntryId, Problem, Reach, Read, UserPath, shell, words};
+use crate::cluster::{Block, Context, EntryId, JobAttempt, Place, Problem, Reach, Read, UserPath, shell, words};
 
 pub const LIBRARY: &str = include_str!("files.sh");
 const TAIL_BYTES: usize = 64 << 10;
@@ -28,7 +28,12 @@ pub enum Tail {
 }
 
 /// An expected file that is not there is a problem too: its file system may not be mounted.
-pub async fn tail(cx: Context<'_>, UserPath { place, account, path, reach }: &UserPath) -> Result<Tail, Problem> {
+pub async fn tail(cx: Context<'_>, file: &UserPath) -> Result<Tail, Problem> {
+    Ok(tail_with_text(cx, file).await?.0)
+}
+
+pub async fn tail_with_text(cx: Context<'_>, file: &UserPath) -> Result<(Tail, String), Problem> {
+    let UserPath { place, account, path, reach } = file;
     let bytes = &TAIL_BYTES.to_string();
     let command = match reach {
         Reach::ByName | Reach::IfThere => shell::line("tail_of", [account, path, bytes]),
@@ -38,7 +43,7 @@ pub async fn tail(cx: Context<'_>, UserPath { place, account, path, reach }: &Us
         }
     };
     let answer = cx.read(Read::at(place.clone(), command).using(LIBRARY)).await;
-    answer.whole()?;
+    let text = answer.whole()?;
     let said = answer.reply.last_words();
     let facts: Vec<_> = said.splitn(4, ' ').collect();
     if let (Some(0), [now, size, changed, kind]) = (answer.reply.exit_status, &facts[..])
@@ -47,15 +52,27 @@ pub async fn tail(cx: Context<'_>, UserPath { place, account, path, reach }: &Us
         let quiet = Some(now.saturating_sub(changed)).filter(|quiet| *quiet >= -CLOCK_SLACK);
         let quiet_seconds = quiet.map(|quiet| quiet.max(0).try_into().unwrap_or(u32::MAX));
         return Ok(match kind.starts_with("regular") {
-            true => Tail::Read { evidence: answer.evidence, size, quiet_seconds },
-            false => Tail::NotAFile((*kind).into()),
+            true => (Tail::Read { evidence: answer.evidence, size, quiet_seconds }, text),
+            false => (Tail::NotAFile((*kind).into()), text),
         });
     }
     if *reach == Reach::IfThere && said.ends_with("No such file or directory") {
-        return Ok(Tail::Absent);
+        return Ok((Tail::Absent, text));
     }
     let what = format!("{} on {} could not be read as {account}: {said}.", words::shorten(path, 200), answer.host);
     Err(Problem::new(what, "Check its name and rights, and whether its file system is mounted."))
+}
+
+/// Where a file in the owner's home may be read: on the head, or else on the job's node.
+pub async fn in_home(cx: Context<'_>, attempt: &JobAttempt, name: &str) -> Vec<UserPath> {
+    let account = cx.read(Read::on_head(shell::line("getent passwd --", [&attempt.owner]))).await.text();
+    let home = account.ok().and_then(|line| Some(line.split(':').nth(5)?.to_owned()));
+    home.map(|home| left_by(attempt, &format!("{home}/{name}"))).unwrap_or_default()
+}
+
+pub fn left_by(attempt: &JobAttempt, path: &str) -> Vec<UserPath> {
+    let places = [Place::Head].into_iter().chain(attempt.nodes.first().cloned().map(Place::Node));
+    places.map(|place| UserPath { reach: Reach::IfThere, ..UserPath::new(place, &attempt.owner, path) }).collect()
 }
 
 /// The size and the time of each regular file that the account owns below the folder, by name.

@@ -2,7 +2,7 @@
 
 pub mod boot;
 mod fan_out;
-mod file_systems;
+pub mod file_systems;
 pub mod files;
 pub mod health;
 pub mod kill;

@@ -98,6 +98,9 @@ pub fn read(bytes: &[u8], rules: &Rules) -> Result<Paste> {
                 sheet.may_lack(last, "No blank line follows, so the last record may be cut short.");
             }
         }
+        if sheet.has_dots {
+            paste.gaps.retain(|gap| !(lines[0].number - 1..=lines[lines.len() - 1].number + 1).contains(&gap.line));
+        }
         let Sheet { noun, records, waiting_jobs, findings, verdicts, unread, gaps, .. } = sheet;
         paste.findings.extend(findings::of_scheduler(&findings, scheduler, rules));
         paste.findings.extend(findings::of_verdicts(&verdicts));

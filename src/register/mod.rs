@@ -22,6 +22,8 @@ use crate::{
 pub const DRAIN: &str = "drain";
 pub const DUMMY_JOB: &str = "dummy-job";
 pub const FENCE: &str = "fence";
+/// Of the waiting tasks of an array, which is its subject.
+pub const HOLD: &str = "hold";
 pub const MEMORY_OVERRIDE: &str = "memory-override";
 pub const QUEUE_ACCESS: &str = "queue-access";
 pub const RESERVATION: &str = "reservation";

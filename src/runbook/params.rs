@@ -122,10 +122,8 @@ impl Param {
 }
 
 pub fn job_ids(typed: &str) -> Result<Vec<String>> {
-    let ids = typed.split(|c: char| c == ',' || c.is_whitespace()).filter(|id| !id.is_empty());
-    let ids =
-        ids.map(|id| id.parse::<JobId>().map(|id| id.to_string()).map_err(|why| Error::invalid(format!("{why}."))));
-    Ok(ids.collect::<Result<indexmap::IndexSet<_>>>()?.into_iter().collect())
+    let ids = crate::cluster::array::job_ids(typed).map_err(|why| Error::invalid(format!("{why}.")))?;
+    Ok(ids.iter().map(JobId::to_string).collect())
 }
 
 impl ParamKind {

@@ -29,11 +29,11 @@ pub fn any_of(list: fn(&Dialect) -> &'static [&'static str]) -> String {
     all_of(list).join("|")
 }
 
-/// Keeps exactly the named jobs. An array's number stands for all of its tasks, which is neither
-/// one job nor no job, so it is refused.
+/// Keeps exactly the named jobs, and the tasks of the named arrays. Any other name for a job is neither that job nor no
+/// job, so it is refused.
 fn keep_named(jobs: &mut Vec<Job>, ids: &[JobId]) -> Result<(), Problem> {
     let ids: std::collections::HashSet<_> = ids.iter().map(JobId::as_str).collect();
-    for job in jobs.extract_if(.., |job| !ids.contains(job.id.as_str())) {
+    for job in jobs.extract_if(.., |job| !job.id.names().any(|name| ids.contains(name.as_str()))) {
         let mut aliases = job.id.as_str().split(['_', '+', '.']).take(1).chain(job.local_id.as_deref());
         if let Some(alias) = aliases.find(|alias| ids.contains(alias)) {
             let what = format!("{alias} belongs to an array or a heterogeneous job.");

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::Service;
 use crate::{
-    cluster::{Args, Certainty, Change, Context, IncidentId, JobFilter, JobId, Problem, words},
+    cluster::{Args, Change, Context, IncidentId, JobFilter, JobId, Problem, words},
     engine::{TypedParams, incidents::Opening, read_params},
     error::{Error, Result},
     evidence::Recorder,
@@ -131,7 +131,7 @@ async fn not_ended(cx: Context<'_>, mut jobs: Vec<JobId>) -> std::result::Result
     // Logs and accounting reach further back, but take several commands for each job. One typo is enough to tell.
     let Ok(why_ended) = runbook::probe(cx.scheduler, "job.why_ended") else { return Ok(jobs) };
     for job in jobs {
-        if why_ended.run(cx, &Args::default().with("jobs", [&job])).await?.certainty == Certainty::None {
+        if why_ended.run(cx, &Args::default().with("jobs", [&job])).await?.data["ended"] == json!([]) {
             return Ok(vec![job]);
         }
     }
@@ -143,18 +143,23 @@ fn ids(jobs: Vec<String>) -> Vec<JobId> {
 }
 
 async fn not_queued(cx: Context<'_>, ids: &[JobId]) -> std::result::Result<Vec<JobId>, Problem> {
-    let queued: HashSet<_> = cx.scheduler.jobs(cx, JobFilter::Ids(ids)).await?.into_iter().map(|job| job.id).collect();
+    let queued: HashSet<_> =
+        cx.scheduler.jobs(cx, JobFilter::Ids(ids)).await?.iter().flat_map(|job| job.id.names()).collect();
     Ok(ids.iter().filter(|id| !queued.contains(id)).cloned().collect())
 }
 
 /// The change at which the run would stop if its plan were refused, where the form alone decides its arguments.
 fn first_change(cluster: &Cluster, runbook: &Runbook, params: &Args) -> Option<(&'static dyn Change, Args)> {
-    let (position, step) = runbook.steps.iter().enumerate().find(|(_, step)| step.probe.is_none())?;
+    let is_aside = |step: &runbook::Step| step.probe.is_some() || step.act.as_deref() == Some("scheduler.hold_tasks");
+    let (position, step) = runbook.steps.iter().enumerate().find(|(_, step)| !is_aside(step))?;
     let Action::Act(name) = step.action() else { return None };
+    // Whether a hold ends has no bearing on a refusal.
+    let mut step = step.clone();
+    step.with.retain(|name, _| name != "ends_hold");
     if step.when.is_some() || step.on_fail != OnFail::Pause || (position > 0 && !step.with.is_empty()) {
         return None;
     }
     let change = runbook::change(cluster.scheduler, name).ok()?;
     let scope = expression::Scope::from_iter([("params".into(), json!(params))]);
-    Some((change, expression::arguments(step, change.params().iter().copied(), &scope).ok()?))
+    Some((change, expression::arguments(&step, change.params().iter().copied(), &scope).ok()?))
 }

@@ -8,6 +8,7 @@ mod histories;
 mod life_cycle;
 mod matching;
 mod opening;
+mod outcomes;
 mod round;
 mod undone;
 
@@ -66,10 +67,14 @@ impl Sweep<'_> {
     async fn run(&self, claim: &ClaimedSweep) -> Result<()> {
         let recorder = Recorder::new(&self.engine.pool, self.cluster, None);
         let digests = inventory::Digests::of(&self.engine.pool, &self.cluster.name);
-        let (mut survey, digests) = tokio::join!(self.cluster.scheduler.survey(recorder.context()), digests);
-        let (attempts, digests) = (recorder.finish()?, digests?);
+        let (mut survey, digests, ended) =
+            tokio::join!(self.cluster.scheduler.survey(recorder.context()), digests, self.read_ended_jobs());
+        let (attempts, digests, mut ended) = (recorder.finish()?, digests?, ended?);
         if let Ok(survey) = &mut survey {
             self.add_vanished(survey).await?;
+            if let Some(ended) = &mut ended {
+                self.add_black_holes(survey, ended).await?;
+            }
         }
         let lapsed = if survey.is_ok() { self.lapsed_reservations().await? } else { Vec::new() };
         let inquiry = if let Ok(survey) = &survey { self.inquire(survey).await? } else { Default::default() };
@@ -80,6 +85,9 @@ impl Sweep<'_> {
             Ok(survey) => {
                 let keeps_unlisted = !self.cluster.scheduler.lists_dead_nodes();
                 inventory::replace(&mut db, &self.cluster.name, survey, digests, keeps_unlisted).await?;
+                if let Some((followed, new)) = &ended {
+                    followed.store(&mut db, &self.cluster.name, new).await?;
+                }
                 self.close_undone(&mut db, survey).await?;
                 let lapsed = Vec::from_iter(lapsed.iter().map(String::as_str));
                 register::close_undone(&mut db, &self.cluster.name, register::RESERVATION, &lapsed, self.began).await?;

@@ -6,7 +6,8 @@ use sqlx::PgConnection;
 
 use super::Sweep;
 use crate::{
-    cluster::{JobState, Survey},
+    cluster::{JobId, JobState, Survey},
+    engine::Run,
     evidence::Recorder,
     register,
 };
@@ -42,6 +43,14 @@ impl Sweep<'_> {
             let present = nodes.get(node).and_then(|node| self.cluster.scheduler.setting(kind, node));
             if present.as_ref() == Some(&entry.earlier) {
                 register::close_undone(db, &self.cluster.name, kind, &[node], self.began).await?;
+            }
+        }
+        for entry in entries.iter().filter(|entry| entry.kind == register::HOLD && !survey.partial) {
+            let held = survey.jobs.iter().filter(|job| job.state == JobState::Held).flat_map(|job| job.id.names());
+            let is_its = |id: JobId| id.as_str().split('.').next() == entry.subject.split('.').next();
+            // The run that has held them closes the entry when it has cancelled them.
+            if !held.into_iter().any(is_its) && Run::unfinished(db, entry.incident_id).await?.is_empty() {
+                register::close_undone(db, &self.cluster.name, register::HOLD, &[&entry.subject], self.began).await?;
             }
         }
         let suspended = Vec::from_iter(survey.jobs.iter().filter(|job| job.state == JobState::Suspended));

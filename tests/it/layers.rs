@@ -22,6 +22,7 @@ const LAYERS: &[&str] = &[
     "evidence",
     "health",
     "incident",
+    "outcomes",
     "inventory",
     "auth",
     "fleet",

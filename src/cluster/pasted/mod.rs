@@ -1,5 +1,6 @@
 //! Command output that a person has pasted: its lines, and what a format's reader makes of them.
 
+pub mod columns;
 pub mod xml;
 
 use indexmap::IndexMap;
@@ -145,6 +146,8 @@ pub struct Sheet {
     pub gaps: Vec<Gap>,
     /// The last line that shows the output to have ended, such as its totals.
     pub sealed_at: usize,
+    /// Its command prints lines of three dots, which elsewhere mark an omission.
+    pub has_dots: bool,
     expanded_bytes: usize,
 }
 

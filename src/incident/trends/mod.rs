@@ -15,6 +15,7 @@ use super::{Fault, Filter, measures::Measure, repeats::NOT_REPEATS};
 use crate::{
     cluster::{Time, kind},
     error::{Error, Result},
+    outcomes,
 };
 
 const USUAL_WEEKS: u64 = 12;
@@ -36,6 +37,10 @@ pub struct Trends {
     pub weeks: Vec<NaiveDate>,
     pub weekly: Vec<Weekly>,
     pub rankings: Vec<Ranking>,
+    /// The nodes that have failed more jobs than the others of their cluster. These days are UTC.
+    pub failing_nodes: Vec<outcomes::FailingNode>,
+    /// Each cluster whose ended jobs could not be read at the last sweep, and why.
+    pub unread_accounting: Vec<(String, String)>,
 }
 
 #[derive(Serialize, schemars::JsonSchema)]
@@ -110,6 +115,8 @@ pub async fn of(db: &mut PgConnection, asked: &Filter) -> Result<Trends> {
         weeks: period.weeks.iter().map(|(first, _)| *first).collect(),
         weekly: period.weekly(&kills),
         rankings: period.rankings(),
+        failing_nodes: outcomes::ranking(db, asked.cluster.trim(), (from, to)).await?,
+        unread_accounting: outcomes::unread(db).await?,
     })
 }
 

@@ -12,10 +12,10 @@ use crate::{
     cluster::{
         Args, Context, Effect, Job, JobAction, JobFilter, JobHold, JobId, JobState, Loss, Plan, Problem, ReadBack,
         Setback, Target, Temporary, TypedChange,
-        arguments::{Jobs, Nodes, Text},
+        arguments::{Flag, Jobs, Nodes, Text},
         hostlist, words,
     },
-    register::SUSPENSION,
+    register::{HOLD, SUSPENSION},
 };
 
 pub const END: ChangeJobs = ChangeJobs { name: "scheduler.end_jobs", effect: Effect::Destroy };
@@ -33,6 +33,8 @@ pub struct Input {
     how: Text,
     /// A job that does not run on one of these is left alone.
     nodes: Option<Nodes>,
+    /// An earlier step has held the waiting ones, and that hold ends with them.
+    ends_hold: Flag,
 }
 
 #[async_trait]
@@ -51,17 +53,25 @@ impl TypedChange for ChangeJobs {
         let (ids, action, only_on) = (input.jobs.0, self.action(&input.how)?, input.nodes.map(|nodes| nodes.0));
         let jobs = by_id(cx, &ids).await?;
         let mut plan = Plan::default();
-        for id in &ids {
+        for id in &with_tasks(&ids, &jobs) {
             match (jobs.get(id), &only_on) {
-                (None, _) => plan.left_out.push(format!("Job {id} has left the queue.")),
+                (None, _) => plan.left_out.push(format!("Job {id} is not in the queue.")),
+                (Some(job), _) if action == JobAction::Cancel && job.state == JobState::Ending => {
+                    plan.is_needless = true;
+                    plan.left_out.push(format!(
+                        "Job {id} has already been told to end, and is {}. Telling it again does nothing.",
+                        job.flags
+                    ));
+                }
                 (Some(job), Some(nodes)) if !job.nodes.iter().any(|node| nodes.contains(node)) => {
                     plan.left_out.push(format!("Job {id} no longer runs on {}.", hostlist::fold(nodes)));
                 }
-                (Some(job), _) if !applies(action, job.state) => {
-                    plan.left_out.push(format!("Job {id} is {}.", job.flags))
-                }
+                (Some(job), _) if !applies(action, job) => plan.left_out.push(format!("Job {id} is {}.", job.flags)),
                 (Some(job), _) => plan.targets.push(target(cx, job, action)?),
             }
+        }
+        if *input.ends_hold {
+            plan.targets.iter_mut().for_each(|target| target.lifts = Some(HOLD.into()));
         }
         // A job whose cause is still there waits or runs for a moment, and is then held again.
         plan.must_hold = plan.targets.iter().any(|target| earlier_hold(target).is_some());
@@ -114,12 +124,23 @@ impl ChangeJobs {
     }
 }
 
-fn applies(action: JobAction, state: JobState) -> bool {
+/// An array's id gives way to those of its tasks.
+fn with_tasks(named: &[JobId], jobs: &HashMap<JobId, Job>) -> indexmap::IndexSet<JobId> {
+    let mut arrays = HashMap::<_, std::collections::BTreeMap<_, _>>::new();
+    for (id, (array, task)) in jobs.keys().filter_map(|id| Some((id, id.task()?))) {
+        arrays.entry(array).or_default().insert(task, id.clone());
+    }
+    let each = |id: &JobId| arrays.get(id).map_or(vec![id.clone()], |tasks| tasks.values().cloned().collect());
+    named.iter().flat_map(each).collect()
+}
+
+fn applies(action: JobAction, job: &Job) -> bool {
+    let state = job.state;
     match action {
         JobAction::Cancel => true,
         JobAction::Requeue => matches!(state, JobState::Running | JobState::Suspended),
         JobAction::Hold => !matches!(state, JobState::Held | JobState::Ending),
-        JobAction::Force => state == JobState::Ending,
+        JobAction::Force => state == JobState::Ending || job.is_stranded,
         JobAction::Suspend => state == JobState::Running,
         JobAction::Continue => state == JobState::Suspended,
         JobAction::Release => state == JobState::Held,

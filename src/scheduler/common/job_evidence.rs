@@ -55,6 +55,12 @@ pub struct InQueue {
     running: bool,
     /// Those that were told to end, and have not.
     ending: Vec<JobId>,
+    /// The nodes that they are on.
+    nodes: Vec<String>,
+    /// Some are waiting tasks of an array, which would start as its others end.
+    waiting_tasks: bool,
+    /// Those that only force takes out of the queue, because their node does not answer.
+    stranded: Vec<JobId>,
 }
 
 #[async_trait]
@@ -86,6 +92,9 @@ impl TypedProbe for Record {
     fn results(&self, Records { jobs, .. }: &Records, _: View<'_>) -> InQueue {
         InQueue {
             queued: !jobs.is_empty(),
+            nodes: Vec::from_iter(std::collections::BTreeSet::from_iter(jobs.iter().flat_map(|job| job.nodes.clone()))),
+            waiting_tasks: super::hold_tasks::are_needed(jobs),
+            stranded: jobs.iter().filter(|job| job.is_stranded).map(|job| job.id.clone()).collect(),
             running: jobs.iter().any(Job::is_on_a_node),
             ending: jobs.iter().filter(|job| job.state == JobState::Ending).map(|job| job.id.clone()).collect(),
         }

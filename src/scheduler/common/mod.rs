@@ -1,16 +1,21 @@
 //! Operations written once, on top of what each scheduler supplies.
 
+pub mod appended;
 mod change_jobs;
 pub mod drain;
+mod failures;
+mod hold_tasks;
 mod job_evidence;
 mod jobs;
 mod leftovers;
 mod mended;
 mod nodes;
 mod occupancy;
+mod post_mortem;
 mod progress;
 mod reason;
 pub mod reboot;
+pub mod stuck;
 pub mod tasks;
 
 pub use job_evidence::needs as job_needs;
@@ -34,6 +39,10 @@ pub const OPERATIONS: &[Operation] = &[
     Change(&drain::Resume),
     Probe(&progress::Progress),
     Probe(&leftovers::Classify),
+    Probe(&post_mortem::WhyEnded),
+    Probe(&failures::Failures),
+    Change(&hold_tasks::HOLD),
+    Change(&hold_tasks::RELEASE),
     Change(&change_jobs::END),
     Change(&change_jobs::ADJUST),
     Change(&leftovers::Kill),

@@ -3,7 +3,7 @@
 use crate::cluster::Dialect;
 
 pub const DIALECT: Dialect = Dialect {
-    programs: &["qstat"],
+    programs: &["qstat", "qhost"],
     environment_fields: &["env_list"],
     argument_fields: &["job_args"],
     own_variables: &["SGE_O_"],

@@ -1,5 +1,6 @@
 //! Grid Engine, read as XML through `qstat` and `qhost` on the head.
 
+mod accounting;
 mod claims;
 mod clean_up;
 mod clear_error;
@@ -9,6 +10,7 @@ mod qstat;
 mod queues;
 mod reboot;
 mod spool;
+mod waits;
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -38,10 +40,15 @@ impl Scheduler for GridEngine {
 
     fn operations(&self) -> &'static [Operation] {
         &[
+            Operation::Probe(&super::common::tasks::why::WhyWaiting(Self)),
             Operation::Probe(&queues::Explain),
             Operation::Probe(&clean_up::CleanUp),
             Operation::Change(&clear_error::ClearError),
         ]
+    }
+
+    fn accounting(&self) -> &dyn crate::cluster::Accounting {
+        self
     }
 
     fn dialect(&self) -> &'static crate::cluster::Dialect {
@@ -68,8 +75,12 @@ impl Scheduler for GridEngine {
         let (status, hosts) = tokio::join!(Status::read(cx, false), Hosts::read(cx));
         let status = status?;
         let nodes = status.nodes(&hosts?);
-        let findings = nodes.iter().flat_map(|node| self.findings(node, &cx.settings.checks)).collect();
-        Ok(Survey { nodes, jobs: status.jobs(), findings, partial: false })
+        let (jobs, checks) = (status.jobs(), &cx.settings.checks);
+        let mut findings = Vec::from_iter(nodes.iter().flat_map(|node| self.findings(node, checks)));
+        findings.extend(
+            jobs.iter().filter_map(waits::in_error).chain(super::common::stuck::findings(&jobs, &nodes, checks)),
+        );
+        Ok(Survey { nodes, jobs, findings, partial: false })
     }
 
     async fn nodes(&self, cx: Context<'_>, names: &[String]) -> Result<Vec<Node>, Problem> {
@@ -93,8 +104,14 @@ impl Scheduler for GridEngine {
         let disabled =
             node.closed.then(|| Finding::taken_out(kind::DRAINED, node, None, "has all its queues disabled"));
         // An unreachable host is in alarm too.
-        let alarm = (node.state != NodeState::NotResponding && qstat::is_in_alarm(node))
-            .then(|| Finding::new(kind::LOAD_ALARM, &node.name, "is in load alarm").after(checks.settle_for));
+        let alarm = [
+            ('A', kind::SUSPEND_ALARM, "is over its suspend threshold, so its jobs are suspended and none starts"),
+            ('a', kind::LOAD_ALARM, "is in load alarm"),
+        ];
+        let alarm = alarm
+            .into_iter()
+            .find(|(letter, ..)| node.state != NodeState::NotResponding && qstat::has_state(node, *letter));
+        let alarm = alarm.map(|(_, kind, symptom)| Finding::new(kind, &node.name, symptom).after(checks.settle_for));
         [fault, disabled, alarm].into_iter().flatten().map(|finding| finding.on(&node.name)).collect()
     }
 
@@ -136,6 +153,15 @@ impl Scheduler for GridEngine {
 
     async fn claims(&self, cx: Context<'_>, node: &Snapshot, jobs: &[Job]) -> Result<Vec<(u32, Claim)>, Problem> {
         claims::claims(cx, node, jobs).await
+    }
+
+    /// A hold does nothing to a task that runs.
+    fn hold_tasks(&self, array: &JobId, tasks: &[u64], _: &str) -> String {
+        on_tasks("qhold -h s", array, tasks)
+    }
+
+    fn release_tasks(&self, array: &JobId, tasks: &[u64]) -> String {
+        on_tasks("qrls -h s", array, tasks)
     }
 
     /// Grid Engine keeps no reason. Ours is in the register.
@@ -193,6 +219,12 @@ impl Scheduler for GridEngine {
         let guard = shell::line("same_job", [number, task, &time.format(qstat::TIME_FORMAT).to_string()]);
         Ok(Commands::on_head(guard, shell::line(tool, [job.id.as_str()])))
     }
+}
+
+fn on_tasks(tool: &'static str, array: &JobId, tasks: &[u64]) -> String {
+    let ranges =
+        crate::cluster::array::ranges(tasks).into_iter().map(|(first, last)| format!("{array}.{first}-{last}"));
+    shell::line(tool, ranges.chain(tasks.is_empty().then(|| array.to_string())))
 }
 
 /// The tasks of an array share one.

@@ -9,6 +9,8 @@ use serde::Deserialize;
 use super::ask;
 use crate::cluster::{Context, Job, JobState, Node, NodeState, Problem, Read, Time};
 
+/// Of one row of an array.
+const MAX_IN_ERROR: usize = 500;
 pub const TIME_FORMAT: &str = "%Y-%m-%dT%H:%M:%S";
 
 #[derive(Debug, Deserialize)]
@@ -41,6 +43,8 @@ pub struct Queue {
     pub state: String,
     #[serde(rename = "load-alarm-reason")]
     pub alarms: Vec<String>,
+    #[serde(rename = "suspend-alarm-reason")]
+    pub suspend_alarms: Vec<String>,
     pub message: Vec<String>,
     pub job_list: Vec<Listed>,
 }
@@ -88,25 +92,29 @@ impl Status {
         &self.queue_info.queues
     }
 
-    /// A parallel job is listed once for each of its queues.
     pub fn jobs(&self) -> Vec<Job> {
-        let placed = self
-            .queues()
-            .iter()
-            .flat_map(|queue| queue.job_list.iter().map(move |listed| (listed, Some(queue.host()))));
-        let mut jobs = IndexMap::<String, Job>::new();
-        for (listed, host) in placed.chain(self.job_info.job_list.iter().map(|listed| (listed, None))) {
-            let Some(job) = listed.job() else { continue };
-            let job = jobs.entry(job.id.to_string()).or_insert(job);
-            job.cores = job.cores.saturating_add(listed.slots);
-            job.nodes.extend(host.map(str::to_owned).filter(|host| !job.nodes.contains(host)));
-        }
-        jobs.into_values().collect()
+        jobs(self.queues(), &self.job_info.job_list)
     }
 
     pub fn nodes(&self, hosts: &Hosts) -> Vec<Node> {
         nodes(self.queues(), hosts)
     }
+}
+
+/// A parallel job is listed once for each of its queues.
+pub fn jobs<'a>(queues: impl IntoIterator<Item = &'a Queue>, others: impl IntoIterator<Item = &'a Listed>) -> Vec<Job> {
+    let placed = queues.into_iter().flat_map(|queue| queue.job_list.iter().map(move |listed| (listed, Some(queue))));
+    let mut jobs = IndexMap::<String, Job>::new();
+    for (listed, queue) in placed.chain(others.into_iter().map(|listed| (listed, None))) {
+        let host = queue.map(Queue::host).or(listed.queue_name.as_ref().and_then(|name| Some(name.split_once('@')?.1)));
+        for job in listed.tasks().into_iter().filter_map(|task| listed.job(task)) {
+            let job = jobs.entry(job.id.to_string()).or_insert(job);
+            job.cores = job.cores.saturating_add(listed.slots);
+            job.nodes.extend(host.map(str::to_owned).filter(|host| !job.nodes.contains(host)));
+            job.is_stranded |= queue.is_some_and(|queue| queue.state.contains('u'));
+        }
+    }
+    jobs.into_values().collect()
 }
 
 pub fn nodes<'a>(queues: impl IntoIterator<Item = &'a Queue>, hosts: &Hosts) -> Vec<Node> {
@@ -116,7 +124,16 @@ pub fn nodes<'a>(queues: impl IntoIterator<Item = &'a Queue>, hosts: &Hosts) -> 
 }
 
 impl Listed {
-    fn job(&self) -> Option<Job> {
+    /// Of folded tasks such as 5-7:1, the first stands for all, unless they are in error.
+    fn tasks(&self) -> Vec<Option<u64>> {
+        let Some(list) = &self.tasks else { return vec![None] };
+        let all =
+            Some(list).filter(|_| self.state.contains('E')).and_then(|list| crate::cluster::array::tasks(list).ok());
+        let first = || Vec::from_iter(list.split(['-', ',']).next().and_then(|first| first.parse().ok()));
+        all.unwrap_or_else(first).into_iter().take(MAX_IN_ERROR).map(Some).collect()
+    }
+
+    fn job(&self, task: Option<u64>) -> Option<Job> {
         let has = |letters: &str| self.state.contains(|letter| letters.contains(letter));
         let state = match self.started {
             _ if has("d") => JobState::Ending,
@@ -125,14 +142,12 @@ impl Listed {
             Some(_) if has("sST") => JobState::Suspended,
             Some(_) => JobState::Running,
         };
-        // Of folded tasks such as 5-7:1, the first stands for all.
-        let task = self.tasks.as_ref().and_then(|tasks| tasks.split(['-', ',']).next());
         let time = |text: &Option<String>| {
             Some(NaiveDateTime::parse_and_remainder(text.as_ref()?, TIME_FORMAT).ok()?.0.and_utc() as Time)
         };
         Some(Job {
             id: task.map_or(self.number.to_string(), |task| format!("{}.{task}", self.number)).parse().ok()?,
-            local_id: Some(format!("{}.{}", self.number, task.unwrap_or("1"))),
+            local_id: Some(format!("{}.{}", self.number, task.unwrap_or(1))),
             owner: self.owner.clone(),
             grid_identity: None,
             name: self.name.clone(),
@@ -147,6 +162,7 @@ impl Listed {
             hold: None,
             tie: None,
             foreign: false,
+            is_stranded: false,
         })
     }
 }
@@ -216,8 +232,8 @@ fn node(name: &str, queues: &[&Queue], values: Option<&HashMap<String, String>>)
     }
 }
 
-pub fn is_in_alarm(node: &Node) -> bool {
-    node.flags.split(' ').filter_map(|queue| queue.rsplit_once(':')).any(|(_, state)| state.contains(['a', 'A']))
+pub fn has_state(node: &Node, letter: char) -> bool {
+    node.flags.split(' ').filter_map(|queue| queue.rsplit_once(':')).any(|(_, state)| state.contains(letter))
 }
 
 fn megabytes(size: &str) -> Option<u64> {

@@ -29,7 +29,7 @@ pub fn on<'a>(status: &'a Status, nodes: &[String]) -> Result<Vec<&'a Queue>, Pr
 }
 
 pub fn explanation(queue: &Queue) -> String {
-    words::shorten(&[&queue.alarms[..], &queue.message].concat().join("; "), 400)
+    words::shorten(&[&queue.alarms[..], &queue.suspend_alarms, &queue.message].concat().join("; "), 400)
 }
 
 /// The number of the job whose failure put the queue in error.
@@ -185,9 +185,10 @@ async fn failed_jobs_stderr(cx: Context<'_>, node: &str, number: u64) -> Result<
         .replace("$JOB_ID", &number.to_string())
         .replace("$JOB_NAME", get("job_name"));
     let mut path = if named.starts_with('/') { named } else { format!("{folder}/{named}") };
-    if path.ends_with('/') {
-        path += &format!("{}.{letter}{number}", get("job_name"));
+    let mut tail = files::tail(cx, &UserPath::on_node(node, get("owner"), &path)).await?;
+    if matches!(&tail, Tail::NotAFile(kind) if kind == "directory") {
+        path = format!("{}/{}.{letter}{number}", path.trim_end_matches('/'), get("job_name"));
+        tail = files::tail(cx, &UserPath::on_node(node, get("owner"), &path)).await?;
     }
-    let tail = files::tail(cx, &UserPath::on_node(node, get("owner"), &path)).await?;
     Ok(Stderr { job: number, path, tail })
 }

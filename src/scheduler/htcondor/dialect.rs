@@ -3,7 +3,7 @@
 use crate::cluster::{Dialect, IsPublic, pasted::pattern};
 
 pub const DIALECT: Dialect = Dialect {
-    programs: &["condor_q"],
+    programs: &["condor_q", "condor_status"],
     command_lines: &[r"condor_q +[0-9][^ ]*"],
     environment_fields: &["Environment", "Env"],
     argument_fields: &["Arguments", "Args"],

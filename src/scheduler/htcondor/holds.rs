@@ -40,9 +40,14 @@ impl Held {
             exit_code: ad.number("ExitCode"),
             by_signal: ad.is("ExitBySignal"),
             ran_seconds: ad.real("RemoteWallClockTime").unwrap_or_default(),
-            outputs: ad.text("TransferOutput").map(|names| words::shorten(&names, 200)),
+            outputs: missing_file(ad).or(ad.text("TransferOutput")).map(|names| words::shorten(&names, 200)),
         }
     }
+}
+
+fn missing_file(ad: &Ad) -> Option<String> {
+    let named = crate::cluster::pasted::pattern!(r"reading from (?:file )?\S*/([^/\s]+): \(errno 2\)");
+    Some(named.captures(&ad.text("HoldReason")?)?[1].into())
 }
 
 pub fn finding(Queued { job, ad, .. }: &Queued) -> Option<Finding> {
@@ -84,6 +89,9 @@ pub fn in_words(held: &Held) -> Hold {
             ("a standard input or output file could not be opened", "Check the input, output and error lines.")
         }
         (34, _) | (21 | 26, 102) => ("it used more memory than it asked for", "Raise request_memory and submit again."),
+        (3 | 21 | 26, _) if reason.to_lowercase().contains("memory") => {
+            ("it used more memory than it asked for", "Raise request_memory and submit again.")
+        }
         (4, _) => ("its credential is missing or has expired", "Renew the proxy or token, then release the job."),
         (46 | 47, _) => ("it ran longer than it may", "Choose a longer queue, or split the work."),
         (3, _) => ("its own periodic_hold or on_exit_hold is true", "Check that expression in the submit file."),

@@ -1,10 +1,12 @@
 //! HTCondor, read as JSON through `condor_status` and `condor_q` on the head.
 
 mod ad;
+mod analysis;
 mod claims;
 mod dialect;
 mod evict;
 mod foreign;
+mod history;
 mod holds;
 mod pasted;
 mod queue;
@@ -49,7 +51,15 @@ impl Scheduler for HtCondor {
     }
 
     fn operations(&self) -> &'static [Operation] {
-        &[Operation::Probe(&support::Explain), Operation::Change(&evict::Evict)]
+        &[
+            Operation::Probe(&support::Explain),
+            Operation::Probe(&super::common::tasks::why::WhyWaiting(Self)),
+            Operation::Change(&evict::Evict),
+        ]
+    }
+
+    fn accounting(&self) -> &dyn crate::cluster::Accounting {
+        self
     }
 
     fn dialect(&self) -> &'static crate::cluster::Dialect {
@@ -141,6 +151,14 @@ impl Scheduler for HtCondor {
     fn vanished(&self, node: &str, checks: &Checks) -> Option<Finding> {
         // After a restart, the collector hears from the workers one by one.
         (!checks.glideins).then(|| slots::absence(node).after(checks.settle_for))
+    }
+
+    fn hold_tasks(&self, array: &JobId, tasks: &[u64], reason: &str) -> String {
+        queue::on_tasks(shell::line("condor_hold -reason", [reason]), array, tasks, "JobStatus == 1")
+    }
+
+    fn release_tasks(&self, array: &JobId, tasks: &[u64]) -> String {
+        queue::on_tasks("condor_release".into(), array, tasks, "JobStatus == 5 && HoldReasonCode == 1")
     }
 
     fn drain(&self, node: &Node, reason: &str) -> Result<Commands, Problem> {

@@ -129,7 +129,7 @@ fn is_ignored(cx: Context<'_>, schedd: &str) -> bool {
 }
 
 /// No queue yet, and the schedds that are to be asked.
-async fn schedds(cx: Context<'_>) -> Result<(Queues, Vec<String>), Problem> {
+pub async fn schedds(cx: Context<'_>) -> Result<(Queues, Vec<String>), Problem> {
     let text = ask(cx, Read::on_head("schedds")).await?;
     let Some((host, names)) = text.split_once('\n').filter(|(_, names)| !names.is_empty()) else {
         return Err(Problem::unreadable("condor_status", "it lists no schedd"));
@@ -174,14 +174,10 @@ pub async fn on_nodes(cx: Context<'_>, nodes: &[String]) -> Result<Vec<Queued>, 
 
 /// With `whole_ads`, every attribute is read, and so stored.
 pub async fn by_ids(cx: Context<'_>, ids: &[JobId], whole_ads: bool) -> Result<Vec<Queued>, Problem> {
-    let mut schedds = BTreeMap::<_, Vec<(u64, u64)>>::new();
+    let mut schedds = BTreeMap::<_, Vec<(u64, Option<u64>)>>::new();
     for id in ids {
         let (number, schedd) = split(id);
-        let numbers =
-            number.split_once('.').and_then(|(cluster, process)| cluster.parse().ok().zip(process.parse().ok()));
-        let hint = "Write it as 12.0, or as 12.0@SCHEDD for another schedd than the head's.";
-        let numbers = numbers.ok_or(Problem::new(format!("{id} is not one HTCondor job."), hint))?;
-        schedds.entry(schedd.unwrap_or(LOCAL)).or_default().push(numbers);
+        schedds.entry(schedd.unwrap_or(LOCAL)).or_default().push(numbers(number)?);
     }
     let (ignored, asked): (Vec<_>, Vec<_>) = schedds.iter().partition(|(schedd, _)| is_ignored(cx, schedd));
     let requests = asked.into_iter().map(|(schedd, numbers)| match whole_ads {
@@ -194,15 +190,37 @@ pub async fn by_ids(cx: Context<'_>, ids: &[JobId], whole_ads: bool) -> Result<V
         queues.add_ignored(cx, &slots::read(cx, None).await?);
     }
     let ids: HashSet<_> = ids.iter().collect();
-    Ok(queues.whole()?.into_iter().filter(|queued| ids.contains(&queued.job.id)).collect())
+    Ok(queues.whole()?.into_iter().filter(|queued| queued.job.id.names().any(|name| ids.contains(&name))).collect())
+}
+
+/// The cluster, and the process unless the whole cluster is meant.
+pub fn numbers(number: &str) -> Result<(u64, Option<u64>), Problem> {
+    let numbers = match number.split_once('.') {
+        Some((cluster, process)) => cluster.parse().ok().zip(process.parse().ok().map(Some)),
+        None => number.parse().ok().map(|cluster| (cluster, None)),
+    };
+    let hint = "Write it as 12.0 or 12, with @SCHEDD for another schedd than the head's.";
+    numbers.ok_or(Problem::new(format!("{number} is not the id of an HTCondor job."), hint))
+}
+
+pub fn on_tasks(tool: String, array: &JobId, tasks: &[u64], state: &str) -> String {
+    let (cluster, schedd) = split(array);
+    let ranges = crate::cluster::array::ranges(tasks).into_iter();
+    let ranges = Vec::from_iter(ranges.map(|(first, last)| format!("(ProcId >= {first} && ProcId <= {last})")));
+    let only = if ranges.is_empty() { String::new() } else { format!(" && ({})", ranges.join(" || ")) };
+    let constraint = format!("ClusterId == {cluster} && {state}{only}");
+    tool + &shell::line("", schedd.into_iter().flat_map(|schedd| ["-name", schedd]).chain(["-constraint", &constraint]))
 }
 
 /// Matches these jobs and perhaps more. A list of all ids could be too long for a command line, and
 /// the clusters alone would fetch thousands of ads for one job of an array.
-fn covering(jobs: &[(u64, u64)]) -> String {
+pub fn covering(jobs: &[(u64, Option<u64>)]) -> String {
     let clusters = BTreeSet::from_iter(jobs.iter().map(|(cluster, _)| cluster));
     let clusters = Vec::from_iter(clusters.into_iter().map(u64::to_string)).join(",");
-    let processes = || jobs.iter().map(|(_, process)| *process);
+    if jobs.iter().any(|(_, process)| process.is_none()) {
+        return format!("member(ClusterId, {{{clusters}}})");
+    }
+    let processes = || jobs.iter().filter_map(|(_, process)| *process);
     let (first, last) = (processes().min().unwrap_or_default(), processes().max().unwrap_or_default());
     format!("member(ClusterId, {{{clusters}}}) && ProcId >= {first} && ProcId <= {last}")
 }
@@ -242,6 +260,7 @@ pub fn job(schedd: &str, ad: &Ad) -> Option<Job> {
         },
         tie,
         foreign: false,
+        is_stranded: false,
         reason: ad.text("HoldReason").filter(|_| state == JobState::Held),
         cores: cores.saturating_mul(machines.len().max(1) as u64).min(1 << 20) as u32,
         nodes: indexmap::IndexSet::<_>::from_iter(machines).into_iter().map(str::to_owned).collect(),

@@ -1,7 +1,7 @@
 //! The command that changes a node or a job, which depends on the state that it is in.
 
 use super::nodes::{boots_for_a_job, has_flag};
-use crate::cluster::{Commands, Job, JobAction, Node, Problem, byline, shell};
+use crate::cluster::{Commands, Job, JobAction, JobId, Node, Problem, array::range_list, byline, shell};
 
 pub fn drain(node: &Node, reason: &str) -> Result<Commands, Problem> {
     let name = &node.name;
@@ -64,6 +64,10 @@ pub fn change_job(job: &Job, action: JobAction) -> Result<Commands, Problem> {
         _ => same_job(job),
     };
     Ok(Commands::on_head(guard, shell::line(command, [id])))
+}
+
+pub fn on_tasks(tool: &'static str, array: &JobId, tasks: &[u64]) -> String {
+    shell::line(tool, [if tasks.is_empty() { array.to_string() } else { format!("{array}_[{}]", range_list(tasks)) }])
 }
 
 pub fn same_job(job: &Job) -> String {

@@ -3,7 +3,7 @@
 use crate::cluster::{Dialect, IsPublic, pasted::pattern};
 
 pub const DIALECT: Dialect = Dialect {
-    programs: &["sinfo"],
+    programs: &["sinfo", "squeue", "sacct"],
     command_lines: &[r"scontrol +(?:-[^ ]+ +)*show .*", r"(?:cat|grep|less|tail) .*slurm\.conf.*"],
     before_arguments: &[r"(?:Command|SubmitLine)=\S+"],
     own_fields,

@@ -22,7 +22,10 @@ pub fn of_node(node: &Node) -> Vec<Finding> {
             .on(&node.name)
     };
     let is_lost = is_down || node.state == NodeState::NotResponding;
-    let silent = || lost("silent", "stopped answering Slurm");
+    let silent = || match has_flag(node, "POWERED_DOWN") {
+        true => lost("powered-down", "did not start in time, and is switched off again (POWERED_DOWN)"),
+        false => lost("silent", "stopped answering Slurm"),
+    };
     let (silence, reason) = if is_lost && (last.starts_with("Not responding") || last.starts_with("ResumeTimeout")) {
         (Some(silent()), (node.closed && !earlier.is_empty()).then_some(earlier))
     } else if is_lost && last.starts_with("Node unexpectedly rebooted") {
@@ -53,7 +56,11 @@ fn taken_out(node: &Node, reason: &str) -> Finding {
         Finding::new(kind::KILL_TASK_FAILED, "kill", "could not kill a job's processes")
     } else {
         let state = if node.closed { "drained" } else { "set down" };
-        Finding::taken_out(kind::DRAINED, node, Some(reason), format!("{state}: {shown}"))
+        let state =
+            if has_flag(node, "REBOOT_REQUESTED") && reason.is_empty() { "drained for a reboot" } else { state };
+        let invalid = if has_flag(node, "INVALID_REG") { " (INVALID_REG)" } else { "" };
+        let symptom = format!("{state}{invalid}: {shown}");
+        Finding::taken_out(kind::DRAINED, node, Some(reason), symptom.trim_end_matches([':', ' ']))
     };
     Finding { reason: Some(reason.into()), ..finding }.on(&node.name)
 }

@@ -1,6 +1,7 @@
 //! Slurm, read through its text output: that is the same from 20.11 on, while the JSON is missing
 //! from many builds and changes its schema with each release.
 
+mod accounting;
 mod commands;
 pub mod conf;
 mod daemon;
@@ -23,6 +24,7 @@ mod settings;
 mod steps;
 mod submit;
 mod tasks;
+mod waits;
 
 use async_trait::async_trait;
 
@@ -48,7 +50,6 @@ impl Scheduler for Slurm {
     fn operations(&self) -> &'static [Operation] {
         &[
             Operation::Probe(&super::common::tasks::why::WhyWaiting(Self)),
-            Operation::Probe(&super::common::tasks::why::WhyEnded(Self)),
             Operation::Probe(&daemon::Daemon),
             Operation::Probe(&settings::Settings),
             Operation::Probe(&memory::Memory),
@@ -66,6 +67,10 @@ impl Scheduler for Slurm {
 
     fn tasks(&self) -> Option<&'static dyn Tasks> {
         Some(&Self)
+    }
+
+    fn accounting(&self) -> &dyn crate::cluster::Accounting {
+        self
     }
 
     fn dialect(&self) -> &'static crate::cluster::Dialect {
@@ -99,7 +104,13 @@ impl Scheduler for Slurm {
         let (nodes, jobs) = tokio::join!(nodes::all(cx), queue::jobs(cx, None));
         let nodes = nodes?;
         let findings = nodes.iter().flat_map(|node| self.findings(node, &cx.settings.checks)).collect();
-        Survey { findings, nodes, ..Survey::default() }.with_jobs(jobs, cx.settings)
+        let mut survey = Survey { findings, nodes, ..Survey::default() }.with_jobs(jobs, cx.settings)?;
+        survey.findings.extend(super::common::stuck::findings(&survey.jobs, &survey.nodes, &cx.settings.checks));
+        // The runbook for a failed prolog releases the jobs that it has held.
+        let is_in_hand = survey.findings.iter().any(|finding| finding.kind == crate::cluster::kind::PROLOG_ERROR);
+        let wait = if is_in_hand { cx.settings.checks.settle_for } else { Default::default() };
+        survey.findings.extend(survey.jobs.iter().filter_map(waits::failed_launch).map(|finding| finding.after(wait)));
+        Ok(survey)
     }
 
     async fn nodes(&self, cx: Context<'_>, names: &[String]) -> Result<Vec<Node>, Problem> {
@@ -148,6 +159,15 @@ impl Scheduler for Slurm {
 
     async fn behind_the_reason(&self, cx: Context<'_>, node: &Node) -> Result<crate::cluster::Background, Problem> {
         reasons::background(cx, node).await
+    }
+
+    /// On a task that runs, a hold only sets the priority.
+    fn hold_tasks(&self, array: &JobId, tasks: &[u64], _: &str) -> String {
+        commands::on_tasks("scontrol hold", array, tasks)
+    }
+
+    fn release_tasks(&self, array: &JobId, tasks: &[u64]) -> String {
+        commands::on_tasks("scontrol release", array, tasks)
     }
 
     fn drain(&self, node: &Node, reason: &str) -> Result<Commands, Problem> {

@@ -7,7 +7,7 @@ use super::{
     queue::{self, RECORD_FIELDS, is_set},
     steps::number_of,
 };
-use crate::cluster::{Context, Job, JobFiles, Problem, Reach, Read, UserPath, in_parallel};
+use crate::cluster::{Context, Job, JobAttempt, JobFiles, JobState, Problem, Reach, Read, UserPath, in_parallel};
 
 pub async fn files(cx: Context<'_>, jobs: &[Job]) -> Vec<Result<JobFiles, Problem>> {
     let ids = Vec::from_iter(jobs.iter().map(|job| job.id.clone()));
@@ -67,6 +67,16 @@ fn files_of(job: &Job, row: &[String; 12], streams: &str) -> JobFiles {
         }
     }
     files
+}
+
+/// Of a job that has ended, from its number, name, folder, stdout and stderr.
+pub fn stderr_of(attempt: &JobAttempt, [number, name, folder, stdout, stderr]: [&str; 5]) -> Option<String> {
+    let job = Job::bare(attempt.job.clone(), &attempt.owner, JobState::Ended, "");
+    let job = Job { local_id: Some(number.into()), name: name.into(), ..job };
+    let (array, task) = attempt.job.as_str().split_once('_').unwrap_or((number, "N/A"));
+    let host = attempt.nodes.first().filter(|_| folder.starts_with('/'))?;
+    let row = ["", array, task, "1", host, folder, stdout, stderr, "", "", "", ""].map(String::from);
+    Some(files_of(&job, &row, "").outputs.pop()?.1.path)
 }
 
 /// The batch script's pid, and the path.

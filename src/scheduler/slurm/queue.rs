@@ -92,11 +92,8 @@ fn split<const N: usize>(text: &str, mark: &str) -> Option<Vec<[String; N]>> {
     (rest.is_empty() && end.trim().is_empty()).then(|| rows.iter().map(row).collect())
 }
 
-fn job(
-    [id, number, owner, flags, nodes, cores, submitted, started, ends, reason, name]: [String; 11],
-) -> Result<Job, Problem> {
-    let unreadable = |why| Problem::unreadable("squeue", why);
-    let state = match flags.as_str() {
+pub fn state(flags: &str, reason: &str) -> JobState {
+    match flags {
         "PENDING" if reason.contains("Held") || reason.contains("held") => JobState::Held,
         "PENDING" => JobState::Waiting,
         "REQUEUE_HOLD" | "RESV_DEL_HOLD" | "SPECIAL_EXIT" => JobState::Held,
@@ -107,7 +104,18 @@ fn job(
         }
         // A state that we do not know may well have processes.
         _ => JobState::Running,
-    };
+    }
+}
+
+pub fn has_ended(flags: &str) -> bool {
+    state(flags, "") == JobState::Ended
+}
+
+fn job(
+    [id, number, owner, flags, nodes, cores, submitted, started, ends, reason, name]: [String; 11],
+) -> Result<Job, Problem> {
+    let unreadable = |why| Problem::unreadable("squeue", why);
+    let state = state(&flags, &reason);
     // A row of waiting array tasks, such as 12_[3-9].
     let id = if id.contains('[') { &number } else { &id };
     let has_run = |text: &str| super::time(text).filter(|_| state.has_processes());
@@ -122,6 +130,7 @@ fn job(
         hold: None,
         tie: None,
         foreign: false,
+        is_stranded: false,
         reason: (reason != "None").then_some(reason),
         owner,
         grid_identity: None,

@@ -2,6 +2,7 @@
 //! when they fail, and `showq` reports no jobs when the server is down, so it is never asked.
 
 mod access;
+mod accounting;
 mod claims;
 mod dialect;
 mod explain;
@@ -41,7 +42,6 @@ impl Scheduler for Torque {
     fn operations(&self) -> &'static [Operation] {
         &[
             Operation::Probe(&super::common::tasks::why::WhyWaiting(Self)),
-            Operation::Probe(&super::common::tasks::why::WhyEnded(Self)),
             Operation::Probe(&server::Configuration),
             Operation::Probe(&membership::ByProperty),
             Operation::Probe(&membership::Definition),
@@ -59,6 +59,10 @@ impl Scheduler for Torque {
 
     async fn rights(&self, cx: Context<'_>) -> Result<Option<String>, Problem> {
         server::rights(cx).await.map(Some)
+    }
+
+    fn accounting(&self) -> &dyn crate::cluster::Accounting {
+        self
     }
 
     fn dialect(&self) -> &'static crate::cluster::Dialect {
@@ -140,6 +144,15 @@ impl Scheduler for Torque {
 
     fn stays_out(&self, node: &Node) -> bool {
         node.closed && !nodes::is_new(node)
+    }
+
+    /// qhold may stop a job that runs, so the tasks are picked by their state.
+    fn hold_tasks(&self, array: &JobId, tasks: &[u64], _: &str) -> String {
+        shell::line("on_tasks qhold QW", [queue::number(array), crate::cluster::array::range_list(tasks)])
+    }
+
+    fn release_tasks(&self, array: &JobId, tasks: &[u64]) -> String {
+        shell::line("on_tasks qrls H", [queue::number(array), crate::cluster::array::range_list(tasks)])
     }
 
     fn drain(&self, node: &Node, reason: &str) -> Result<Commands, Problem> {

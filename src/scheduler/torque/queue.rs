@@ -53,7 +53,7 @@ pub async fn named(cx: Context<'_>, ids: &[JobId]) -> Result<Vec<Entry>, Problem
             None => absent.push(id),
         }
     }
-    refuse_arrays(cx, absent).await?;
+    found.extend(tasks_of(cx, absent).await?);
     Ok(found)
 }
 
@@ -63,18 +63,22 @@ pub fn names(id: &JobId) -> impl Iterator<Item = &str> {
     id.match_indices('.').map(|(at, _)| &id[..at]).chain([id])
 }
 
-/// An array's number stands for all of its tasks, which is neither one job nor no job.
-async fn refuse_arrays(cx: Context<'_>, mut absent: Vec<&JobId>) -> Result<(), Problem> {
+/// An array's number stands for all of its tasks.
+async fn tasks_of(cx: Context<'_>, mut absent: Vec<&JobId>) -> Result<Vec<Entry>, Problem> {
     absent.retain(|id| !number(id).contains('['));
     if absent.is_empty() {
-        return Ok(());
+        return Ok(Vec::new());
     }
     let arrays = ask(cx, Read::on_head("arrays").large()).await?;
     let arrays = HashSet::<_>::from_iter(arrays.lines());
-    absent.into_iter().find(|id| arrays.contains(number(id).as_str())).map_or(Ok(()), |id| {
-        let next = format!("Name each of its tasks, such as {}-1 for {0}[1].", number(id));
-        Err(Problem::new(format!("{id} is a job array."), next))
-    })
+    absent.retain(|id| arrays.contains(number(id).as_str()));
+    let mut entries = if absent.is_empty() { Vec::new() } else { all(cx).await? };
+    entries.retain_mut(|entry| {
+        let is_named = |name: &JobId| name.task().is_some_and(|(array, _)| absent.contains(&&array));
+        let name = names(&entry.job.id).filter_map(|name| name.parse().ok()).find(is_named);
+        name.map(|name| entry.job.id = name).is_some()
+    });
+    Ok(entries)
 }
 
 /// To an account that is no manager, qstat shows an empty queue and exits 0. pbsnodes shows it
@@ -160,6 +164,7 @@ pub fn job(record: &Record, zone: Tz) -> Result<Job, String> {
         hold: None,
         tie: None,
         foreign: false,
+        is_stranded: false,
     })
 }
 

@@ -56,6 +56,24 @@ none_suspended_on() (
     ! printf '%s\n' "$records" | grep -o '<exec_host>[^<]*' | tr '>+' '[\n*]' | cut -d/ -f1 | grep -qxF "$1"
 )
 
+# on_tasks TOOL STATES NUMBER RANGES: sets or lifts the system's hold of an array's tasks. No ranges means all.
+on_tasks() {
+    rows=$(qstat -f -x -t) || return
+    printf '%s\n' "$rows" | tr '<' '\n' | awk -F '[]>[]' -v states="$2" -v number="$3" -v ranges="$4" '
+        $1 == "Job_Id" { task = $2 == number && NF > 3 ? $3 : "" }
+        $1 == "job_state" && task != "" && index(states, $2) {
+            wanted = ranges == ""
+            for (i = split(ranges, ends, /[-,]/); i > 0; i -= 2) if (task + 0 >= ends[i - 1] && task + 0 <= ends[i]) wanted = 1
+            if (wanted) print number "[" task "]"
+        }' | xargs -r "$1" -h s
+}
+
+accounting_files() {
+    folder=${PBS_HOME:-/var/spool/torque}/server_priv
+    [ -x "$folder" ] || { echo "this account cannot read $folder" >&2 && return 77; }
+    find "$folder" -path '*/accounting/[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]' -print -o -path '*/jobs' -prune | sort | tail -n 3
+}
+
 # On a running job, a hold only takes effect when it is requeued.
 hold_running() {
     qhold -h s "$1" || return

@@ -97,7 +97,13 @@ impl TypedProbe for Progress {
             return Shown::new("No such job is running.");
         };
         let diagnosis = worst.is_suspect().then(|| {
-            format!("Job {} of {} on {} is {verdict}. {}", job.id, job.owner, job.nodes[0], facts.grounds(worst))
+            format!(
+                "Job {} of {} on {} is {verdict}. {}",
+                job.id,
+                job.owner,
+                words::shorten(&crate::cluster::hostlist::fold(&job.nodes), 80),
+                facts.grounds(worst)
+            )
         });
         let row = |job: &Job, verdict: Verdict, grounds| {
             Row::new([job.id.to_string(), job.owner.clone(), view.since(job.started), verdict.to_string(), grounds])
@@ -121,9 +127,11 @@ impl Facts {
         let span = |seconds: u32| words::span(TimeDelta::seconds(seconds.into()));
         let gap = span(self.gap_seconds);
         let grounds = match &one.grounds {
-            Grounds::InStateD { pid, name, waits_in } => {
+            Grounds::InStateD { node, pid, name, waits_in, hanging_mounts } => {
                 let waits = if waits_in.is_empty() { String::new() } else { format!(", waiting in {waits_in}") };
-                format!("Process {pid} ({name}) stayed in state D for {gap}{waits}.")
+                let on = if one.job.nodes.len() > 1 { format!(" on {node}") } else { String::new() };
+                let mounts = hanging_mounts.iter().take(3).map(|mount| format!(" {mount} hangs on {node}."));
+                format!("Process {pid} ({name}){on} stayed in state D for {gap}{waits}.{}", String::from_iter(mounts))
             }
             Grounds::CpuSeconds(cpu) => format!("It used {cpu:.1} s of CPU in {gap}."),
             Grounds::OutputGrows => "Its output is growing.".into(),

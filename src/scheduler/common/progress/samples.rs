@@ -20,7 +20,10 @@ const MAX_NAMED: usize = 100;
 /// Less than this share of a core is only timers and polling.
 const BUSY_SHARE: f64 = 0.05;
 
-/// One job on its first node, at one moment.
+/// Of one job. Its files and connections are read on the first alone.
+const MAX_NODES: usize = 64;
+
+/// One job at one moment.
 #[derive(Default)]
 pub struct Sample {
     processes: Vec<(ProcessKey, Process)>,
@@ -31,6 +34,8 @@ pub struct Sample {
     scratch: BTreeMap<String, String>,
     scratch_problems: Vec<Problem>,
     problems: Vec<Problem>,
+    /// A rank there may hang while the others spin.
+    unread_node: Option<Problem>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -51,7 +56,7 @@ pub struct Sampled {
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Grounds {
-    InStateD { pid: u32, name: String, waits_in: String },
+    InStateD { node: String, pid: u32, name: String, waits_in: String, hanging_mounts: Vec<String> },
     CpuSeconds(f64),
     OutputGrows,
     FilesChanged(usize),
@@ -91,17 +96,37 @@ pub async fn twice(cx: Context<'_>, jobs: &[Job]) -> (Vec<Sampled>, Duration) {
             quiet_seconds: second.quiet_seconds,
             sandbox: changed(&first.sandbox, &second.sandbox),
             scratch: changed(&first.scratch, &second.scratch),
-            connections: sockets[job.nodes[0].as_str()].as_ref().map(|text| peers(&second, text)).map_err(Clone::clone),
+            connections: sockets[job.nodes[0].as_str()]
+                .as_ref()
+                .map(|text| peers(&second, &job.nodes[0], text))
+                .map_err(Clone::clone),
             unread: [second.problems, second.scratch_problems].concat(),
             processes: second.processes.into_iter().map(|(key, _)| key).collect(),
         }
     };
-    (jobs.iter().zip(first).zip(second).map(compare).collect(), gap)
+    let mut sampled = Vec::from_iter(jobs.iter().zip(first).zip(second).map(compare));
+    name_mounts(cx, &mut sampled).await;
+    (sampled, gap)
+}
+
+async fn name_mounts(cx: Context<'_>, sampled: &mut [Sampled]) {
+    let mut by_node = BTreeMap::<_, Vec<_>>::new();
+    for one in sampled {
+        if let Grounds::InStateD { node, hanging_mounts, .. } = &mut one.grounds {
+            by_node.entry(node.clone()).or_default().push(hanging_mounts);
+        }
+    }
+    let hanging = in_parallel(by_node.keys().map(|node| crate::node::file_systems::hanging(cx, node))).await;
+    for (lists, mounts) in by_node.into_values().zip(hanging) {
+        lists.into_iter().for_each(|list| list.clone_from(&mounts));
+    }
 }
 
 fn by_node(jobs: &[Job]) -> BTreeMap<&str, Vec<Job>> {
     let mut by_node = BTreeMap::<_, Vec<_>>::new();
-    jobs.iter().for_each(|job| by_node.entry(job.nodes[0].as_str()).or_default().push(job.clone()));
+    for job in jobs {
+        job.nodes.iter().take(MAX_NODES).for_each(|node| by_node.entry(node.as_str()).or_default().push(job.clone()));
+    }
     by_node
 }
 
@@ -119,14 +144,23 @@ async fn samples(cx: Context<'_>, jobs: &[Job], files: &[Result<JobFiles, Proble
     );
     let nodes = BTreeMap::from_iter(nodes);
     for (job, sample) in jobs.iter().zip(&mut samples) {
-        match &nodes[job.nodes[0].as_str()] {
-            Ok((pids, snapshot)) => {
-                let tree = snapshot.trees(pids.iter().filter(|(id, _)| *id == job.id).map(|(_, pid)| *pid));
-                // Without the scheduler's own supervisor, whose work is not the job's.
-                let own = tree.into_iter().filter(|(depth, process)| *depth > 0 || process.uid != 0);
-                sample.processes = own.map(|(_, process)| (snapshot.key(process), process.clone())).collect();
+        for node in job.nodes.iter().take(MAX_NODES) {
+            match &nodes[node.as_str()] {
+                Ok((pids, snapshot)) => {
+                    let tree = snapshot.trees(pids.iter().filter(|(id, _)| *id == job.id).map(|(_, pid)| *pid));
+                    // Without the scheduler's own supervisor, whose work is not the job's.
+                    let own = tree.into_iter().filter(|(depth, process)| *depth > 0 || process.uid != 0);
+                    sample.processes.extend(own.map(|(_, process)| (snapshot.key(process), process.clone())));
+                }
+                Err(problem) => {
+                    sample.problems.push(problem.clone());
+                    sample.unread_node = Some(problem.clone()).filter(|_| job.nodes.len() > 1);
+                }
             }
-            Err(problem) => sample.problems.push(problem.clone()),
+        }
+        if job.nodes.len() > MAX_NODES {
+            let what = format!("Only {MAX_NODES} of its {} nodes were sampled.", job.nodes.len());
+            sample.unread_node = Some(Problem::new(what, "Ask the others for their processes in state D."));
         }
     }
     samples
@@ -167,8 +201,8 @@ async fn sample_files(cx: Context<'_>, job: &Job, files: &Result<JobFiles, Probl
 }
 
 async fn sockets<'a>(cx: Context<'_>, jobs: &'a [Job]) -> BTreeMap<&'a str, Result<String, Problem>> {
-    let reads = by_node(jobs)
-        .into_keys()
+    let reads = std::collections::BTreeSet::from_iter(jobs.iter().map(|job| job.nodes[0].as_str()))
+        .into_iter()
         .map(|node| async move { (node, cx.read(Read::on_node(node, "ss -tanp")).await.text()) });
     in_parallel(reads).await.into_iter().collect()
 }
@@ -179,18 +213,19 @@ fn moved<'a>(before: &BTreeMap<String, String>, after: &'a BTreeMap<String, Stri
 
 /// `patience` is how long a job may be silent and still count as working.
 fn judge(first: &Sample, second: &Sample, gap: Duration, patience: Duration) -> (Verdict, Grounds) {
-    let pairs = second
-        .processes
-        .iter()
-        .map(|(key, now)| (first.processes.iter().find(|(old, _)| old == key).map(|(_, old)| old), now));
-    let is_stuck = |(old, now): &(Option<&Process>, &Process)| {
-        old.is_some_and(|old| old.state == 'D' && now.state == 'D' && old.cpu_seconds == now.cpu_seconds)
+    let before = std::collections::HashMap::<_, _>::from_iter(first.processes.iter().map(|(key, old)| (key, old)));
+    let pairs = second.processes.iter().filter_map(|(key, now)| Some((key, *before.get(key)?, now)));
+    let is_stuck = |(_, old, now): &(_, &Process, &Process)| {
+        old.state == 'D' && now.state == 'D' && old.cpu_seconds == now.cpu_seconds
     };
-    if let Some((_, process)) = pairs.clone().find(is_stuck) {
-        let Process { pid, name, waits_in, .. } = process.clone();
-        return (Verdict::Blocked, Grounds::InStateD { pid, name, waits_in });
+    if let Some((key, _, process)) = pairs.clone().find(is_stuck) {
+        let (Process { pid, name, waits_in, .. }, node) = (process.clone(), key.node.clone());
+        return (Verdict::Blocked, Grounds::InStateD { node, pid, name, waits_in, hanging_mounts: Vec::new() });
     }
-    let cpu: f64 = pairs.filter_map(|(old, now)| Some(now.cpu_seconds - old?.cpu_seconds)).sum();
+    if let Some(problem) = second.unread_node.as_ref().or(first.unread_node.as_ref()) {
+        return (Verdict::CannotTell, Grounds::Unread(problem.clone()));
+    }
+    let cpu: f64 = pairs.map(|(_, old, now)| now.cpu_seconds - old.cpu_seconds).sum();
     let moved = moved(&first.sandbox, &second.sandbox).len();
     // With a failed read, a difference between the samples proves nothing.
     let problem = second.problems.first().or(first.problems.first());
@@ -211,8 +246,10 @@ fn changed(before: &BTreeMap<String, String>, after: &BTreeMap<String, String>) 
     Changed { names: moved(before, after).into_iter().take(MAX_NAMED).map(Into::into).collect(), of: after.len() }
 }
 
-fn peers(sample: &Sample, sockets: &str) -> Vec<(String, String)> {
-    let is_its = |line: &&str| sample.processes.iter().any(|(key, _)| line.contains(&format!("pid={},", key.pid)));
+fn peers(sample: &Sample, node: &str, sockets: &str) -> Vec<(String, String)> {
+    let is_its = |line: &&str| {
+        sample.processes.iter().any(|(key, _)| key.node == node && line.contains(&format!("pid={},", key.pid)))
+    };
     let rows = sockets.lines().filter(is_its).map(|line| line.split_whitespace().collect::<Vec<_>>());
     rows.filter_map(|row| Some(((*row.get(4)?).into(), row[0].into()))).take(MAX_NAMED).collect()
 }

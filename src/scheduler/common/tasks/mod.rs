@@ -20,7 +20,12 @@ pub const OPERATIONS: &[Operation] = &[
 /// The one job that is named, and its row if it has not ended.
 async fn the_job(cx: Context<'_>, ids: &[JobId]) -> Result<(JobId, Option<Job>), Problem> {
     let [id] = ids else { return Err(Problem::new("This task takes one job.", "Start it again for each.")) };
-    Ok((id.clone(), cx.scheduler.jobs(cx, JobFilter::Ids(ids)).await?.pop()))
+    match cx.scheduler.jobs(cx, JobFilter::Ids(ids)).await?.pop() {
+        Some(task) if task.id != *id => {
+            Err(Problem::new(format!("{id} is a job array."), format!("Name one of its tasks, such as {}.", task.id)))
+        }
+        job => Ok((id.clone(), job)),
+    }
 }
 
 fn tasks(cx: Context<'_>) -> Result<&'static dyn Tasks, Problem> {

@@ -1,5 +1,7 @@
 //! Grid Engine's `qstat` as people paste it. Text and XML are both read into the sweep's own types.
 
+mod hosts;
+mod job_record;
 mod text;
 
 use super::{
@@ -11,8 +13,9 @@ use crate::cluster::{
     pasted::{Format, Line, Record, Sheet, pattern, xml},
     words,
 };
+use crate::scheduler::common::stuck;
 
-pub const FORMATS: &[Format] = &[text::FORMAT, XML];
+pub const FORMATS: &[Format] = &[text::FORMAT, XML, hosts::FORMAT, job_record::FORMAT];
 
 const XML: Format = Format {
     kind: "qstat-xml-sge",
@@ -53,6 +56,14 @@ fn read_xml(lines: &[Line], sheet: &mut Sheet) {
 
 impl Listing {
     fn write(self, sheet: &mut Sheet) {
+        let all = qstat::jobs(self.queues.iter().map(|(_, queue)| queue), self.jobs.iter().map(|(_, listed)| listed));
+        let (nodes, checks) =
+            (qstat::nodes(self.queues.iter().map(|(_, queue)| queue), &Hosts::default()), Checks::default());
+        let in_error = format!("`qstat -j JOB` has the error's reason. {}", super::waits::AFTER_AN_ERROR);
+        sheet.findings.extend(all.iter().filter_map(super::waits::in_error).map(|finding| (finding, in_error.clone())));
+        sheet.findings.extend(
+            stuck::findings(&all, &nodes, &checks).map(|finding| (finding.clone(), stuck::advice(&finding).into())),
+        );
         let jobs = self.jobs.into_iter().map(|(record, listed)| job(record, &listed));
         if self.queues.is_empty() {
             sheet.noun = "job";
@@ -60,9 +71,14 @@ impl Listing {
         }
         sheet.noun = "queue instance";
         sheet.waiting_jobs.extend(jobs);
-        let nodes = qstat::nodes(self.queues.iter().map(|(_, queue)| queue), &Hosts::default());
-        let findings = nodes.iter().filter_map(|node| GridEngine.findings(node, &Checks::default()).into_iter().next());
-        sheet.findings.extend(findings.map(|finding| (finding.clone(), advice(finding.kind).into())));
+        let explained = self.queues.iter().map(|(_, queue)| (queue.host(), super::queues::explanation(queue)));
+        let explained = std::collections::HashMap::<_, _>::from_iter(explained.filter(|(_, text)| !text.is_empty()));
+        for mut finding in nodes.iter().filter_map(|node| GridEngine.findings(node, &checks).into_iter().next()) {
+            if let Some(figures) = explained.get(finding.subject()).filter(|_| finding.kind.ends_with("-alarm")) {
+                finding.symptom += &format!(" ({figures})");
+            }
+            sheet.findings.push((finding.clone(), advice(finding.kind).into()));
+        }
         for (start, queue) in self.queues {
             let inner = |listed| job(start.clone(), listed).values;
             let jobs: Vec<_> = queue.job_list.iter().map(inner).collect();
@@ -106,7 +122,11 @@ fn advice(kind: &str) -> &'static str {
             "`qstat -f -explain E` names the job that failed, and that job's stderr has the cause. Mend it, then clear \
              the error with `qmod -cq QUEUE`."
         }
-        kind::LOAD_ALARM => {
+        kind::SUSPEND_ALARM => {
+            "Its jobs continue once the load falls. Find what loads it with `ps faux`, or raise suspend_thresholds in \
+             `qconf -mq QUEUE`."
+        }
+        kind::HIGH_LOAD | kind::LOAD_ALARM => {
             "Compare `ps faux` on the host with its jobs in `qstat -f -u '*'`. Processes left by finished jobs are the \
              usual cause. Save the list before you kill any."
         }

@@ -1,6 +1,9 @@
 //! `condor_q` as people paste it.
 
+mod analysis;
+mod events;
 mod long;
+mod status;
 mod table;
 
 use super::{Ad, holds, queue};
@@ -10,20 +13,23 @@ use crate::cluster::{
     words,
 };
 
-pub const FORMATS: &[Format] = &[table::FORMAT, long::FORMAT];
+pub const FORMATS: &[Format] = &[analysis::FORMAT, table::FORMAT, long::FORMAT, status::FORMAT, events::FORMAT];
 
 /// Most tables show a hold's reason without its code. These are the words that go with each.
-const CODES: [(&str, u64, u64); 10] = [
+const CODES: [(&str, u64, u64); 13] = [
     ("via condor_hold", 1, 0),
     ("submitted on hold", 15, 0),
     ("spooling input", 16, 0),
     ("globus error 155", 2, 155),
     ("transfer output files failure", 12, 0),
     ("transfer input files failure", 13, 0),
+    ("starter failed to receive", 13, 0),
+    ("shadow failed to receive", 12, 0),
     ("failed to execute", 6, 0),
     ("initial working directory", 14, 0),
-    ("memory usage exceeded", 34, 0),
-    ("memory limit", 34, 0),
+    ("memory", 34, 0),
+    ("periodic_hold", 26, 0),
+    ("periodichold", 3, 0),
 ];
 
 /// The schedd that a banner names.
@@ -37,6 +43,9 @@ fn held(id: Option<&str>, mut ad: Ad) -> Option<(Finding, String)> {
     let reason = ad.text("HoldReason").unwrap_or_default();
     let is_explained = |ad: &Ad| holds::explain(ad).is_known;
     let lower = reason.to_lowercase();
+    // Whichever side failed to send, the other failed to receive.
+    let lower = pattern!(r"starter at \S+ failed to send").replace(&lower, "shadow failed to receive");
+    let lower = pattern!(r"shadow at \S+ failed to send").replace(&lower, "starter failed to receive");
     if let Some(&(_, code, subcode)) = CODES.iter().find(|(words, ..)| !is_explained(&ad) && lower.contains(words)) {
         let subcode = if code == 12 && lower.contains("(errno 2)") { 2 } else { subcode };
         ad.set([("HoldReasonCode", code.into()), ("HoldReasonSubCode", subcode.into())]);
@@ -47,12 +56,14 @@ fn held(id: Option<&str>, mut ad: Ad) -> Option<(Finding, String)> {
     ad.set([("JobStatus", 5.into()), ("ClusterId", 0.into()), ("ProcId", 0.into()), ("Owner", owner.as_str().into())]);
     let finding = holds::finding(&queue::Queued::new(queue::LOCAL, "", ad)?)?;
     let (mut finding, next) = match coded {
-        true => (finding, format!("{} {}", hold.fix, hold.explanation)),
+        true => (finding, format!("{} {} A release alone leads to the same end.", hold.fix, hold.explanation)),
         false => {
             let symptom = words::shorten(format!("of {owner} held: {reason}").trim_end_matches(": "), 160);
             let next =
                 "`condor_q -l JOB` shows HoldReason and its code. Mend the cause, then use `condor_release JOB`.";
-            (Finding::new(kind::HELD_JOBS, &symptom, &symptom), next.into())
+            // Reasons that differ only in their slot or their figures are one cause.
+            let cause = pattern!(r"Error from \S+|[0-9]+").replace_all(&reason, "#");
+            (Finding::new(kind::HELD_JOBS, words::shorten(&format!("{owner} {cause}"), 300), &symptom), next.into())
         }
     };
     finding.job = id.map(str::to_owned);

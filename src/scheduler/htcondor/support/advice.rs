@@ -69,10 +69,7 @@ impl Seen {
             Self::Grid { resource, status, .. } => {
                 (format!("{resource} reports: {}.", status.as_deref().unwrap_or("nothing yet")), "")
             }
-            Self::Match { unmet: Some(clause) } => {
-                (format!("No slot meets {clause}."), "Ask for less, or loosen that requirement.")
-            }
-            Self::Match { unmet: None } => ("Some slots meet its requirements; it waits for its turn.".into(), ""),
+            Self::Match(analysis) => analysis.in_words(),
             Self::Proxy { left, may_run } => {
                 let finding = match may_run {
                     _ if *left == 0 => "The proxy has expired.".into(),

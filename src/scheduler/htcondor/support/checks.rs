@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::super::{Ad, holds::Held, queue::Queued};
+use super::super::{Ad, analysis::Analysis, holds::Held, queue::Queued};
 use crate::cluster::{Checks, JobState, Problem, Time, words};
 
 const SHARED_FILE_SYSTEMS: [&str; 5] = ["nfs", "lustre", "gpfs", "ceph", "smb"];
@@ -15,7 +15,7 @@ pub struct Sources<'a> {
     pub owners_jobs: Result<Vec<JobState>, Problem>,
     pub files: Result<Files, Problem>,
     /// Only for an idle job.
-    pub analysis: Option<Result<String, Problem>>,
+    pub analysis: Option<Result<Analysis, Problem>>,
     /// Those of its workers that do not answer, or that the collector has dropped.
     pub silent_workers: Vec<String>,
     pub site: &'a Checks,
@@ -85,7 +85,7 @@ pub enum Seen {
     FolderMissing(String),
     Paths { role: Role, bad: Vec<(String, PathState)> },
     Grid { resource: String, silent_since: Option<Time>, status: Option<String> },
-    Match { unmet: Option<String> },
+    Match(Analysis),
     Proxy { left: u64, may_run: Option<u64> },
     RunTime { ran: u64, queue: String, limit: u64 },
     RunningJobs { running: usize, cap: usize },
@@ -185,20 +185,10 @@ fn grid(facts: &Sources) -> Graded {
 }
 
 fn matching(facts: &Sources) -> Graded {
-    let Some(text) = facts.analysis.clone().transpose()?.filter(|_| facts.queued.ad.text("GridResource").is_none())
-    else {
-        return Ok(None);
-    };
-    let conditions = text.lines().filter(|line| line.starts_with('[')).filter_map(|line| {
-        let mut words = line.split_whitespace().skip(1);
-        Some((words.next()?.parse::<u64>().ok()?, words.collect::<Vec<_>>().join(" ")))
-    });
-    let conditions: Vec<_> = conditions.collect();
-    if conditions.is_empty() {
-        return Err(Problem::unreadable("condor_q -better-analyze", "it lists no condition"));
+    match facts.analysis.clone().transpose()? {
+        None | Some(Analysis::Grid) => Ok(None),
+        Some(analysis) => graded(analysis.is_fault(), Seen::Match(analysis)),
     }
-    let unmet = conditions.iter().find(|(slots, _)| *slots == 0).map(|(_, clause)| words::shorten(clause, 200));
-    graded(unmet.is_some(), Seen::Match { unmet })
 }
 
 fn proxy(facts: &Sources) -> Graded {

@@ -12,7 +12,7 @@ use explanation::{Example, Explanation, Results, Returned};
 use serde_json::json;
 
 use super::{
-    ask,
+    analysis::Analysis,
     queue::{self, Queued},
     sandbox, slots,
 };
@@ -128,11 +128,8 @@ async fn look_at_files(cx: Context<'_>, Queued { job, ad, submit_host }: &Queued
     Ok(Files { folder, file_system, paths })
 }
 
-async fn analyse(cx: Context<'_>, Queued { job, .. }: &Queued) -> Option<Result<String, Problem>> {
-    let (number, schedd) = queue::split(&job.id);
-    let words = schedd.into_iter().flat_map(|schedd| ["-name", schedd]).chain([number]);
-    let read = Read::on_head(shell::line("condor_q -allusers -better-analyze", words));
-    if job.state == JobState::Waiting { Some(ask(cx, read).await) } else { None }
+async fn analyse(cx: Context<'_>, queued: &Queued) -> Option<Result<Analysis, Problem>> {
+    if queued.job.state == JobState::Waiting { Some(Analysis::of(cx, queued).await) } else { None }
 }
 
 /// A job that is held for a missing file has still sent back what it printed.

@@ -1,16 +1,54 @@
 //! Slurm's output as people paste it.
 
+mod jobs;
+mod log;
 mod reasons;
 mod show_node;
+mod sinfo;
 
-use super::Slurm;
-use crate::cluster::{Checks, Finding, Node, Scheduler, kind, pasted::Format};
+use super::{Slurm, nodes::has_flag};
+use crate::cluster::{Checks, Finding, Node, NodeState, Scheduler, kind, pasted::Format};
 
-pub const FORMATS: &[Format] = &[show_node::FORMAT, super::conf::pasted::FORMAT, reasons::FORMAT];
+pub const FORMATS: &[Format] = &[
+    show_node::FORMAT,
+    jobs::SHOW_JOB,
+    super::conf::pasted::FORMAT,
+    reasons::FORMAT,
+    sinfo::FORMAT,
+    jobs::SQUEUE,
+    jobs::SACCT,
+    log::FORMAT,
+];
 
-fn diagnose(node: &Node) -> Option<(Finding, String)> {
-    let finding = Slurm.findings(node, &Checks::default()).into_iter().next()?;
+const ASK_WHO: &str = "Ask whoever took it out. Once the cause is mended, use `scontrol update NodeName=NODE State=RESUME`. \
+                       Do not set it DOWN first: that kills its jobs.";
+
+fn diagnose(node: &Node) -> Vec<(Finding, String)> {
+    Slurm.findings(node, &Checks::default()).into_iter().map(|finding| advise(node, finding)).collect()
+}
+
+fn advise(node: &Node, mut finding: Finding) -> (Finding, String) {
+    let is_drain = finding.kind == kind::DRAINED;
     let next = match finding.kind {
+        _ if is_drain && node.state == NodeState::NotResponding => {
+            // The rule for its reason would advise as if it answered.
+            (finding.reason, finding.signature) = (None, format!("silent {}", finding.signature));
+            "It does not answer either, so a resume cannot help. Look at its console or its BMC."
+        }
+        _ if is_drain && has_flag(node, "INVALID_REG") => {
+            finding.signature.insert_str(0, "invalid ");
+            "It has registered less hardware than is configured, and Slurm refuses a resume until they agree. Compare \
+             `slurmd -C` and `slurmd -G` on the node with slurm.conf and gres.conf."
+        }
+        _ if is_drain && has_flag(node, "REBOOT_REQUESTED") => {
+            (finding.severity, finding.signature) =
+                (crate::cluster::Severity::Low, format!("reboot {}", finding.signature));
+            "A reboot was asked for. It takes no new jobs until its last one has ended and it has rebooted."
+        }
+        kind::NOT_RESPONDING if finding.signature == "powered-down" => {
+            "There is nothing to ping. Read the ResumeProgram's log for why it did not start within ResumeTimeout, then \
+             return it with `scontrol update NodeName=NODE State=RESUME`."
+        }
         kind::NOT_RESPONDING if finding.signature == "rebooted" => {
             "Read the end of `journalctl -b -1` on the node for the cause. Check its memory and mounts before you resume it."
         }
@@ -29,10 +67,7 @@ fn diagnose(node: &Node) -> Option<(Finding, String)> {
             "Look for processes in state D with `ps faux` on the node. Resume it only once they are gone."
         }
         kind::HIGH_LOAD => "Run `ps faux` on the node, and look for processes in state D or outside any job.",
-        _ => {
-            "Ask whoever took it out. Once the cause is mended, use `scontrol update NodeName=NODE State=RESUME`. \
-             Do not set it DOWN first: that kills its jobs."
-        }
+        _ => ASK_WHO,
     };
-    Some((finding, next.into()))
+    (finding, next.into())
 }

@@ -96,13 +96,13 @@ fn add(line: &Line, row: &Row<'_>, sheet: &mut Sheet) -> Result<(), String> {
     let whole = if reason.len() >= 20 && REBOOTED.starts_with(reason) { REBOOTED } else { reason };
     let whole = Reason { text: words::shorten(whole, 300), ..Reason::default() };
     let flags = flags(state, reason);
-    let findings = names.iter().filter_map(|name| {
+    let findings = names.iter().flat_map(|name| {
         let node = nodes::described(name, |key| (key == "State").then_some(flags.as_str()), Some(whole.clone()));
-        let (mut finding, next) = super::diagnose(&node)?;
-        if let (Some(why), "") = (finding.symptom.strip_prefix("drained:"), state) {
-            finding.symptom = format!("drained or down:{why}");
+        let mut findings = super::diagnose(&node);
+        for (finding, _) in findings.iter_mut().filter(|_| state.is_empty()) {
+            finding.symptom = pattern!("^drained:").replace(&finding.symptom, "drained or down:").into();
         }
-        Some((finding, next))
+        findings
     });
     let record = Record::at(line)
         .with("nodes", &names)
@@ -115,10 +115,12 @@ fn add(line: &Line, row: &Row<'_>, sheet: &mut Sheet) -> Result<(), String> {
 }
 
 /// A state as `scontrol` spells it. `-R` lists only nodes that are out of service.
-fn flags(state: &str, reason: &str) -> String {
+pub fn flags(state: &str, reason: &str) -> String {
     let word = |word: &str| match word {
         "DRAINED" | "FAILING" | "FAILG" | "DRAINING" | "DRNG" => "DRAIN".to_owned(),
-        "INVAL" => "INVALID_REG".into(),
+        "INVAL" => "DRAIN+INVALID_REG".into(),
+        "MIX" | "ALLOC" | "COMP" => "ALLOCATED".into(),
+        "BOOT" => "REBOOT".into(),
         other => other.into(),
     };
     match words::shorten(state, 80).to_uppercase().as_str() {
