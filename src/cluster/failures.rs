@@ -21,13 +21,13 @@ const FORGOTTEN_AFTER: TimeDelta = TimeDelta::days(7);
 const JOBS_OF_AN_OWNER: usize = 200;
 const MAX_OWNERS: usize = 200;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Failures {
     users: HashMap<String, Vec<OnNode>>,
     pub streaks: BTreeMap<String, Streak>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 struct OnNode {
     node: String,
     at: Time,
@@ -35,7 +35,7 @@ struct OnNode {
 }
 
 /// The jobs that a node has failed in a row.
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Streak {
     pub since: Time,
     pub last: Time,
@@ -44,7 +44,7 @@ pub struct Streak {
     passed_since: u32,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Victims {
     pub count: usize,
     /// The first of them.

@@ -172,6 +172,9 @@ mod tests {
             "daemon": {"ok": true, "alive": true, "summary": ""},
             "settings": {"ok": true, "agrees": true, "summary": ""},
             "vitals": {"ok": true, "summary": ""},
+            "health": {"ok": true, "action": "none", "gpu_resets": [], "to_reboot": [], "unfit": [], "summary": "", "advice": ""},
+            "reason": {"ok": false},
+            "check": {"ok": false},
             "memory": {"ok": true, "proposals": [], "lost_hardware": false, "summary": ""},
             "ladder": {"ok": true, "passing": ["n1"], "without_slurmd": [], "without_munge": [], "summary": ""},
         });
@@ -193,6 +196,10 @@ mod tests {
             for unfit in [off, json!({"state": {"unresumable": ["n1"]}}), json!({"state": {"ok": false}})] {
                 assert_eq!(choice(runbook, unfit.clone()), None, "{runbook}: {unfit}");
             }
+        }
+        for runbook in ["undrain", "out-of-service"] {
+            assert_eq!(choice(runbook, json!({"health": {"ok": false}})), None, "{runbook}");
+            assert_eq!(choice(runbook, json!({"health": {"action": "repair"}})).as_deref(), Some("leave"), "{runbook}");
         }
         let dead = json!({"daemon": {"alive": false}, "ladder": {"passing": [], "without_slurmd": ["n1"]}});
         let chosen = ["undrain", "low-memory", "not-responding"].map(|runbook| choice(runbook, dead.clone()));

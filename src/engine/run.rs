@@ -106,7 +106,7 @@ impl Run {
         runs!("SELECT" * "FROM runs WHERE incident_id = $1 ORDER BY id", incident.0).fetch_all(db).await
     }
 
-    pub(super) async fn unfinished(db: &mut PgConnection, incident: IncidentId) -> sqlx::Result<Vec<Self>> {
+    pub async fn unfinished(db: &mut PgConnection, incident: IncidentId) -> sqlx::Result<Vec<Self>> {
         let query = runs!("SELECT" * "FROM runs WHERE incident_id = $1 AND ended_at IS NULL ORDER BY id", incident.0);
         query.fetch_all(db).await
     }

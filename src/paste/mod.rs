@@ -1,6 +1,8 @@
 //! Recognises saved command output, and reads it with no cluster at hand. The formats themselves are
 //! in the folders of the schedulers and of `node`.
 
+#[cfg(test)]
+mod case_tests;
 mod clean;
 mod findings;
 #[cfg(test)]

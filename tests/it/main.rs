@@ -16,6 +16,7 @@ mod history;
 mod htcondor;
 mod incidents;
 mod init;
+mod jobs;
 mod lab;
 mod last_check;
 mod layers;

@@ -149,6 +149,28 @@ async fn a_drain_for_a_repair() {
     assert_has(lab.node_state("node02"), "DRAIN");
 }
 
+#[tokio::test]
+#[ignore = "part of make soak"]
+async fn the_other_ways_out_of_sick_jobs() {
+    let lab = Lab::slurm();
+    let (held, running) =
+        (lab.as_user("cms001", "sbatch --parsable --hold --wrap true"), lab.run(&["submit", "node01", "cms001"]));
+    let service = Service::on(&lab, "checks.black_hole_after = 20").await;
+    for (runbook, params, choice) in [
+        ("failed-start", json!({"jobs": held}), "cancel"),
+        ("stuck-jobs", json!({"jobs": running}), "drain"),
+        ("black-hole", json!({"nodes": "node02"}), "drain"),
+    ] {
+        let case = service.task(runbook, params).await;
+        case.answer("decide", json!({"choice": choice, "cause": "a test"})).await;
+        case.carry_out(choice).await;
+        if runbook == "black-hole" {
+            case.answer("repaired", json!({"choice": "resume"})).await;
+            case.carry_out("resume").await;
+        }
+    }
+}
+
 #[test]
 #[ignore = "part of make soak"]
 fn roll_call() {

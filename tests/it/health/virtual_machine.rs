@@ -20,5 +20,10 @@ async fn each_fault_gets_its_verdict_and_none_is_held_against_the_node_once_it_i
     is_told(&lab, &service, "uncorrected-machine-check", "had an uncorrected error, and the kernel gave up a page")
         .await;
     is_told(&lab, &service, "job-oom", "killed tail (pid").await;
+    let job = lab.sh("head", "squeue -h -t OOM,F -o %i");
+    let told =
+        service.signed_in(nodetriage::for_tests::Role::Viewer).await.look_up(&format!("why-ended?jobs={job}")).await;
+    assert_has(&told, "was killed for using too much memory: it needed more than the 50 MB that it had asked for");
+    assert_has(&told, "The cause lies with a limit.");
     is_told(&lab, &service, "nvme-warning", "Disk /dev/nvme0 (serial LAB0001) has the critical warning 0x04").await;
 }

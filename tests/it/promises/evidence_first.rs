@@ -95,8 +95,6 @@ async fn waiting_jobs_need_only_their_records_in_one_batch() {
     let lab = Lab::slurm();
     let array = lab.sh("head", "cd /tmp; sbatch --parsable --hold --array=1-60 --wrap 'sleep 1000'");
     let service = Service::on(&lab, "").await;
-    let whole = service.task("end-jobs", json!({"jobs": array, "how": "cancel"})).await;
-    assert_has(&whole.step("end_jobs", "failed").await["summary"], "belongs to an array");
     let jobs: Vec<_> = (1..60).map(|task| format!("{array}_{task}")).collect();
     let case = service.task("end-jobs", json!({"jobs": jobs, "how": "cancel"})).await;
     case.step("end_jobs", "waiting").await;

@@ -43,7 +43,7 @@ async fn a_vanished_target_is_listed(cluster: &Cluster) {
 
     let targets = case.carry_out("end_jobs").await["change"]["targets"].clone();
     assert_eq!((items(&targets).len(), &targets[0]["key"]), (1, &json!(stays)));
-    assert_has(case.timeline().await, &format!("Job {gone} has left the queue"));
+    assert_has(case.timeline().await, &format!("Job {gone} is not in the queue"));
     assert_ne!(cluster.started_at(&stays), first_start);
 }
 

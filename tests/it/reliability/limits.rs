@@ -62,7 +62,7 @@ async fn what_is_too_large_is_refused_under_a_memory_cap() {
         assert_has(case.post("/runs", start).await.expect(422).text(), "100");
     }
 
-    lab.write("head", "/usr/local/bin/sacct", &format!("#!/bin/sh\nhead -c {} /dev/zero", 2 * HEADROOM));
+    lab.write("head", "/usr/local/bin/squeue", &format!("#!/bin/sh\nhead -c {} /dev/zero", 2 * HEADROOM));
     assert_has(operator.look_up("why-ended?jobs=999").await, "over the size limit");
     api.get("/healthz").await.expect(200);
 }

@@ -87,9 +87,16 @@ impl Lab {
         eventually(&format!("`{script}` prints {wanted}"), async || containing(printed(), wanted)).await;
     }
 
-    /// The configuration of a cluster named `lab`. `settings` replace those with the same key.
+    /// Runs a script on the head as this user, in that user's home.
+    #[track_caller]
+    pub fn as_user(&self, user: &str, script: &str) -> String {
+        self.run(&["exec", "head", "runuser", "-u", user, "--", "sh", "-ec", &format!("cd /home/{user}; {script}")])
+    }
+
+    /// The configuration of a cluster named `lab`. `settings` replace those with the same key. Ended jobs are not read,
+    /// because that would slow every test down.
     pub fn config(&self, settings: &str) -> String {
-        self.config_with_timers("sweep_every = '2s'\nsteady_for = '1s'\n", settings)
+        self.config_with_timers("sweep_every = '2s'\nsteady_for = '1s'\nchecks.black_hole_after = 0\n", settings)
     }
 
     pub fn config_with_default_timers(&self) -> String {

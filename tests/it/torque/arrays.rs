@@ -15,6 +15,14 @@ async fn arrays_and_short_ids_mean_what_they_mean_to_torque() {
     a_suspension_by_a_short_id_stays_in_the_register(&lab, &service).await;
     an_array_is_not_a_job_that_has_left(&lab, &service).await;
     deferred_tasks_are_released(&lab, &service).await;
+
+    qsub(&lab, "bio003", "-t 1-4 -l nodes=node01:ppn=2", "sleep 9999").unwrap();
+    lab.wait_for("head", "qstat -f '104[1]'", "job_state = R").await;
+    let case = service.task("end-jobs", json!({"jobs": "104[1-3]", "how": "cancel"})).await;
+    case.carry_out("hold").await;
+    assert_has(lab.sh("head", "qstat -f '104[3]'"), "job_state = H");
+    case.carry_out("end_jobs").await;
+    lab.wait_for("head", "qstat -f '104[4]'", "job_state = R").await;
 }
 
 async fn a_suspension_by_a_short_id_stays_in_the_register(lab: &Lab, service: &Service) {
@@ -29,9 +37,10 @@ async fn a_suspension_by_a_short_id_stays_in_the_register(lab: &Lab, service: &S
 async fn an_array_is_not_a_job_that_has_left(lab: &Lab, service: &Service) {
     assert_eq!(qsub(lab, "bio003", "-t 1-2 -l nodes=node02", "sleep 9999").unwrap(), "102[]");
     lab.wait_for("head", "qstat -f '102[2]'", "job_state = R").await;
-    for id in ["102", "102.head"] {
+    for id in ["102", "102[].head"] {
         let case = service.task("end-jobs", json!({"jobs": id, "how": "cancel"})).await;
-        assert_has(&case.step("end_jobs", "failed").await["summary"], "is a job array");
+        assert_eq!(case.step("end_jobs", "waiting").await["change"]["title"], "Cancel 2 jobs");
+        case.abandon().await.expect(204);
     }
     service.task("end-jobs", json!({"jobs": "102-1", "how": "cancel"})).await.carry_out("end_jobs").await;
     assert_has(lab.sh("head", "qstat -f '102[1]'"), "job_state = C");

@@ -85,7 +85,7 @@ async fn look_ups_time_limits_and_reservations() {
     for (question, answer) in [
         (format!("where?jobs={running}.head"), "runs on node01."),
         (format!("why-waiting?jobs={deferred}"), "Maui has deferred it"),
-        (format!("why-ended?jobs={failed}"), "failed by itself (exit status 3)"),
+        (format!("why-ended?jobs={failed}"), "failed (exit status 3)"),
         ("nodes-by-property?properties=Intel+infiniband".into(), "1 node: node02."),
         ("server-configuration".into(), "keep_completed"),
         ("occupancy".into(), "cores are in use"),

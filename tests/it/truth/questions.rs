@@ -197,7 +197,7 @@ async fn a_plan_says_when_its_job_has_ended_or_its_node_is_back() {
     lab.count_changes();
     lab.sh("head", &format!("scancel {job}"));
     let kill = case.step_where("end_jobs", |step| step["change"]["needless"] == json!([job])).await;
-    assert_has(&kill["change"]["notice"], &format!("Job {job} has left the queue."));
+    assert_has(&kill["change"]["notice"], &format!("Job {job} is not in the queue."));
     case.act(&kill, "retry", json!({})).await.expect(204);
 
     case.step("resume", "waiting").await;

@@ -75,6 +75,10 @@ mark_first_job() {
 stage_first_job_failure() { mark_first_job "$1"; }
 mend_first_job_failure() { on "$1" rm -f /var/tmp/first-job/staged-in-boot; }
 
+# Every program that `needs-node` starts fails on this node, as it would without a mount.
+stage_black_hole() { on "$1" touch /etc/lab/black-hole; }
+mend_black_hole() { on "$1" rm /etc/lab/black-hole; }
+
 stage_gpus() { on "$1" sh -c 'printf "07\n3b\n" >/etc/lab/gpus; ln -sf ../lib/lab/nvidia-smi /usr/local/bin/'; }
 mend_gpus() { on "$1" rm /usr/local/bin/nvidia-smi; }
 
