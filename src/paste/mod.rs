@@ -1,6 +1,8 @@
 //! Recognises saved command output, and reads it with no cluster at hand. The formats themselves are
 //! in the folders of the schedulers and of `node`.
 
+#[cfg(test)]
+mod case_tests;
 mod clean;
 mod findings;
 #[cfg(test)]
@@ -97,6 +99,9 @@ pub fn read(bytes: &[u8], rules: &Rules) -> Result<Paste> {
             } else if format.in_blocks && !cleaned.ends_in_gap && !is_one_line {
                 sheet.may_lack(last, "No blank line follows, so the last record may be cut short.");
             }
+        }
+        if sheet.has_dots {
+            paste.gaps.retain(|gap| !(lines[0].number - 1..=lines[lines.len() - 1].number + 1).contains(&gap.line));
         }
         let Sheet { noun, records, waiting_jobs, findings, verdicts, unread, gaps, .. } = sheet;
         paste.findings.extend(findings::of_scheduler(&findings, scheduler, rules));
