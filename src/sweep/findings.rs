@@ -150,12 +150,19 @@ pub(super) async fn store_updates(
     if updates.is_empty() {
         return Ok(());
     }
+    let is_nhcs = |episode: &Episode| episode.symptom.contains(": NHC: ") && episode.ended_at == Some(now);
+    let being_changed = sqlx::query_scalar!(
+        r#"SELECT unnest(nodes) AS "node!" FROM changes WHERE sent_at IS NOT NULL AND coalesce(settled_at > $1, true) AND nodes && $2"#,
+        now,
+        Vec::from_iter(all.iter().filter(|episode| is_nhcs(episode)).map(|episode| episode.subject.name())) as _,
+    );
+    let being_changed = being_changed.fetch_all(&mut *db).await?;
     let mut lines = BTreeMap::<_, Vec<_>>::new();
     for (episode, update) in updates.iter().map(|(place, update)| (&all[*place], update)) {
         let what = match update {
             Update::Ended if episode.removed => "No longer listed by the scheduler".into(),
-            // Our own resume ends an episode at its read-back, which is before the sweep.
-            Update::Ended if episode.symptom.contains(": NHC: ") && episode.ended_at == Some(now) => {
+            // Our own resume ends an episode at its read-back, unless a sweep comes while that is being watched.
+            Update::Ended if is_nhcs(episode) && !being_changed.iter().any(|node| node == episode.subject.name()) => {
                 "No longer drained, and not by this service (NHC resumes a node whose checks pass)".into()
             }
             Update::Ended => format!("No longer {}", adjective(&episode.kind)),

@@ -190,6 +190,7 @@ async fn an_operator_can_do_it_all_and_every_answer_fits_the_document() {
     for path in ["/incidents", "/incidents.csv", "/incidents.json", "/trends", "/runbooks", "/openapi.json"] {
         get(path, &[]).await;
     }
+    send(&viewer, "/incidents/{id}/vendor-case/{node}", &[id, &json!("n1")], None, 403).await;
     send(&viewer, "/incidents/{id}/reopen", &[id], Some(json!({})), 403).await;
 
     let mut all = routes();

@@ -164,7 +164,7 @@ async fn a_node_that_does_not_return_stays_out_until_its_power_is_cycled() {
     assert_eq!(lab.sh("node02", BOOT_ID), boot);
 
     case.act(&same, "skip", json!({"reason": "that mount was retired"})).await.expect(204);
-    let warning = "operator skipped “Memory and mounts as before?”. Make sure that this is safe without it.";
+    let warning = "operator skipped “Has it all that it had?”. Make sure that this is safe without it.";
     assert_eq!(case.step("online", "waiting").await["change"]["targets"][0]["warnings"], json!([warning]));
     assert_eq!(service.count("SELECT count(*) FROM notices WHERE text LIKE '%Put it online” waits for you.'").await, 1);
 }

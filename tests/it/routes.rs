@@ -8,6 +8,7 @@ use crate::support::*;
 fn least_role(method: &str, path: &str) -> Option<Role> {
     let operators_page = path.contains("/evidence/")
         || path.contains("/mail/")
+        || path.contains("/vendor-case/")
         || path.contains("/runbooks/")
         || path == "/incidents/new";
     match path {

@@ -128,7 +128,8 @@ impl Accounting for Slurm {
             Ok(text) => (with_steps(&text), None),
             Err(problem) => {
                 let owner = rows(&remembered).next().and_then(|row| row.get(1).copied()).unwrap_or_default();
-                (lost_with_nodes(&log.text().unwrap_or_default(), id, owner), Some(problem))
+                let launches = with_steps(&accounted.whole().ok().filter(|_| !has_accounting).unwrap_or_default());
+                ([lost_with_nodes(&log.text().unwrap_or_default(), id, owner), launches].concat(), Some(problem))
             }
         };
         let known =

@@ -20,9 +20,11 @@ async fn slurms_own_reasons_are_told_apart() {
     let lab = Lab::slurm();
     lab.run(&["stage", "low-cpus", "node01"]);
     let cleaned = lab.run(&["stage", "epilog-error", "node02"]);
-    lab.sh("node03", "mv /var/spool/slurmd /var/spool/gone; touch /var/spool/slurmd");
+    lab.sh("node03", "for job in 2 3 4; do mkdir -p /var/spool/slurmd/job0000$job/slurm_script; done");
     let failed = lab.run(&["queue", "node03", "cms001"]);
-    lab.wait_for("head", "sinfo -h -n node03 -o %T", "drain").await;
+    lab.wait_for("head", &format!("squeue -h -j {failed} -o %r"), "launch failed").await;
+    // The failure is real, but the lab's release only holds the job for it.
+    lab.drain("node03", "batch job complete failure");
     let service = Service::on(&lab, "").await;
 
     let (case, said) = diagnosis(&service, "node01").await;

@@ -50,6 +50,17 @@ async fn on_slurm_without_accounting_it_is_drained_tested_and_its_victims_are_to
     assert_eq!(lab.node_state("node02"), "IDLE");
 }
 
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn failed_launches_count_although_slurm_leaves_the_node_in_service() {
+    let lab = Lab::slurm();
+    lab.sh("node02", "mv /var/spool/slurmd /var/spool/gone; touch /var/spool/slurmd");
+    let service = Service::on(&lab, SOON).await;
+    USERS.iter().for_each(|user| drop(lab.as_user(user, "sbatch --array=1-2 -w node02 --wrap true")));
+    let why = service.found("black-hole").await.step("why", "done").await;
+    assert_has(&why["summary"], "could not be started on its node (REQUEUED). The cause lies with the node (node02).");
+}
+
 /// `submit` starts two jobs on the node.
 async fn is_found(lab: &Lab, (node, name): (&str, &str), submit: &str) -> (Service, Case) {
     lab.run(&["stage", "black-hole", node]);
