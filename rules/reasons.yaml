@@ -91,8 +91,8 @@ rules:
     says: has fewer CPUs than slurm.conf says
     action: repair
     advice: >-
-      Check whether hyper-threading or cores are switched off in its firmware, or correct slurm.conf. Then restart
-      slurmd.
+      Compare `slurmd -C` with slurm.conf, and check whether hyper-threading or cores are switched off in its firmware.
+      Then restart slurmd. Slurm refuses to resume the node until the two agree.
     source: slurm
   - id: slurm-gres-in-use
     in: reason

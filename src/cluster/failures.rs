@@ -126,7 +126,10 @@ impl Failures {
         }
         if !streak.is_black_hole && streak.count() >= limit {
             streak.owners.retain(|owner, _| !fails_elsewhere(self.users.get(owner), node));
-            streak.is_black_hole = streak.count() >= limit && streak.owners.len() >= SEVERAL_USERS;
+            // One user's broken array, and two other jobs that fail by chance beside it, happen daily on a large site.
+            let most = streak.owners.values().map(|victims| victims.count).max().unwrap_or(0);
+            streak.is_black_hole =
+                streak.count() >= limit && streak.owners.len() >= SEVERAL_USERS && streak.count() - most >= limit / 5;
         }
     }
 
@@ -180,10 +183,10 @@ mod tests {
 
     #[test]
     fn it_takes_twenty_in_a_row_from_three_users() {
-        let eighteen = "a1- ".repeat(18);
-        assert_eq!(black_holes(&format!("{eighteen} b1- c1-")), ["1"]);
-        for rest in ["b1- b1- b1-", "b1+ b1- c1- c1-", "b2- c1-"] {
-            assert_eq!(black_holes(&format!("{eighteen} {rest}")), [""; 0], "{rest}");
+        let sixteen = "a1- ".repeat(16);
+        assert_eq!(black_holes(&format!("{sixteen} b1- c1- b1- c1-")), ["1"]);
+        for rest in ["b1- b1- b1- b1-", "b1+ b1- b1- c1- c1-", "b2- b2- c1- c1-", "a1- a1- a1- b1- c1-"] {
+            assert_eq!(black_holes(&format!("{sixteen} {rest}")), [""; 0], "{rest}");
         }
     }
 

@@ -22,7 +22,7 @@ const MEMORY: &str = "# dmidecode 3.5\nSMBIOS 3.2.0 present.\n\n\
 /// Each whole output with its kind, its number of records and the kinds of its findings.
 fn outputs() -> Vec<(String, &'static str, usize, &'static str)> {
     let recorded = [
-        ("slurm/low-memory.txt", "scontrol-show-node", 1, "low-memory"),
+        ("slurm/low-memory.txt", "scontrol-show-node", 1, "low-memory high-load"),
         ("slurm/one-line.txt", "scontrol-show-node", 3, ""),
         ("slurm/sinfo-R.txt", "sinfo-R", 2, "drained drained"),
         ("gridengine/queue-error.txt", "qstat-f-sge", 3, "queue-error"),
@@ -113,7 +113,12 @@ fn any_two_outputs_in_one_paste_are_told_apart() {
 fn text_and_xml_give_the_findings_of_a_sweep() {
     for name in ["load-alarm", "queue-error", "dead-host"] {
         let [text, xml] = ["txt", "xml"].map(|form| json(fixture(&format!("gridengine/{name}.{form}"))));
-        assert_eq!(text["findings"], xml["findings"]);
+        // Only the XML says which threshold was passed.
+        let summaries = [&text, &xml].map(|read| read["findings"][0]["summary"].as_str().unwrap());
+        assert!(summaries[1].starts_with(summaries[0]), "{summaries:?}");
+        for field in ["kind", "nodes", "next"] {
+            assert_eq!(column(&text, "findings", field), column(&xml, "findings", field));
+        }
         assert_eq!(text["findings"].as_array().unwrap().len(), 1);
         assert_eq!(column(&text, "waiting_jobs", "id"), column(&xml, "waiting_jobs", "id"));
     }

@@ -22,7 +22,7 @@ async fn look_ups_store_nothing_and_a_time_limit_only_grows() {
         (format!("where?jobs={running}"), format!("Job {running} runs on node01.")),
         ("where?jobs=".into(), "1 job running.".into()),
         ("where?jobs=*".into(), "is not the id of one job".into()),
-        (format!("why-waiting?jobs={held}"), "has held it (JobHeld".into()),
+        (format!("why-waiting?jobs={held}"), "has held it, and it does not start".into()),
         (format!("why-ended?jobs={failed}"), "failed (FAILED, exit status 3)".into()),
         ("why-ended?jobs=999".into(), "Slurm has no record of job 999".into()),
         ("occupancy".into(), "1 of 12 cores are in use".into()),

@@ -9,12 +9,15 @@ use super::Failures;
 use crate::cluster::{Ending, JobAttempt, Time};
 
 const USERS: usize = 200;
+const LOOKS_TO_MISS: usize = 5;
 const LOOKS_A_DAY: usize = 720;
 
 #[derive(Debug, Default, PartialEq)]
 struct Score {
     jobs: usize,
     bad_nodes: usize,
+    /// Found by a later sweep than the one at which it was due.
+    late: usize,
     misses: usize,
     false_alarms: usize,
 }
@@ -24,6 +27,7 @@ struct Hole {
     node: usize,
     failed: usize,
     users: HashSet<usize>,
+    looks_overdue: usize,
 }
 
 fn simulate(seed: u64, nodes: usize, days: usize) -> Score {
@@ -40,7 +44,12 @@ fn simulate(seed: u64, nodes: usize, days: usize) -> Score {
             broken_until[any_user(&mut random)] = look + random.random_range(5..180);
         }
         if random.random_bool(per_thousand_nodes(3.0)) {
-            holes.push(Hole { node: random.random_range(0..nodes), failed: 0, users: HashSet::new() });
+            holes.push(Hole {
+                node: random.random_range(0..nodes),
+                failed: 0,
+                users: HashSet::new(),
+                looks_overdue: 0,
+            });
         }
         // Each is a node, a user, and whether the job itself is at fault.
         let mut jobs =
@@ -75,13 +84,15 @@ fn simulate(seed: u64, nodes: usize, days: usize) -> Score {
         }
         score.jobs += attempts.len();
         failures.take(&attempts, 20, now);
-        // Someone mends each node that is found. One that is due and not found at this very look is a miss.
+        // Someone mends each node that is found.
         let found = Vec::from_iter(failures.black_holes().map(|(node, _)| node.parse::<usize>().unwrap()));
         score.false_alarms += found.iter().filter(|node| holes.iter().all(|hole| hole.node != **node)).count();
-        for hole in
-            holes.extract_if(.., |hole| found.contains(&hole.node) || (hole.failed >= 20 && hole.users.len() >= 3))
-        {
+        for hole in holes.iter_mut().filter(|hole| !found.contains(&hole.node)) {
+            hole.looks_overdue += usize::from(hole.failed >= 20 && hole.users.len() >= 3);
+        }
+        for hole in holes.extract_if(.., |hole| found.contains(&hole.node) || hole.looks_overdue > LOOKS_TO_MISS) {
             score.bad_nodes += 1;
+            score.late += usize::from(found.contains(&hole.node) && hole.looks_overdue > 0);
             score.misses += usize::from(!found.contains(&hole.node));
             failures.streaks.remove(&hole.node.to_string());
         }

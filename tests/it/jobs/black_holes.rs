@@ -41,7 +41,6 @@ async fn on_slurm_without_accounting_it_is_drained_tested_and_its_victims_are_to
     case.step("repaired", "waiting").await;
     let operator = service.signed_in(Role::Operator).await;
     assert_eq!(operator.get(&case.page()).await.text().matches("so the fault is probably ours").count(), 3);
-    assert_has(operator.get("/trends").await.text(), "/clusters/lab/nodes/node02");
 
     lab.run(&["mend", "black-hole", "node02"]);
     case.answer("repaired", json!({"choice": "test"})).await;
@@ -85,6 +84,8 @@ async fn on_slurm_with_accounting_and_it_stands_while_that_is_down() {
     let (service, case) =
         is_found(&lab, ("node02", "node02"), "sbatch -t 5 --array=1-2 -w node02 /usr/local/bin/needs-node").await;
     let operator = service.signed_in(Role::Operator).await;
+    let trends = operator.get("/trends").await.text().to_owned();
+    assert_has(trends.split("Nodes that fail jobs").nth(1).unwrap(), "/clusters/lab/nodes/node02");
     let array = lab.as_user(
         "cms001",
         "sbatch --parsable --wait -t 5 --array=1-6 -w node01 --wrap 'test $SLURM_ARRAY_TASK_ID != 4' || true",
