@@ -1,7 +1,7 @@
 format: 1
 id: health
 title: Find what is broken on a node
-for: [health, storage]
+for: [health, storage, alert]
 guide: >-
   Reads the kernel's log, the GPUs, the ports, the memory counters, the disks and the BMC. Each verdict names a part,
   its grounds and one action.

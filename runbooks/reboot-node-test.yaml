@@ -7,12 +7,14 @@ params:
   before: {type: text, label: Its last state before the reboot, optional: true}
   usual: {type: text, label: Its state without jobs, optional: true}
   untouched: {type: choice, label: Nobody has worked on it, choices: ["no", "yes"], optional: true}
+  script_after: {type: text, optional: true}
 steps:
   - id: back
     title: Wait until it is back
     wait: {probe: reboot.back, until: result.back, deadline: 30min}
     required: true
     offer: [power-cycle]
+  - {id: site_after, title: The site's steps after the reboot, when: params.script_after, run: after-reboot}
   - id: same
     title: Has it all that it had?
     when: params.usual

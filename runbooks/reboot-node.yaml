@@ -6,6 +6,9 @@ params:
   node: node
   reason: text
   pause: {type: choice, choices: ["no", "yes"], optional: true}
+  quiet: {type: choice, choices: ["no", "yes"], optional: true}
+  script_before: {type: text, optional: true}
+  script_after: {type: text, optional: true}
 steps:
   - {id: ready, title: Check the node, probe: reboot.ready}
   - {id: state, title: The scheduler's view, probe: scheduler.nodes, on_fail: continue}
@@ -19,13 +22,14 @@ steps:
     guide: >-
       While this waits, you can close the page: a notice says when the node is empty. If a job was told to end
       and cannot, or the node hangs, skip this step. The reboot then lists what it would destroy, and asks you.
-  - {id: tell, title: Say that it is empty, when: empty.ok, notify: "{{ params.node }} is {{ 'down, and no job is left on it' if empty.silent else 'drained and empty' }}."}
+  - {id: tell, title: Say that it is empty, when: empty.ok and params.quiet != 'yes', notify: "{{ params.node }} is {{ 'down, and no job is left on it' if empty.silent else 'drained and empty' }}."}
   - id: fence
     title: Fence it for the admins
     act: reboot.fence
     guide: Only the admin account can run jobs behind the fence. It outlasts the reboot.
   - {id: idle, title: Record its state without jobs, probe: reboot.baseline, on_fail: continue}
   - {id: parts, title: Note what it has, when: idle.ok, probe: node.parts, on_fail: continue}
+  - {id: site_before, title: The site's steps before the reboot, when: params.script_before, run: before-reboot}
   - id: work
     title: Do the maintenance work
     when: params.pause == 'yes' or not idle.ok

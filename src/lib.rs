@@ -20,6 +20,7 @@ mod notice;
 mod outbox;
 mod outcomes;
 mod paste;
+mod policies;
 mod register;
 mod report;
 mod runbook;

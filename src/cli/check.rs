@@ -8,9 +8,10 @@ use async_trait::async_trait;
 
 use super::{Places, host_keys::nodes_to_try, unconfigured};
 use crate::{
+    cluster::policy::Policy,
     cluster::{Answer, Context, EntryId, Host, Mishap, Place, Problem, Read, Reader, Reply, words},
     fleet::{Cluster, Fleet},
-    scheduler,
+    policies, scheduler,
 };
 
 const TOOLS: &str = "id -u; for tool in flock setsid setpriv ps; do command -v $tool >/dev/null || echo $tool; done";
@@ -30,6 +31,12 @@ pub(super) async fn run(places: &Places) -> anyhow::Result<ExitCode> {
     for cluster in &fleet.clusters {
         let mode = if cluster.settings.allow_changes { "changes allowed" } else { "read-only" };
         println!("\n{} ({}, {mode})", cluster.name, cluster.scheduler.title());
+        for policy in &cluster.settings.policies {
+            if let Some(why) = policies::fault_of_its_text(&cluster.settings, policy) {
+                print_failure(&bad_policy(cluster, policy, &why));
+                sound = false;
+            }
+        }
         if let Err(problem) = check(cluster).await {
             print_failure(&problem);
             sound = false;
@@ -47,8 +54,9 @@ async fn check_open_work(places: &Places, fleet: &Fleet) -> bool {
     let read = async {
         let database = places.unchanged_database().await?;
         let problems = unconfigured::with_open_work(&database.pool, fleet).await;
+        let ownerless = ownerless_policies(&database.pool, fleet).await;
         database.close().await;
-        anyhow::Ok(problems?)
+        anyhow::Ok([problems?, ownerless?].concat())
     };
     match read.await {
         Ok(problems) if problems.is_empty() => {
@@ -65,6 +73,23 @@ async fn check_open_work(places: &Places, fleet: &Fleet) -> bool {
         Err(why) => println!("skip  the database was not read: {why:#}"),
     }
     true
+}
+
+fn bad_policy(cluster: &Cluster, policy: &Policy, why: &str) -> Problem {
+    Problem::new(format!("The policy {} of {} does nothing.", policy.name, cluster.name), why)
+}
+
+async fn ownerless_policies(pool: &sqlx::PgPool, fleet: &Fleet) -> sqlx::Result<Vec<Problem>> {
+    let mut problems = Vec::new();
+    for cluster in &fleet.clusters {
+        let settings = &cluster.settings;
+        for policy in settings.policies.iter().filter(|policy| policies::fault_of_its_text(settings, policy).is_none())
+        {
+            let fault = policies::fault(&mut *pool.acquire().await?, settings, policy).await?;
+            problems.extend(fault.map(|why| bad_policy(cluster, policy, &why)));
+        }
+    }
+    Ok(problems)
 }
 
 async fn check(cluster: &Cluster) -> Result<(), Problem> {

@@ -118,8 +118,9 @@ async fn keep_posting(engine: Arc<Engine>, courier: Courier, stop: CancellationT
         register::tell_overdue(&mut db).await?;
         db.commit().await?;
         let dispatched = report::notices::dispatch(&engine.pool, &courier.site).await;
+        let morning = report::morning::send_if_due(&engine.pool, &engine.fleet, &courier.site).await;
         courier.deliver_due(&engine.pool).await?;
-        anyhow::Ok(dispatched?)
+        anyhow::Ok(dispatched.and(morning)?)
     };
     while !stop.is_cancelled() {
         if let Err(error) = round().await {

@@ -27,6 +27,8 @@ pub mod kind {
     /// These two are found on the node itself, by a round or in pasted output.
     pub const HEALTH: &str = "health";
     pub const STORAGE: &str = "storage";
+    /// From Alertmanager.
+    pub const ALERT: &str = "alert";
     /// These four are found only in pasted output.
     pub const DAEMON_ERROR: &str = "daemon-error";
     pub const BLOCKED_PROCESS: &str = "blocked-process";
@@ -66,6 +68,7 @@ pub mod kind {
         QUEUE_ERROR,
         HEALTH,
         STORAGE,
+        ALERT,
         NODE,
         JOB,
     ];
@@ -96,6 +99,7 @@ pub enum Source {
     Sweep,
     /// A visit to a node that is in service.
     Round,
+    Alert,
     Paste,
 }
 
@@ -190,6 +194,7 @@ pub fn adjective(kind: &str) -> &'static str {
         kind::KILL_TASK_FAILED => "drained after a failed kill",
         kind::HIGH_LOAD | kind::LOAD_ALARM | kind::SUSPEND_ALARM => "overloaded",
         kind::STUCK_JOBS => "stuck",
+        kind::ALERT => "named by an alert",
         kind::BLACK_HOLE => "failing jobs",
         kind::HELD_JOBS => "held",
         kind::ORPHAN_SLOT => "busy with a job that left the queue",

@@ -19,6 +19,7 @@ mod operation;
 mod outcome;
 pub mod pasted;
 mod plan;
+pub mod policy;
 mod process;
 mod reading;
 mod reboot;

@@ -70,6 +70,9 @@ pub struct Plan {
     /// For the gate: what the scheduler says of each node that goes back, unless this incident took it out.
     #[serde(skip)]
     pub drained_by: std::collections::BTreeMap<String, DrainedBy>,
+    /// The warnings that only repeat the incident's own trouble, which no person has caused.
+    #[serde(skip)]
+    pub routine: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -77,6 +80,7 @@ pub struct DrainedBy {
     /// Says what the scheduler shows.
     pub sentence: String,
     pub author: Author,
+    pub is_a_persons: bool,
     /// The kind and the signature of what a sweep makes of the node.
     pub trouble: Option<(&'static str, String)>,
 }

@@ -23,6 +23,8 @@ pub struct Settings {
     pub reboot: super::RebootSettings,
     pub vouched: super::Vouched,
     pub rules: super::health::Rules,
+    /// Those that act come first.
+    pub policies: Vec<super::policy::Policy>,
 }
 
 /// How the head's slurm.conf gets to the nodes.
@@ -64,6 +66,7 @@ impl Default for Settings {
             reboot: super::RebootSettings::default(),
             vouched: super::Vouched::default(),
             rules: super::health::Rules::default(),
+            policies: Vec::new(),
         }
     }
 }

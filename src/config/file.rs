@@ -59,6 +59,8 @@ pub struct Cluster {
     #[serde(default)]
     reboot: super::reboot::Written,
     #[serde(default)]
+    policies: BTreeMap<Spanned<String>, super::policies::Written>,
+    #[serde(default)]
     allow_changes: bool,
     #[serde(default)]
     waivers_need_lead: bool,
@@ -103,6 +105,7 @@ impl Cluster {
         let settings = Settings {
             slurm_conf: self.slurm_conf,
             checks: self.checks.check()?,
+            policies: super::policies::check(self.policies)?,
             reboot: self.reboot.check(ssh.user.as_deref())?,
             allow_changes: self.allow_changes,
             waivers_need_lead: self.waivers_need_lead,
@@ -169,7 +172,7 @@ pub fn existing_file(written: &Spanned<PathBuf>, folder: &Path) -> Result<PathBu
     }
 }
 
-fn is_plain(name: &str) -> bool {
+pub fn is_plain(name: &str) -> bool {
     name.parse::<Host>().is_ok_and(|plain| plain.as_str() == name)
 }
 

@@ -48,6 +48,7 @@ pub struct Notices {
     pub webhooks: Vec<url::Url>,
     pub kinds: Vec<String>,
     pub at_most_every: Duration,
+    pub morning_at: Option<chrono::NaiveTime>,
 }
 
 #[derive(Default, Deserialize)]
@@ -71,6 +72,7 @@ pub struct WrittenNotices {
     webhooks: Vec<Spanned<String>>,
     kinds: Option<Vec<Spanned<String>>>,
     at_most_every: Option<Span>,
+    morning_at: Option<Spanned<String>>,
 }
 
 impl WrittenMail {
@@ -139,7 +141,12 @@ impl WrittenNotices {
             kind if NOTICE_KINDS.contains(&kind.as_str()) => Ok(kind),
             _ => Err(mistake(written, format!("expected one of {}", NOTICE_KINDS.join(", ")))),
         };
+        let morning = |time: &Spanned<String>| match super::policies::time_of_day(time.get_ref()) {
+            _ if self.mail.is_empty() => Err(mistake(time, "the morning's mail needs readers in `mail`")),
+            parsed => parsed.ok_or_else(|| mistake(time, "expected a time of day such as \"07:30\"")),
+        };
         site.notices = Notices {
+            morning_at: self.morning_at.as_ref().map(morning).transpose()?,
             mail: self.mail.iter().map(mailbox).collect::<Result<_, _>>()?,
             webhooks: self.webhooks.iter().map(webhook).collect::<Result<_, _>>()?,
             kinds: self

@@ -3,6 +3,7 @@
 mod checks;
 mod file;
 mod mail;
+mod policies;
 mod reboot;
 mod runbooks;
 mod sso;

@@ -143,7 +143,14 @@ pub(super) async fn accept(
     let run = &if is_narrowed { run.with_subjects(&ticks.ticked) } else { run.clone() };
     let mut parts = Vec::from_iter(choice.map(|choice| choice.label.clone()));
     if choice.is_some_and(|choice| choice.advance) {
-        run.set_advance(db, Some(Advance::new(&by.name, cluster, run.nodes()))).await?;
+        let scripts =
+            Vec::from_iter(run.book.hook_scripts().map(|script| cluster.settings.vouched.script(&script.text).sha256));
+        // A script that nobody has vouched for needs a cause, and the reason for planned work is one.
+        if let Some(reason) = run.params.list("reason").ok().filter(|_| !scripts.is_empty() && incident.cause.is_none())
+        {
+            incident.record_cause(db, by, &Cause { cause: reason.into_iter().next(), ..Cause::default() }).await?;
+        }
+        run.set_advance(db, Some(Advance::new(&by.name, cluster, run.nodes()).with_scripts(scripts))).await?;
         parts = vec![format!("Confirmed in advance for {}, as far as no job is lost.", hostlist::fold(run.nodes()))];
     }
     parts.extend(is_narrowed.then(|| format!("Only for {}.", words::shorten(&hostlist::fold(&ticks.ticked), 500))));

@@ -75,7 +75,7 @@ impl Tick<'_> {
         Ok(db.commit().await?)
     }
 
-    fn children_params(&self, book: &Book) -> Result<Vec<Args>, Problem> {
+    pub(super) fn children_params(&self, book: &Book) -> Result<Vec<Args>, Problem> {
         let names = || book.runbook().params.iter().map(|param| param.name.as_str());
         let Some(each) = &self.step.each else {
             return Ok(vec![expression::arguments(self.step, names(), &self.scope)?]);

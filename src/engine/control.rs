@@ -148,7 +148,7 @@ fn moved_on() -> Error {
     Error::conflict("The run has moved on since this page was shown. Nothing was done twice.")
 }
 
-async fn unfinished_run(db: &mut PgConnection, incident: IncidentId, run: RunId) -> Result<Run> {
+pub(super) async fn unfinished_run(db: &mut PgConnection, incident: IncidentId, run: RunId) -> Result<Run> {
     Incident::lock(db, incident).await?;
     match Run::get(db, run).await? {
         run if run.incident_id != incident => Err(Error::NotFound("run")),

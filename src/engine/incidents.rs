@@ -108,11 +108,14 @@ impl Engine {
         let mut db = self.pool.begin().await?;
         locks::take_turn(&mut db, &cluster.name).await?;
         let params = read_params(&mut db, cluster, book.runbook(), typed).await?;
+        let book = self.catalogue.with_hooks(book, cluster.scheduler.name(), &params, &cluster.settings.vouched)?;
         let nodes = book.runbook().values(&params, [ParamKind::Node, ParamKind::Nodes]);
         let jobs = book.runbook().values(&params, [ParamKind::Job, ParamKind::Jobs]);
         let existing = sqlx::query_scalar!(
             "SELECT id FROM incidents WHERE cluster = $1 AND resolved_at IS NULL AND nodes @> $2 AND jobs @> $3
                AND cardinality($2) + cardinality($3) > 0
+               AND $5 <> 'downtime' AND NOT EXISTS (SELECT FROM runs WHERE incident_id = incidents.id AND ended_at IS NULL
+                   AND book->>'main' <> $5 AND book->>'main' IN ('downtime', 'rolling-update'))
                AND (kind <> $4 OR EXISTS (SELECT FROM changes WHERE incident_id = incidents.id)
                     OR EXISTS (SELECT FROM register WHERE incident_id = incidents.id)
                     OR EXISTS (SELECT FROM runs WHERE incident_id = incidents.id AND ended_at IS NULL AND book->>'main' = $5))

@@ -32,6 +32,8 @@ pub(super) struct Line {
 pub(super) struct Present {
     pub episode: EpisodeId,
     subject: Subject,
+    /// The name of the alert that it is.
+    alert: Option<String>,
     /// `None` while it waits for a question.
     asked: Option<Asked>,
     /// While it waits, the id of the runbook for it.
@@ -59,9 +61,9 @@ impl Line {
         let reasons = reasons(db, incident, &Vec::from_iter(unasked.map(Present::name))).await?;
         let mut chosen = HashMap::new();
         for one in present.iter_mut().filter(|one| one.asked.is_none()) {
-            let reason = reasons.get(one.name()).map_or("", String::as_str);
-            let choose = || catalogue.for_finding(&incident.scheduler, &incident.kind, reason);
-            one.runbook = chosen.entry(reason).or_insert_with(choose).map(|runbook| runbook.id.clone());
+            let reason = one.alert.as_ref().or(reasons.get(one.name())).cloned().unwrap_or_default();
+            let choose = || catalogue.for_finding(&incident.scheduler, &incident.kind, &reason);
+            one.runbook = chosen.entry(reason.clone()).or_insert_with(choose).map(|runbook| runbook.id.clone());
         }
         Ok(Self { present, runs: Run::unfinished(db, incident.id).await? })
     }
@@ -174,6 +176,7 @@ async fn present(db: &mut PgConnection, incident: &Incident) -> sqlx::Result<Vec
     let present = lasting.into_iter().map(|episode| Present {
         episode: episode.id,
         asked: asked.remove(&episode.id),
+        alert: episode.signature.filter(|_| episode.source == crate::cluster::Source::Alert),
         subject: episode.subject,
         runbook: None,
     });

@@ -20,6 +20,8 @@ pub async fn void_restored_confirmations(pool: &PgPool) -> Result<()> {
     if mark.execute(&mut *db).await?.rows_affected() == 0 {
         return Ok(());
     }
+    let why = "The database was restored from a backup, which does not know what they have done since.";
+    crate::policies::stop(&mut db, ("", ""), why, SERVICE).await?;
     let mut incidents = BTreeSet::from_iter(gate::void_confirmations(&mut db).await?);
     // An advance for no node covers nothing, and its run still tells people when it stops.
     let ahead = sqlx::query_scalar!(

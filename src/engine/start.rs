@@ -37,6 +37,7 @@ impl Engine {
         let mut all = incident.default_params(book.runbook());
         all.extend(typed.clone());
         let params = read_params(&mut db, cluster, book.runbook(), &all).await?;
+        let book = self.catalogue.with_hooks(book, cluster.scheduler.name(), &params, &cluster.settings.vouched)?;
         let run = start(&mut db, &incident, &book, &params, by).await?;
         db.commit().await?;
         Ok(run)

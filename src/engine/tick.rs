@@ -117,6 +117,7 @@ impl Tick<'_> {
             Action::Ask(ask) => (self.ask(ask).await?, None),
             Action::Act(name) => (self.act(name).await?, None),
             Action::Undo(step) => (self.undo(step).await?, None),
+            Action::Run(runbook) if self.step.max_failures.is_some() => return self.roll(runbook).await,
             Action::Run(runbook) => return self.tend_children(runbook).await,
             Action::End(ending) => (Next::End(ending), None),
         };
@@ -124,6 +125,11 @@ impl Tick<'_> {
     }
 
     async fn ask(&self, ask: &Ask) -> Result<Next, Stop> {
+        if let Some(choice) = ask.consent().filter(|_| self.run.advance.as_ref().is_some_and(|own| own.is_a_policys()))
+        {
+            let outcome = Outcome::found("A policy confirms the steps, as far as it may.");
+            return Ok(Next::Done(Some(outcome.giving(serde_json::json!({"choice": choice.id})))));
+        }
         let incident = Incident::get(&mut *self.pool.acquire().await?, self.run.incident_id).await?;
         Ok(Next::Person(Some(self.question(ask, incident.suggested_cause.as_deref())?.outcome())))
     }
@@ -159,6 +165,9 @@ impl Tick<'_> {
             return Ok((Next::Failed(None), Some(reading)));
         }
         if is_known && expression::holds(Some(&wait.until), &scope)? {
+            if wait.probe == "scheduler.emptied" && self.is_held_back().await? {
+                return Ok((Next::Later(Duration::from_secs(5)), None));
+            }
             return Ok((Next::Done(None), Some(reading)));
         }
         if reading.outcome.needs_root() {

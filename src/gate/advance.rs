@@ -3,14 +3,27 @@
 use serde::{Deserialize, Serialize};
 use sqlx::{Acquire, PgConnection};
 
+use super::people::Authority;
 use super::{Passage, people};
 use crate::{
     auth::{Role, accounts},
+    cluster::{Change, Effect, policy::Policy},
     cluster::{Need, Plan},
     error::{Error, Result},
     fleet::Cluster,
     incident::Incident,
+    incident::timeline::{self, Kind, NewEntry},
 };
+
+/// What a policy may confirm, beside the steps of a safe reboot.
+const REPAIRS: [&str; 6] = [
+    "scheduler.resume",
+    "slurm.restart_slurmd",
+    "slurm.restart_munge",
+    "slurm.test_job",
+    "gridengine.clear_error",
+    crate::health::GPU_RESET,
+];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Advance {
@@ -18,11 +31,42 @@ pub struct Advance {
     nodes: Vec<String>,
     /// As in a plan: what was agreed for a read-only cluster must not be sent later.
     destination: (String, bool),
+    /// It is this policy's, and `by` is the policy's owner.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    policy: Option<String>,
+    /// The hashes of the site's scripts that the person was shown.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    scripts: Vec<String>,
 }
 
 impl Advance {
     pub fn new(by: &str, cluster: &Cluster, nodes: Vec<String>) -> Self {
-        Self { by: by.into(), nodes, destination: (cluster.head.to_string(), cluster.settings.allow_changes) }
+        let destination = (cluster.head.to_string(), cluster.settings.allow_changes);
+        Self { by: by.into(), nodes, destination, policy: None, scripts: Vec::new() }
+    }
+
+    pub fn of_policy(policy: &Policy, cluster: &Cluster, nodes: Vec<String>) -> Self {
+        Self { policy: Some(policy.name.clone()), ..Self::new(&policy.owner, cluster, nodes) }
+    }
+
+    pub fn with_scripts(self, scripts: Vec<String>) -> Self {
+        Self { scripts, ..self }
+    }
+
+    pub fn is_a_policys(&self) -> bool {
+        self.policy.is_some()
+    }
+
+    fn is_for(&self, change: &dyn Change, plan: &Plan) -> bool {
+        match (&plan.script, self.is_a_policys()) {
+            // Without a read-back, only a person can say whether it has worked.
+            (Some(_), _) if plan.check.is_none() => false,
+            (Some(script), true) => script.effect == Effect::Change,
+            (Some(script), false) => self.scripts.contains(&script.sha256),
+            (None, is_a_policys) => {
+                change.may_be_confirmed_in_advance() || (is_a_policys && REPAIRS.contains(&change.name()))
+            }
+        }
     }
 
     /// One that covers nothing. Its run still tells people when it stops.
@@ -31,12 +75,12 @@ impl Advance {
     }
 
     /// Anything that a person would have to weigh is left to a person.
-    fn covers(&self, plan: &Plan, unmet: &[Need]) -> bool {
+    pub(super) fn covers(&self, plan: &Plan, unmet: &[Need]) -> bool {
         plan.destination == self.destination
             && unmet.is_empty()
             && plan.targets.iter().all(|target| {
                 target.loss.is_empty()
-                    && target.warnings.is_empty()
+                    && target.warnings.iter().all(|warning| self.is_a_policys() && plan.routine.contains(warning))
                     && target.other_reasons.is_empty()
                     && target.locks.is_empty()
                     && !target.nodes.is_empty()
@@ -54,7 +98,7 @@ impl Passage<'_> {
         plan: &Plan,
         unmet: &[Need],
     ) -> Result<bool> {
-        let covering = |advance: &&Advance| self.change.may_be_confirmed_in_advance() && advance.covers(plan, unmet);
+        let covering = |advance: &&Advance| advance.is_for(self.change, plan) && advance.covers(plan, unmet);
         let Some(advance) = self.advance.filter(covering) else { return Ok(false) };
         // A second try follows a failure, and so could be a second sending.
         let tries = sqlx::query_scalar!(
@@ -64,8 +108,17 @@ impl Passage<'_> {
         let tries: i64 = tries.fetch_one(&mut *db).await?;
         let by = accounts::active(db, &advance.by).await?.filter(|by| by.role >= Role::Operator);
         let Some(by) = by.filter(|_| tries == 1) else { return Ok(false) };
+        if let Some(policy) = &advance.policy
+            && let Some(why) = super::policy::hindrance(db, self.cluster, incident.id, policy, plan).await?
+        {
+            let summary = format!("Left “{}” to a person. {why}", plan.title);
+            timeline::add(db, incident.id, NewEntry::new(&Policy::byline(policy), Kind::Run, summary)).await?;
+            return Ok(false);
+        }
+        let authority =
+            advance.policy.as_deref().map_or(Authority::InAdvance(&by), |name| Authority::Policy(name, &by));
         let mut attempt = db.begin().await?;
-        match people::confirm_in_advance(&mut attempt, self.cluster, incident, self.step, &by).await {
+        match people::confirm_in_advance(&mut attempt, self.cluster, incident, self.step, authority).await {
             Ok(()) => Ok(attempt.commit().await.map(|()| true)?),
             Err(Error::Database(error)) => Err(error.into()),
             // The person who is asked instead meets the same refusal, with its reason.

@@ -19,6 +19,7 @@
 //!   cancels the ticket if it is unused. No path leads from `sending` back to a fire.
 //! - A confirmation in advance: it stands in for a person only on a step's first plan, in the transaction
 //!   that proposes it. Any later plan of that step waits for a person.
+//! - A policy: it is a confirmation in advance whose owner, stops and budgets the intent checks again.
 //! - A second person: where one is wanted, `awaiting-approval` lies between `proposed` and `confirmed`.
 //!   The approval names the plan's hash and lapses with the confirmation. The intent checks it again,
 //!   so a change that was confirmed before the cluster wanted one is not sent either.
@@ -35,6 +36,7 @@ mod follow;
 mod limits;
 mod mends;
 pub mod people;
+mod policy;
 mod preview;
 mod propose;
 mod reasons;
@@ -42,6 +44,8 @@ mod record;
 mod restore;
 mod script;
 mod send;
+#[cfg(test)]
+mod simulation;
 mod state;
 #[cfg(test)]
 mod tests;

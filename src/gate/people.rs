@@ -53,7 +53,7 @@ pub async fn confirm(
         incident.record_cause(db, by, &typed.cause).await?;
     }
     leave_unticked(db, &mut record, &typed.put_back).await?;
-    accept(db, cluster, incident, &record, by, Some(typed)).await
+    accept(db, cluster, incident, &record, Authority::Person(by, typed)).await
 }
 
 async fn leave_unticked(db: &mut PgConnection, record: &mut ChangeRecord, ticked: &[String]) -> Result<()> {
@@ -74,15 +74,23 @@ async fn leave_unticked(db: &mut PgConnection, record: &mut ChangeRecord, ticked
     Ok(record.store_plan(db).await?)
 }
 
+#[derive(Clone, Copy)]
+pub(super) enum Authority<'a> {
+    Person(&'a Actor, &'a Confirmation),
+    InAdvance(&'a Actor),
+    /// Its name and its owner.
+    Policy(&'a str, &'a Actor),
+}
+
 pub(super) async fn confirm_in_advance(
     db: &mut PgConnection,
     cluster: &Cluster,
     incident: &Incident,
     step: StepId,
-    by: &Actor,
+    authority: Authority<'_>,
 ) -> Result<()> {
     let record = ChangeRecord::in_state(db, step, &[State::Proposed]).await?;
-    accept(db, cluster, incident, &record, by, None).await
+    accept(db, cluster, incident, &record, authority).await
 }
 
 /// In advance nothing is typed, so whatever needs a waiver or a takeover is refused.
@@ -91,10 +99,17 @@ async fn accept(
     cluster: &Cluster,
     incident: &Incident,
     record: &ChangeRecord,
-    by: &Actor,
-    typed: Option<&Confirmation>,
+    authority: Authority<'_>,
 ) -> Result<()> {
-    let how = if typed.is_some() { "Confirmed" } else { "Confirmed in advance" };
+    let (by, how, typed, policy) = match authority {
+        Authority::Person(by, typed) => (by.clone(), "Confirmed".into(), Some(typed), None),
+        Authority::InAdvance(by) => (by.clone(), "Confirmed in advance".into(), None, None),
+        Authority::Policy(name, owner) => {
+            let by = Actor { name: crate::cluster::policy::Policy::byline(name), role: Role::Operator };
+            (by, format!("Confirmed on the authority of {}", owner.name), None, Some(name))
+        }
+    };
+    let by = &by;
     let (waiver, takeover) = typed.map_or(("", ""), |typed| (&typed.waiver, &typed.takeover));
     if record.lacks_cause(incident) {
         return Err(Error::invalid("Record the cause first: once this has run, the evidence for it is gone."));
@@ -105,10 +120,11 @@ async fn accept(
     let waiver = waive(db, cluster, record, by, waiver).await?;
     hold_nodes(db, record, incident, by, takeover).await?;
     sqlx::query!(
-        "UPDATE changes SET confirmed_by = $2, confirmed_at = now(), waiver_reason = $3 WHERE id = $1",
+        "UPDATE changes SET confirmed_by = $2, confirmed_at = now(), waiver_reason = $3, policy = $4 WHERE id = $1",
         record.id.0,
         &by.name,
         waiver,
+        policy,
     )
     .execute(&mut *db)
     .await?;

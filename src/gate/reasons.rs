@@ -98,7 +98,10 @@ impl Passage<'_> {
             }
             if target.service == Service::PutsBack && target.lifts.as_deref() == Some(DRAIN) {
                 let lifting = Lifting { is_undo: plan.is_undo, is_list, is_mixed, has_own: false };
-                self.ask_for_tick(incident, target, &lifted, plan.drained_by.get(&target.key), lifting);
+                let shown = plan.drained_by.get(&target.key);
+                self.ask_for_tick(incident, target, &lifted, shown, lifting);
+                let routine = shown.filter(|shown| !shown.is_a_persons && is_about(incident, &target.key, shown));
+                plan.routine.extend(routine.map(|shown| shown.sentence.clone()));
             }
         }
         Ok(claims)

@@ -26,6 +26,8 @@ pub struct ChangeRecord {
     pub plan_hash: String,
     pub notice: Option<String>,
     pub confirmed_by: Option<String>,
+    /// Set if `confirmed_by` is a policy.
+    pub(super) policy: Option<String>,
     pub approved_by: Option<String>,
     pub approved_hash: Option<String>,
     pub waiver_reason: Option<String>,
@@ -46,7 +48,7 @@ macro_rules! changes {
         sqlx::query_as!(
             ChangeRecord,
             r#"SELECT changes.id, incident_id, step_id, operation, args, effect, state, plan, unmet, plan_hash, notice,
-                      confirmed_by, approved_by, approved_hash, waiver_reason, sent_at, checking_since, reached_since,
+                      confirmed_by, policy, approved_by, approved_hash, waiver_reason, sent_at, checking_since, reached_since,
                       settled_at, read_back, skipped, errored, now() AS "now!"
                FROM changes "# + $rest
             $($args)*

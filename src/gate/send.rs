@@ -140,7 +140,14 @@ impl Passage<'_> {
             let next = "Try again. If gathering takes longer than `evidence_max_age`, raise that.";
             return refused("The evidence or the cause is not on record.", next);
         }
-        if !record.is_still_confirmed(&mut db, settings).await? {
+        if let Some(policy) = &record.policy {
+            if let Some(why) = super::policy::hindrance(&mut db, self.cluster, incident.id, policy, plan).await? {
+                return refused(
+                    &format!("The policy {policy} may not send this. {why}"),
+                    "Try again, and confirm it yourself.",
+                );
+            }
+        } else if !record.is_still_confirmed(&mut db, settings).await? {
             let by = record.confirmed_by.as_deref().unwrap_or_default();
             let what = format!("The confirmation has lapsed: the account {by} was disabled or demoted.");
             return refused(&what, "Try again, and confirm it yourself.");

@@ -18,6 +18,7 @@ pub enum Topic {
     Waiver,
     Takeover,
     Purge,
+    Policy,
     SignIn,
     Account,
 }
@@ -59,6 +60,10 @@ pub async fn events(db: &mut PgConnection, filter: &Filter) -> Result<(Vec<Event
                     incident_id, cluster
              FROM entries JOIN incidents ON incidents.id = incident_id
              WHERE entries.kind IN ('change', 'confirmation', 'waiver', 'takeover', 'purge')
+             UNION ALL
+             SELECT at, -id * 2 - number, 'policy', who, trim(did || ' ' || coalesce(nullif(policy, ''), 'all policies') || '. ' || said), NULL, NULL, NULL, nullif(cluster, '')
+             FROM policy_stops, LATERAL (VALUES (0, stopped_at, stopped_by, 'Stopped', why), (1, started_at, started_by, 'Started', ''))
+                 AS acts (number, at, who, did, said) WHERE at IS NOT NULL
              UNION ALL
              SELECT at, id * 2 + 1, 'sign-in', coalesce(name, 'no such account'), event, origin, NULL, NULL, NULL
              FROM account_events LEFT JOIN users ON name = user_name WHERE event IN ('signed in', 'sign-in failed')

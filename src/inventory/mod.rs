@@ -88,10 +88,35 @@ pub async fn jobs_on(db: &mut PgConnection, cluster: &str, names: &[&str]) -> sq
 
 /// Turns a typed host list into the scheduler's names. Letter case and the domain may differ.
 pub async fn resolve(db: &mut PgConnection, cluster: &str, typed: &str) -> Result<Vec<String>> {
-    let wanted = hostlist::expand(typed.trim_start_matches('\u{feff}'))
-        .map_err(|why| Error::invalid(format!("The nodes cannot be read: {why}.")))?;
-    let known: Vec<String> =
-        sqlx::query_scalar!("SELECT name FROM nodes WHERE cluster = $1", cluster).fetch_all(db).await?;
+    let known = sqlx::query!(
+        r#"SELECT name, node->'groups' AS "groups: Json<Vec<String>>" FROM nodes WHERE cluster = $1"#,
+        cluster
+    );
+    let (known, groups): (Vec<_>, Vec<_>) =
+        known.map(|row| (row.name, row.groups)).fetch_all(db).await?.into_iter().unzip();
+    let (mut wanted, mut list) = (Vec::new(), String::new());
+    for piece in typed.trim_start_matches('\u{feff}').split_inclusive(|c: char| c == ',' || c.is_whitespace()) {
+        let word = piece.trim_end_matches(|c: char| c == ',' || c.is_whitespace());
+        if word.eq_ignore_ascii_case("all") && known.iter().all(|name| name != word) {
+            wanted.extend(known.iter().cloned());
+        } else if let Some(group) = word.strip_prefix('@') {
+            let has = |own: &Option<Json<Vec<String>>>| {
+                own.iter().flat_map(|own| &own.0).any(|own| own.eq_ignore_ascii_case(group))
+            };
+            let members =
+                Vec::from_iter(known.iter().zip(&groups).filter(|(_, own)| has(own)).map(|(name, _)| name.clone()));
+            if members.is_empty() {
+                let group = words::shorten(group, 80);
+                return Err(Error::invalid(format!(
+                    "The last sweep of {cluster} found no partition or queue named {group}."
+                )));
+            }
+            wanted.extend(members);
+        } else {
+            list += piece;
+        }
+    }
+    wanted.extend(hostlist::expand(&list).map_err(|why| Error::invalid(format!("The nodes cannot be read: {why}.")))?);
     let short = |name: &str| crate::cluster::hostlist::short(name).to_lowercase();
     let mut by_short_name: HashMap<_, Vec<_>> = HashMap::new();
     for name in &known {

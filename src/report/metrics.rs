@@ -130,6 +130,17 @@ pub async fn text(pool: &PgPool, clusters: &[String]) -> sqlx::Result<String> {
         query.fetch_all(&mut *db).await?,
     );
 
+    let query = sqlx::query_as!(
+        Sample,
+        r#"SELECT '{}'::text[] AS "labels!", count(*)::float8 AS "figure!" FROM policy_stops WHERE started_at IS NULL"#,
+    );
+    text += &gauge(
+        "policy_stops",
+        "Tripped breakers, and the stop of all policies.",
+        &[],
+        query.fetch_all(&mut *db).await?,
+    );
+
     Ok(text)
 }
 

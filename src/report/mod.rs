@@ -9,6 +9,7 @@ mod excerpts;
 mod incident;
 mod mail;
 pub mod metrics;
+pub mod morning;
 pub mod notices;
 mod redact;
 mod story;

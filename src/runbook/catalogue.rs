@@ -69,6 +69,37 @@ impl Catalogue {
         Ok(Book { main: id.into(), runbooks })
     }
 
+    /// Puts the site's runbooks that `params` name in the place of the book's hooks.
+    pub fn with_hooks(
+        &self,
+        mut book: Book,
+        scheduler: &str,
+        params: &crate::cluster::Args,
+        vouched: &Vouched,
+    ) -> Result<Book> {
+        for (param, hook) in book.runbook().hooks.clone() {
+            let Some(id) = params.list(&param).ok().and_then(|ids| ids.into_iter().next()) else { continue };
+            let refused = |why: &str| Error::invalid(format!("`{}` {why}.", crate::cluster::words::shorten(&id, 60)));
+            let own = self
+                .with_parts(scheduler)
+                .find(|own| own.id.eq_ignore_ascii_case(id.trim()) && own.site_file.is_some());
+            let own = own.ok_or_else(|| refused("is none of the site's runbooks"))?;
+            if own.params.iter().any(|param| !param.optional && !param.kind.names_nodes()) {
+                return Err(refused("needs more than a node"));
+            }
+            if own.steps.iter().any(|step| step.script.is_none() && step.probe.is_none() && step.wait.is_none()) {
+                return Err(refused("has steps other than scripts, probes and waits"));
+            }
+            if own.steps.iter().any(|step| step.is_judged(vouched)) {
+                return Err(refused(
+                    "has a script without a `check` that is vouched for as `read`, so a person would have to judge each node",
+                ));
+            }
+            book.runbooks.insert(hook.clone(), Runbook { id: hook, ..own.clone() });
+        }
+        Ok(book)
+    }
+
     /// Every runbook once for each scheduler that it suits.
     pub fn books(&self) -> impl Iterator<Item = (&'static dyn Scheduler, Book)> {
         scheduler::ALL.iter().flat_map(move |&scheduler| {
@@ -126,6 +157,12 @@ impl Book {
 
     pub fn runbook(&self) -> &Runbook {
         &self.runbooks[&self.main]
+    }
+
+    /// The scripts of the site's runbooks that stand in for its hooks.
+    pub fn hook_scripts(&self) -> impl Iterator<Item = &super::Script> {
+        let hooks = self.runbook().hooks.values().filter_map(|hook| self.runbooks.get(hook));
+        hooks.flat_map(|hook| &hook.steps).filter_map(|step| step.script.as_ref())
     }
 
     /// `id` must be named by one of this book's `run` steps.

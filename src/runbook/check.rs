@@ -111,7 +111,7 @@ pub(super) fn work(step: &Step) -> Result<(), Fault> {
 /// Each with the key under which it stands.
 pub(super) fn expressions(step: &Step) -> impl Iterator<Item = (&'static str, &String)> {
     let choices = step.ask.iter().flat_map(|ask| &ask.choose).flat_map(|choice| &choice.when);
-    [("when", &step.when), ("each", &step.each), ("at_once", &step.at_once)]
+    [("when", &step.when), ("each", &step.each), ("at_once", &step.at_once), ("max_failures", &step.max_failures)]
         .into_iter()
         .filter_map(|(key, text)| Some((key, text.as_ref()?)))
         .chain(step.with.values().map(|text| ("with", text)))
@@ -182,8 +182,19 @@ impl StepInBook<'_> {
         require(step.actions().count() == 1, "id", format!("it needs exactly one of {}", ACTIONS.join(", ")))?;
         let repeats = step.run.is_some() || (step.draft.is_some() && step.at_once.is_none());
         let paired = (step.each.is_none() || repeats) && (step.at_once.is_none() || step.each.is_some());
+        let is_rolling = step.run.is_some() && step.each.is_some();
+        require(
+            step.max_failures.is_none() || is_rolling,
+            "max_failures",
+            "`max_failures` goes with `run` and `each`",
+        )?;
         require(paired, "each", "`each` goes with `run` or `draft`, and `at_once` with `run` and `each`")?;
-        for (key, expression) in [("when", &step.when), ("each", &step.each), ("at_once", &step.at_once)] {
+        for (key, expression) in [
+            ("when", &step.when),
+            ("each", &step.each),
+            ("at_once", &step.at_once),
+            ("max_failures", &step.max_failures),
+        ] {
             expression.iter().try_for_each(|expression| self.expression(expression, None)).map_err(at(key))?;
         }
         step.offer.iter().try_for_each(|id| self.runbook(id).map(drop)).map_err(at("offer"))?;

@@ -45,6 +45,9 @@ pub struct Runbook {
     /// What a failed, paused or abandoned run of its incident has left in the register counts as its own.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub carries_on: bool,
+    /// By parameter, the runbook that is replaced by the one which that parameter names.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub hooks: BTreeMap<String, String>,
     /// Its place on a cluster's Tasks page.
     #[serde(default)]
     pub task: Option<u32>,
@@ -86,6 +89,15 @@ impl Undone {
             Self::Drain => crate::register::DRAIN,
             Self::Fence => crate::register::FENCE,
         }
+    }
+}
+
+impl Ask {
+    /// If all that it asks is whether to confirm once or at each step, the former.
+    pub fn consent(&self) -> Option<&Choice> {
+        let [once, each] = &self.choose[..] else { return None };
+        (once.advance && each.id == "each" && !self.cause && self.note.is_none() && self.select.is_none())
+            .then_some(once)
     }
 }
 
@@ -138,6 +150,10 @@ pub struct Step {
     pub each: Option<String>,
     #[schemars(with = "Option<Expression>")]
     pub at_once: Option<String>,
+    /// With `each` over nodes, makes it a rolling update: one node first, then the emptiest next, until this many have failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Expression>")]
+    pub max_failures: Option<String>,
     pub draft: Option<Draft>,
     /// A template for the new incident's title.
     pub follow_up: Option<String>,

@@ -4,6 +4,7 @@
 mod accounts;
 mod incidents;
 mod mail;
+pub mod policies;
 mod typos;
 
 use std::{ops::Deref, sync::Arc};

@@ -1,5 +1,7 @@
 //! Asks each cluster a fixed number of questions, on a timer and on demand.
 
+mod alerts;
+mod downtime;
 mod failure;
 mod fates;
 mod findings;
@@ -14,6 +16,7 @@ mod undone;
 
 use std::sync::Arc;
 
+pub use alerts::{Heard, Webhook, heard, take_alerts};
 pub use round::keep_visiting;
 use tokio_util::sync::CancellationToken;
 
@@ -94,7 +97,9 @@ impl Sweep<'_> {
                 self.reconcile(&mut db, survey).await?;
                 self.follow_jobs(&mut db, survey, &inquiry).await?;
                 self.engine.heed_sweep(&mut db, &self.cluster.name, survey, self.began).await?;
+                self.engine.heed_policies(&mut db, self.cluster, survey).await?;
             }
+            Err(_) if self.is_all_down(&mut db).await? => {}
             Err(problem) => self.report_failure(&mut db, problem, attempts).await?,
         }
         self.tend_incidents(&mut db, survey.is_ok()).await?;

@@ -31,7 +31,11 @@ impl Sweep<'_> {
         if found.is_empty() {
             return Ok(());
         }
-        let how = if self.source == Source::Round { "Found by the round" } else { "Found by the sweep" };
+        let how = match self.source {
+            Source::Round => "Found by the round",
+            Source::Alert => "Told by Alertmanager",
+            Source::Sweep | Source::Paste => "Found by the sweep",
+        };
         let (mut leading, mut further) = split_by_node(found);
         leading.sort_by(|a, b| a.finding.subject().cmp(b.finding.subject()));
         // A new node must not vanish into an incident that someone has silenced.

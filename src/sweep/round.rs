@@ -78,7 +78,10 @@ impl Sweep<'_> {
         let new = Vec::from_iter(found.iter().filter(|finding| lasting.iter().all(|known| known.kind != finding.kind)));
         let updates = update(&mut lasting, &found, examined.unread.is_empty(), self.began);
         store_updates(db, &lasting, &updates, self.began).await?;
-        if new.is_empty() || self.is_in_hand(db, &examined.node).await? {
+        if new.is_empty()
+            || self.is_in_hand(db, &examined.node).await?
+            || self.muted(db, &[&examined.node]).await?.contains_key(&examined.node)
+        {
             return Ok(());
         }
         self.open_incidents(

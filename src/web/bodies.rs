@@ -40,3 +40,8 @@ pub struct Pasted {
     pub title: String,
     pub text: String,
 }
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Steering {
+    pub state: crate::engine::Rollout,
+}

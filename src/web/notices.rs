@@ -17,11 +17,14 @@ pub struct NoticesPage {
     page: Page,
     notices: Vec<Notice>,
     undelivered: Vec<Delivery>,
+    /// Those that are in no incident.
+    alerts: Vec<crate::sweep::Heard>,
 }
 
 pub async fn show(State(app): State<App>, page: Page) -> Result<NoticesPage> {
     let db = &mut *app.db().await?;
-    Ok(NoticesPage { page, notices: notice::latest(db).await?, undelivered: outbox::in_trouble(db).await? })
+    let alerts = crate::sweep::heard(db).await?.into_iter().filter(|alert| alert.unplaced.is_some()).collect();
+    Ok(NoticesPage { page, alerts, notices: notice::latest(db).await?, undelivered: outbox::in_trouble(db).await? })
 }
 
 /// The newest that the page showed, so that one which came since stays unread.

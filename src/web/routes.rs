@@ -16,7 +16,7 @@ use super::{
     },
     assets, evidence, incident, incident_list, login,
     mail::{digest, draft, report},
-    node, notices, overview, paste, register, review, runbooks, tasks, trends,
+    node, notices, overview, paste, policies, register, review, rolling, runbooks, tasks, trends,
 };
 use crate::auth::Role;
 
@@ -86,7 +86,7 @@ pub fn routes() -> Vec<Route> {
 
 #[rustfmt::skip]
 fn api() -> Vec<Route> {
-    use api::{clusters, openapi, read, trends, write};
+    use api::{clusters, openapi, read, trends, unattended, write};
     vec![
         ask("/api/v1/openapi.json", openapi::document, "This document"),
         ask("/api/v1/runbooks", read::runbooks, "The runbooks, with each step's effect"),
@@ -94,6 +94,9 @@ fn api() -> Vec<Route> {
         ask("/api/v1/clusters/{cluster}/nodes", clusters::nodes, "A cluster's nodes, as last swept"),
         ask("/api/v1/clusters/{cluster}/nodes/{node}", clusters::node, "A node and its jobs, as last swept"),
         ask("/api/v1/register", clusters::register, "The temporary changes in force"),
+        ask("/api/v1/policies", unattended::policies, "The policies, with their faults, stops and budgets"),
+        ask("/api/v1/alerts", unattended::alerts, "The alerts that fire, and those of the last week that fit no node"),
+        ask("/api/v1/incidents/{id}/runs/{run}/progress", unattended::progress, "A rolling update's nodes"),
         ask("/api/v1/trends", trends::show, "Trends. Of the filters, it heeds cluster, from, to and zone"),
         ask("/api/v1/incidents", read::incidents, "Search incidents: newest first, 50 a page"),
         ask("/api/v1/incidents.json", export::json, "All the matches of a search"),
@@ -112,6 +115,10 @@ fn api() -> Vec<Route> {
         act("/api/v1/clusters/{cluster}/runs", write::start_on_cluster, "Start a runbook in the nodes' open incident, or in a new one"),
         act("/api/v1/register/{entry}/undo", write::undo, "Start the undo of a temporary change, which then waits for a confirmation"),
         act("/api/v1/register/{entry}/dismiss", write::dismiss, "Take a temporary change off the register. It undoes nothing"),
+        act("/api/v1/policies/stop", unattended::stop_policies, "Stop all policies"),
+        act("/api/v1/policies/start", unattended::start_policy, "Reset one policy's breaker, or without names lift the stop of all"),
+        act("/api/v1/alerts/alertmanager", unattended::alertmanager, "Alertmanager's webhook"),
+        act("/api/v1/incidents/{id}/runs/{run}/progress", unattended::steer, "Pause, resume or stop a rolling update"),
         act("/api/v1/incidents", write::open, "Open an incident"),
         act("/api/v1/incidents/{id}/details", write::details, "Set the title, assignee, severity or ticket, or silence it until a date"),
         act("/api/v1/incidents/{id}/cause", write::cause, "Record the cause"),
@@ -172,6 +179,11 @@ fn pages() -> Vec<Route> {
         post(OPERATOR, "/incidents/{id}/runbooks/{runbook}", runbooks::start_in_incident),
         get(VIEWER, "/notices", notices::show),
         post(VIEWER, "/notices/read", notices::mark_read),
+        get(VIEWER, "/policies", policies::show),
+        post(OPERATOR, "/policies/stop", policies::stop),
+        post(OPERATOR, "/policies/start", policies::start),
+        get(VIEWER, "/incidents/{id}/runs/{run}/progress", rolling::show),
+        post(OPERATOR, "/incidents/{id}/runs/{run}/progress", rolling::steer),
         get(VIEWER, "/register", register::show),
         post(OPERATOR, "/register/{entry}/undo", runbooks::undo),
         post(OPERATOR, "/register/{entry}/dismiss", register::dismiss),

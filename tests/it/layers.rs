@@ -23,6 +23,7 @@ const LAYERS: &[&str] = &[
     "health",
     "incident",
     "outcomes",
+    "policies",
     "inventory",
     "auth",
     "fleet",

@@ -163,7 +163,7 @@ pub(super) fn drained_by(cx: Context<'_>, node: &Node) -> Option<DrainedBy> {
         .into_iter()
         .next()
         .map(|finding| (finding.kind, finding.signature));
-    Some(DrainedBy { sentence, author, trouble })
+    Some(DrainedBy { sentence, author, trouble, is_a_persons: node.is_held_by_a_person() })
 }
 
 /// A boot that outlasts the scheduler's patience sets the node down, so `after_boot` does not warn of that.

@@ -2,6 +2,7 @@
 
 pub mod appended;
 mod change_jobs;
+mod downtime;
 pub mod drain;
 mod failures;
 mod hold_tasks;
@@ -35,6 +36,9 @@ pub const OPERATIONS: &[Operation] = &[
     Probe(&job_evidence::Record),
     Probe(&job_evidence::Processes),
     Probe(&job_evidence::Output),
+    Change(&downtime::Reserve),
+    Probe(&downtime::Window),
+    Probe(&downtime::Returned),
     Change(&drain::Drain),
     Change(&drain::Resume),
     Probe(&progress::Progress),

@@ -39,14 +39,21 @@ impl Tasks for Slurm {
 
     fn reserve(&self, wanted: &Reservation) -> Result<(String, Commands), Problem> {
         let utc = |time: Time| time.format("%FT%T").to_string();
+        let is_downtime = wanted.groups.is_empty();
+        let flags = if is_downtime { "Flags=IGNORE_JOBS,MAINT" } else { "Flags=IGNORE_JOBS" };
         let values = [
+            flags.into(),
             format!("ReservationName={}", wanted.name),
             format!("Nodes={}", hostlist::fold_in_order(&wanted.nodes)),
-            format!("Groups={}", wanted.groups.join(",")),
+            if is_downtime {
+                format!("Users={}", wanted.users.join(","))
+            } else {
+                format!("Groups={}", wanted.groups.join(","))
+            },
             format!("StartTime={}", wanted.start.map_or("now".into(), utc)),
             wanted.end.map_or("Duration=UNLIMITED".into(), |end| format!("EndTime={}", utc(end))),
         ];
-        let command = shell::line("TZ=UTC scontrol create reservation Flags=IGNORE_JOBS", values);
+        let command = shell::line("TZ=UTC scontrol create reservation", values);
         Ok((wanted.name.clone(), Commands::on_head(shell::line("no_reservation", [&wanted.name]), command)))
     }
 

@@ -28,7 +28,10 @@ impl Tasks for Torque {
         let local = |time: Time| format!("\"$(maui_time {})\"", time.timestamp());
         let command = format!(
             "{} -s {} {} {}",
-            shell::line("setres -n", [&wanted.name, "-g", &wanted.groups.join(":")]),
+            match wanted.groups.is_empty() {
+                true => shell::line("setres -n", [&wanted.name, "-u", &wanted.users.join(":")]),
+                false => shell::line("setres -n", [&wanted.name, "-g", &wanted.groups.join(":")]),
+            },
             wanted.start.map_or("+00:00".into(), local),
             wanted.end.map_or("-d 0".into(), |end| format!("-e {}", local(end))),
             shell::quote(&reservations::pattern(&wanted.nodes)?)

@@ -8,4 +8,5 @@ pub mod openapi;
 pub mod read;
 mod runs;
 pub mod trends;
+pub mod unattended;
 pub mod write;

@@ -74,6 +74,10 @@ struct Choice {
     rows: bool,
     /// Whether it confirms, in advance, every later step that loses no job, reboots included.
     advance: bool,
+    /// The texts of the site's scripts that this covers too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(default)]
+    scripts: Vec<String>,
     /// Whether it leaves the trouble as it is, and takes a date in `until`.
     until: bool,
 }
@@ -178,6 +182,7 @@ fn question(run: &Run, record: &StepRecord, records: &[StepRecord], watch: &Watc
         label: own.label.clone(),
         rows: own.rows,
         advance: own.advance,
+        scripts: run.book.hook_scripts().filter(|_| own.advance).map(|script| script.text.clone()).collect(),
         until: own.until,
     });
     Some(Question {

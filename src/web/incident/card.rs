@@ -24,6 +24,8 @@ pub struct Card {
     pub retry_from: Option<String>,
     /// Its run was confirmed in advance.
     pub is_advanced: bool,
+    /// The site's scripts that a confirmation in advance covers.
+    pub scripts: Vec<crate::runbook::Script>,
     /// Some step of its runbook is destructive.
     pub will_destroy: bool,
     /// Those of its run, as a host list.
@@ -101,6 +103,7 @@ impl Card {
             only_reads,
             retry_from,
             is_advanced,
+            scripts: run.book.hook_scripts().cloned().collect(),
             will_destroy,
             nodes,
             way_back,
