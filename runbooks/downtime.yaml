@@ -4,7 +4,8 @@ title: Plan a downtime
 task: 125
 guide: >-
   Reserves the nodes where the scheduler can. From its start to its end, their troubles are recorded in this incident, and
-  open nothing and tell nobody. Then it lists the nodes that did not come back whole. Abandon the run to call it off.
+  open nothing and tell nobody. Then it lists the nodes that did not come back whole. To call it off, abandon the run
+  and undo the reservation.
 params:
   nodes: {type: nodes, label: "Nodes, @partition or all"}
   reason: text

@@ -86,8 +86,9 @@ pub async fn ledger(db: &mut PgConnection, cluster: &str, policy: &Policy) -> sq
         r#"WITH since AS (
                SELECT coalesce(max(started_at), '-infinity') AS reset FROM policy_stops WHERE cluster = $1 AND policy = $2
            ), lately AS (
-               SELECT decisions.* FROM policy_decisions decisions JOIN incidents ON incidents.id = incident_id
-               WHERE cluster = $1 AND is_shadow = $3 AND at > now() - interval '24 hours'
+               SELECT decisions.* FROM policy_decisions decisions JOIN incidents ON incidents.id = decisions.incident_id JOIN runs ON runs.id = run_id
+               WHERE cluster = $1 AND is_shadow = $3 AND now() - interval '24 hours'
+                     < CASE WHEN verdict = 'acted' AND NOT is_shadow THEN coalesce(runs.ended_at, now()) ELSE at END
            )
            SELECT (SELECT why FROM policy_stops WHERE cluster IN ($1, '') AND policy IN ($2, '') AND started_at IS NULL
                    ORDER BY id LIMIT 1) AS stop,

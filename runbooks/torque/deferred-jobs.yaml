@@ -3,7 +3,7 @@ id: deferred-jobs
 title: Find and release deferred jobs
 scheduler: torque
 after:
-  abandoning: [safe-reboot, maintenance, test-again]
+  abandoning: [safe-reboot, rolling-update, maintenance, test-again]
   undoing: [drain, fence]
 guide: Maui defers a job whose node is offline or fenced, and leaves it so for up to an hour after the node is back.
 params:

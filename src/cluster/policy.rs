@@ -56,7 +56,7 @@ pub struct Policy {
 pub struct Ledger {
     /// Why it is stopped.
     pub stop: Option<String>,
-    /// The nodes that it has taken on in the last 24 hours.
+    /// The nodes of its repairs that are under way, or have ended in the last 24 hours.
     pub own: Vec<String>,
     /// The same, of all policies in its mode. A node is here once for each time.
     pub all: Vec<String>,
@@ -153,12 +153,16 @@ impl Node {
     /// It is out of service, and not by the scheduler's or a health check's own doing.
     pub fn is_held_by_a_person(&self) -> bool {
         let automatic = pattern!(concat!(
-            r"^(NHC: |Health check: |ERROR|Low (RealMemory|CPUs|TmpDisk|socket)|gres/|(Prolog|Epilog) error|Kill task failed|",
-            r"batch job complete failure|Duplicate jobid|SlurmdSpoolDir is full)"
+            r"^(NHC: |Health check: |gres/\S+ (count|type) |Low socket\*core|(Low (RealMemory|CPUs|TmpDisk)|(Prolog|Epilog) error|",
+            r"Kill task failed|batch job complete failure|Duplicate jobid|SlurmdSpoolDir is full)( \(.*\))?$)"
         ));
-        let lost = pattern!("^(Not responding|ResumeTimeout|Node unexpectedly rebooted)");
+        let lost = pattern!("^(Not responding$|ResumeTimeout reached$|Node unexpectedly rebooted( boot_time=|$))");
+        let by = self.reason.as_ref().and_then(|reason| reason.by.as_deref());
         match (self.closed, self.reason_text()) {
+            _ if by.is_some_and(|by| !["root", "slurm"].contains(&by)) => self.closed || !self.state.in_service(),
             (_, reason) if automatic.is_match(reason) => false,
+            // What Torque's health script prints.
+            (false, reason) if by.is_none() && reason.starts_with("ERROR") => false,
             (true, _) => true,
             // A person can also set a node down.
             (false, reason) => !self.state.in_service() && !reason.is_empty() && !lost.is_match(reason),
@@ -223,6 +227,11 @@ mod tests {
             (true, NodeState::NotResponding, "Not responding", true),
             (false, NodeState::NotResponding, "fan : Not responding", true),
             (false, NodeState::Down, "moving the rack", true),
+            (false, NodeState::Down, "Not responding, swapping the PSU", true),
+            (true, NodeState::Drained, "ERROR on DIMM B2, keep out", true),
+            (true, NodeState::Drained, "gres/gpu test", true),
+            (true, NodeState::Drained, "Prolog error, see ticket 4", true),
+            (true, NodeState::Drained, "Low RealMemory (reported:1 < 100.00% of configured:2)", false),
         ] {
             let node = Node {
                 closed,
@@ -231,6 +240,8 @@ mod tests {
                 ..Node::default()
             };
             assert_eq!(node.is_held_by_a_person(), is_a_persons, "{text}");
+            let reason = Some(Reason { text: text.into(), by: Some("kim".into()), at: None });
+            assert_eq!(Node { reason, ..node }.is_held_by_a_person(), state != NodeState::Idle, "{text}");
         }
     }
 }

@@ -13,6 +13,7 @@ use crate::{
     fleet::Cluster,
     gate::Advance,
     incident::{Cause, Incident, Status, episodes},
+    inventory::downtimes,
     notice,
     policies::{self, Verdict},
     runbook::Choice,
@@ -31,17 +32,18 @@ impl Engine {
     /// The caller holds the cluster's turn, and has stored the sweep.
     pub async fn heed_policies(&self, db: &mut PgConnection, cluster: &Cluster, survey: &Survey) -> Result<()> {
         let (settings, mut on_duty) = (&cluster.settings, Vec::new());
-        let now = chrono::Utc::now().with_timezone(&settings.timezone).time();
-        for policy in settings.policies.iter().filter(|policy| policy.is_on_duty(now)) {
+        for policy in &settings.policies {
             on_duty.extend(policies::fault(db, settings, policy).await?.is_none().then_some(policy));
         }
         if on_duty.is_empty() {
             return Ok(());
         }
-        let open = Incident::unresolved(db, &cluster.name).await?;
+        let (open, now) = (Incident::unresolved(db, &cluster.name).await?, chrono::Utc::now());
+        // Whatever the hour, or it would take on a rack that has failed before its hours began.
         for policy in on_duty.iter().filter(|policy| policy.mode == Mode::Act) {
             trip_if_due(db, cluster, policy, &open).await?;
         }
+        on_duty.retain(|policy| policy.is_on_duty(now.with_timezone(&settings.timezone).time()));
         for incident in open.iter().filter(|incident| incident.status() == Status::Open && incident.owner.is_none()) {
             let for_its_kind = Vec::from_iter(on_duty.iter().filter(|policy| policy.kinds.contains(&incident.kind)));
             let runs = if for_its_kind.is_empty() { Vec::new() } else { Run::unfinished(db, incident.id).await? };
@@ -51,7 +53,7 @@ impl Engine {
                 let is_for = |policy: &Policy, one: &episodes::Episode| {
                     let listed = survey.nodes.iter().find(|node| node.name == one.subject.name());
                     [
-                        &one.symptom,
+                        one.symptom.as_str(),
                         listed.map_or("", |node| node.reason_text()),
                         one.signature.as_deref().unwrap_or_default(),
                     ]
@@ -62,6 +64,9 @@ impl Engine {
                 else {
                     continue;
                 };
+                if !downtimes::among(db, &cluster.name, &nodes, now).await?.is_empty() {
+                    continue;
+                }
                 let is_its =
                     |node: &&String| troubles.iter().any(|one| one.subject.name() == *node && is_for(policy, one));
                 let others = hostlist::fold(nodes.iter().filter(|node| !is_its(node)));
@@ -115,6 +120,7 @@ impl Case<'_> {
         let left = |why: &str| (Verdict::Left, why.to_owned(), nodes.clone());
         let (verdict, said, nodes) = match (objection, self.policy.admit(&nodes, &ledger), &choice) {
             (Some(why), ..) | (_, Err(Refusal::Other(why)), _) => left(&why),
+            (.., Some(choice)) if choice.id == "leave" => left("The checks call for no repair."),
             (_, Err(Refusal::Relapse(nodes)), _) => (
                 Verdict::Held,
                 format!("{} is in trouble again within a day of its repair.", hostlist::fold(&nodes)),

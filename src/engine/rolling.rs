@@ -76,6 +76,9 @@ pub struct OnNode {
     pub jobs: Vec<Holding>,
     #[serde(skip)]
     is_under_way: bool,
+    /// Its run has begun, and has not got past the wait for its jobs.
+    #[serde(skip)]
+    drains: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -139,7 +142,14 @@ impl Progress {
                 jobs.map(|job| Holding { id: job.id.to_string(), owner: job.owner, ends_by: job.ends_by }).collect();
             let is_under_way = child
                 .is_some_and(|own| matches!(own.status, RunStatus::Active | RunStatus::Waiting | RunStatus::Paused));
-            OnNode { name, stage, run: child.map(|child| child.id), jobs, is_under_way }
+            OnNode {
+                name,
+                stage,
+                run: child.map(|child| child.id),
+                jobs,
+                is_under_way,
+                drains: child.is_some_and(|child| child.drains),
+            }
         };
         let nodes = names.into_iter().map(on_node).collect();
         let held = sqlx::query!("SELECT state, why, seen FROM rollouts WHERE run_id = $1", run.id.0)
@@ -218,6 +228,13 @@ impl Tick<'_> {
             self.run.tell(&mut db, SERVICE, &text).await?;
             notice::add_for_step(&mut db, self.record.id, notice::Kind::Stopped, &text).await?;
         }
+        let is_open = progress.nodes.iter().any(|node| node.is_under_way);
+        if is_open && !is_moving && !has_more && progress.why.is_empty() {
+            progress.why = "It ends when the failed steps have been tried again or skipped.".into();
+            progress.store(&mut db, self.run.id).await?;
+            let text = format!("The rolling update has no node left to begin. {} {}", progress.summary(), progress.why);
+            notice::add_for_step(&mut db, self.record.id, notice::Kind::Stopped, &text).await?;
+        }
         let next = if progress.state == Rollout::Running { progress.next(cap) } else { Vec::new() };
         if !next.is_empty() {
             let book = self.run.book.child(runbook);
@@ -227,8 +244,7 @@ impl Tick<'_> {
                 start::insert(&mut db, incident.id, Some(self.record.id), &book, params, SERVICE).await?;
             }
         }
-        let goes_on =
-            progress.nodes.iter().any(|node| node.is_under_way) || (has_more && progress.state != Rollout::Stopped);
+        let goes_on = is_open || (has_more && progress.state != Rollout::Stopped);
         let summary = format!("{} {}", progress.summary(), progress.why).trim().to_owned();
         let next = match progress.at(Stage::Failed).next() {
             _ if goes_on => Next::Later(LOOK_EVERY),
@@ -281,7 +297,9 @@ impl Engine {
         if to == Rollout::Running {
             progress.seen = progress.at(Stage::Failed).filter_map(|node| Some(node.run?.0)).collect();
         }
-        for child in progress.at(Stage::Draining).filter(|_| to == Rollout::Stopped).filter_map(|node| node.run) {
+        for child in
+            progress.nodes.iter().filter(|node| node.drains && to == Rollout::Stopped).filter_map(|node| node.run)
+        {
             let child = Run::get(&mut db, child).await?;
             control::abandon_tree(&mut db, child, by, Some("the update was stopped")).await?;
         }

@@ -134,7 +134,8 @@ mod tests {
 
     #[test]
     fn only_a_plain_plan_on_the_named_nodes_is_covered() {
-        let advance = Advance { by: "a".into(), nodes: vec!["n1".into()], destination: ("head".into(), true) };
+        let (by, nodes, destination) = ("a".into(), vec!["n1".into()], ("head".into(), true));
+        let advance = Advance { by, nodes, destination, policy: None, scripts: Vec::new() };
         let plain =
             Target { nodes: vec!["n1".into()], ..Target::new("n1", "n1", Commands::on_head("g".into(), "c".into())) };
         let plan = |target| Plan { targets: vec![target], destination: ("head".into(), true), ..Plan::default() };

@@ -5,6 +5,7 @@ use sqlx::PgConnection;
 use crate::{
     cluster::{IncidentId, Plan, Service, policy::Mode},
     fleet::Cluster,
+    inventory::downtimes,
     policies,
 };
 
@@ -22,7 +23,10 @@ pub(super) async fn hindrance(
     let leaving = plan.targets.iter().filter(|target| target.service == Service::TakesOut);
     let (out, more, all) =
         policies::share_out(db, &cluster.name, &Vec::from_iter(leaving.map(|own| own.key.clone()))).await?;
+    let nodes = Vec::from_iter(plan.targets.iter().flat_map(|target| target.nodes.clone()));
+    let in_a_downtime = downtimes::among(db, &cluster.name, &nodes, chrono::Utc::now()).await?;
     let reasons = [
+        (!in_a_downtime.is_empty()).then(|| "Its nodes are in a downtime.".into()),
         policies::fault(db, &cluster.settings, policy).await?,
         ledger.stop.map(|why| format!("It is stopped. {why}")),
         (!policies::has_taken(db, incident, name).await?).then(|| "It has not taken this incident on.".into()),

@@ -1,5 +1,6 @@
 //! Each cluster's nodes as last seen. Pages show this; no change is ever planned from it.
 
+pub mod downtimes;
 mod sweeps;
 
 use std::{

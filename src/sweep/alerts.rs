@@ -161,7 +161,7 @@ impl Alert {
                 .zip(earlier.starts_at)
                 .map(|(own, known)| own.timestamp_millis().cmp(&known.timestamp_millis()));
             match (earlier.is_firing, is_firing) {
-                (true, true) => earlier.incident_id.is_none(),
+                (true, true) => earlier.incident_id.is_none() || later.is_some_and(std::cmp::Ordering::is_gt),
                 (true, false) => later.is_none_or(std::cmp::Ordering::is_ge),
                 (false, true) => later.is_none_or(std::cmp::Ordering::is_gt),
                 (false, false) => false,
@@ -214,7 +214,7 @@ impl Sweep<'_> {
     /// Joins the incident in which its node is in trouble, or else the one for its name. `None` in a downtime.
     async fn raise(&self, db: &mut PgConnection, finding: &Finding, summary: &str) -> Result<Option<IncidentId>> {
         let (cluster, node) = (&self.cluster.name, [finding.subject().to_owned()]);
-        if self.muted(db, &[&node[0]]).await?.contains_key(&node[0]) {
+        if !inventory::downtimes::among(db, cluster, &node, self.began).await?.is_empty() {
             return Ok(None);
         }
         let (lasting, holders) =

@@ -28,7 +28,8 @@ impl Sweep<'_> {
         store_updates(db, &known.episodes, &updates, self.began).await?;
         let (new, since): (Vec<_>, Vec<_>) = self.settled(db, new).await?.into_iter().unzip();
         let (mut placed, mut unplaced) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
-        let muted = self.muted(db, &Vec::from_iter(new.iter().filter_map(|finding| finding.node.as_deref()))).await?;
+        let nodes = Vec::from_iter(new.iter().filter_map(|finding| finding.node.as_deref()));
+        let muted = crate::inventory::downtimes::among(db, &self.cluster.name, &nodes, self.began).await?;
         for ((&finding, at), place) in new.iter().zip(since).zip(known.place(&new)) {
             let place = match (place, finding.node.as_ref().and_then(|node| muted.get(node))) {
                 (place, None) | (place @ (Place::Nowhere | Place::With { expected: true, .. }), _) => place,

@@ -1,7 +1,6 @@
 //! Asks each cluster a fixed number of questions, on a timer and on demand.
 
 mod alerts;
-mod downtime;
 mod failure;
 mod fates;
 mod findings;
@@ -99,7 +98,7 @@ impl Sweep<'_> {
                 self.engine.heed_sweep(&mut db, &self.cluster.name, survey, self.began).await?;
                 self.engine.heed_policies(&mut db, self.cluster, survey).await?;
             }
-            Err(_) if self.is_all_down(&mut db).await? => {}
+            Err(_) if crate::inventory::downtimes::covers_all(&mut db, &self.cluster.name, self.began).await? => {}
             Err(problem) => self.report_failure(&mut db, problem, attempts).await?,
         }
         self.tend_incidents(&mut db, survey.is_ok()).await?;

@@ -80,7 +80,9 @@ impl Sweep<'_> {
         store_updates(db, &lasting, &updates, self.began).await?;
         if new.is_empty()
             || self.is_in_hand(db, &examined.node).await?
-            || self.muted(db, &[&examined.node]).await?.contains_key(&examined.node)
+            || !crate::inventory::downtimes::among(db, &self.cluster.name, &[&examined.node], self.began)
+                .await?
+                .is_empty()
         {
             return Ok(());
         }

@@ -41,7 +41,7 @@ pub struct Pasted {
     pub text: String,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize, schemars::JsonSchema)]
 pub struct Steering {
     pub state: crate::engine::Rollout,
 }

@@ -190,6 +190,17 @@ async fn an_operator_can_do_it_all_and_every_answer_fits_the_document() {
     for path in ["/incidents", "/incidents.csv", "/incidents.json", "/trends", "/runbooks", "/openapi.json"] {
         get(path, &[]).await;
     }
+    post("/policies/stop", &[], json!({}), 204).await;
+    assert_has(&get("/policies", &[]).await.json()["stopped"], "operator has stopped");
+    post("/policies/start", &[], json!({}), 204).await;
+    let alert = json!({"status": "firing", "labels": {"alertname": "Hot", "instance": "n1:9100"}});
+    post("/alerts/alertmanager", &[], json!({"alerts": [alert]}), 204).await;
+    assert_eq!(get("/alerts", &[]).await.json()["alerts"][0]["is_firing"], true);
+    let update = json!({"runbook": "rolling-update", "params": {"nodes": "all", "reason": "kernel"}});
+    let update = post("/clusters/{cluster}/runs", &[&lab], update, 201).await.json();
+    let (progress, ids) = ("/incidents/{id}/runs/{run}/progress", [&update["incident"], &update["run"]]);
+    post(progress, &ids, json!({"state": "paused"}), 204).await;
+    assert_eq!(get(progress, &ids).await.json()["state"], "paused");
     send(&viewer, "/incidents/{id}/vendor-case/{node}", &[id, &json!("n1")], None, 403).await;
     send(&viewer, "/incidents/{id}/reopen", &[id], Some(json!({})), 403).await;
 

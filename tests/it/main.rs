@@ -23,6 +23,7 @@ mod layers;
 mod links;
 mod mail;
 mod maintenance;
+mod night;
 mod paste;
 mod preview;
 mod promises;

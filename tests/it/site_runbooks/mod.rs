@@ -17,7 +17,7 @@ fn from_manual(language: &str) -> &'static str {
     MANUAL.split(&format!("```{language}\n")).nth(1).unwrap().split("```").next().unwrap()
 }
 
-fn vouch(line: &str, effect: &str) -> String {
+pub fn vouch(line: &str, effect: &str) -> String {
     format!("{} = '{effect}'\n", hex::encode(Sha256::digest(format!("{line}\n"))))
 }
 

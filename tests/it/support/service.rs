@@ -143,6 +143,10 @@ impl Service {
         self.expected_errors.lock().unwrap().extend(texts);
     }
 
+    pub fn token(&self, role: Role) -> &str {
+        &self.tokens[role as usize]
+    }
+
     pub fn api(&self, role: Role) -> Client {
         Client::new(&self.url, Some(&self.tokens[role as usize]))
     }
