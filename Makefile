@@ -25,7 +25,7 @@ soak:
 	tests/lab/lab build
 	scripts/soak
 
-# ONLY names some of the parts: fanout, slurm, growth, pages, idle.
+# ONLY names some of the parts: fanout, slurm, growth, outcomes, pages, idle.
 bench:
 	@scripts/install bench >&2
 	@cargo build --release --locked

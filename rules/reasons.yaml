@@ -39,7 +39,7 @@ rules:
     match: '(NHC|Health check failed): +(?<check>check_ps\w*)'
     says: failed $check
     action: repair
-    advice: Read that service's log, and start it again.
+    advice: Read that service's log and start it again, or change the check in nhc.conf.
     source: nhc
   - id: nhc-gpu
     in: reason
@@ -67,14 +67,14 @@ rules:
     match: '(NHC|Health check failed): +(?<check>[\w-]*)'
     says: failed its health check $check
     action: repair
-    advice: The check's message and its log say what to mend.
+    advice: The check's message and its log say what to repair.
     source: nhc
   - id: health-script
     in: reason
     match: '^(ERROR\b|Health check: )'
     says: failed its health script
     action: repair
-    advice: The script's message says what to mend.
+    advice: The script's message says what to repair.
     source: nodetriage
 
   # Slurm
@@ -136,7 +136,7 @@ rules:
     match: '^(Prolog error|Prolog/Epilog fail)'
     says: failed a job's prolog or epilog
     action: repair
-    advice: slurmd's log has what the script printed. Mend that, then resume the node.
+    advice: slurmd's log has what the script printed. Repair that, then resume the node.
     source: slurm
   - id: slurm-epilog
     in: reason
@@ -144,7 +144,7 @@ rules:
     says: failed a job's epilog
     action: repair
     advice: >-
-      The job had already ended, but the clean-up after it is not done. Mend what the epilog complains of, then resume
+      The job had already ended, but the clean-up after it is not done. Repair what the epilog complains of, then resume
       the node.
     source: slurm
   - id: slurm-launch
@@ -153,7 +153,7 @@ rules:
     says: could not start a batch job
     action: repair
     advice: >-
-      Usual causes are a user that the node does not know, a home that is not mounted, and a full spool. Mend that,
+      Usual causes are a user that the node does not know, a home that is not mounted, and a full spool. Repair that,
       then resume the node.
     source: slurm
   - id: slurm-duplicate

@@ -9,4 +9,4 @@ steps:
   - id: adjust_jobs
     title: Change the jobs
     act: scheduler.adjust_jobs
-    guide: A suspension enters the register, with its undo. A released job starts from the beginning.
+    guide: A suspension enters the list of temporary changes, with its undo. A released job starts from the beginning.

@@ -1,7 +1,7 @@
 format: 1
 id: drain
 title: Drain nodes
-guide: Closes nodes to new jobs. Running jobs go on. The drain enters the register of temporary changes.
+guide: Closes nodes to new jobs. Running jobs go on. The drain enters the list of temporary changes.
 params:
   nodes: nodes
   reason: text

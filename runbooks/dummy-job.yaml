@@ -5,7 +5,7 @@ part: true
 params:
   node: node
 steps:
-  - {id: dummy, title: Draw a token, probe: reboot.name_dummy}
+  - {id: dummy, title: Name the dummy job, probe: reboot.name_dummy}
   - {id: submit, title: Submit, act: reboot.submit_dummy, with: {name: dummy.name}, on_fail: continue}
   - id: queued
     title: Wait for it to start

@@ -1,8 +1,8 @@
 format: 1
 id: fence
-title: Fence a node
-guide: Keeps every job but the admin account's off a node. Running jobs go on. The fence enters the register.
+title: Reserve a node for test jobs
+guide: Keeps every job but the admin account's off a node. Running jobs go on. It is listed under Temporary changes.
 params:
   node: node
 steps:
-  - {id: fence, title: Fence it for the admins, act: reboot.fence}
+  - {id: fence, title: Reserve it for test jobs, act: reboot.fence}

@@ -20,7 +20,7 @@ steps:
       choose:
         - {id: gpu_reset, label: "Drain the node, reset the GPU, and put it back.", when: health.ok and health.gpu_resets}
         - {id: reboot, label: Reboot the node safely., when: health.ok and health.to_reboot}
-        - {id: drain, label: Drain the node until it is mended.}
+        - {id: drain, label: Drain the node until it is repaired.}
         - {id: leave, label: Leave it as it is.}
       recommend:
         - {when: not health.ok, grounds: "{{ health.summary }}"}

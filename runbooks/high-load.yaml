@@ -1,6 +1,6 @@
 format: 1
 id: high-load
-title: Find what overloads a worker
+title: Find what overloads a node
 for: [high-load]
 guide: >-
   Removing a job can delete its files, and with them the only record of why it failed. So this stores the
@@ -9,7 +9,7 @@ params:
   nodes: nodes
 steps:
   - {id: state, title: Load beside cores, probe: scheduler.nodes, on_fail: continue}
-  - {id: jobs, title: Jobs on the worker, probe: scheduler.jobs_on}
+  - {id: jobs, title: Jobs on the node, probe: scheduler.jobs_on}
   - id: progress
     title: Is each job getting anywhere?
     when: jobs.ok and not jobs.empty
@@ -47,11 +47,11 @@ steps:
       choose:
         - {id: leave, label: Leave the jobs alone.}
         - {id: suspend, label: Suspend the selected jobs. They keep their processes and files., rows: true}
-        - {id: cancel, label: Remove the selected jobs., rows: true}
-        - {id: hold, label: Hold the selected jobs. This also ends their processes., rows: true}
+        - {id: cancel, label: Kill the selected jobs., rows: true}
+        - {id: hold, label: "Hold the selected jobs. This kills their processes, and they start again from the beginning once released.", rows: true}
       recommend:
         - when: mounts.ok and mounts.trouble
-          grounds: "{{ mounts.summary }} Processes that wait for a file system count as load, and ending jobs does not mend it."
+          grounds: "{{ mounts.summary }} Processes that wait for a file system count as load, and ending jobs does not fix it."
           category: storage
         - when: not progress.ok
           grounds: No job was judged. {{ jobs.summary }}
@@ -80,7 +80,7 @@ steps:
         {% set plans = {'leave': 'leave them running', 'suspend': 'suspend them', 'cancel': 'remove them', 'hold': 'hold them'} -%}
         Hello,
 
-        {{ params.nodes | join(', ') }} at our site is overloaded, for a cause that is not ours to mend. That slows every job there.
+        {{ params.nodes | join(', ') }} at our site is overloaded, for a cause that is not ours to repair. That slows every job there.
         {% if meant or unjudged %}
         {{ 'This is about these jobs:' if decide.selected or suspects else 'No single job stands out. These run there:' }}
 
@@ -120,7 +120,7 @@ steps:
     when: queue.ok and queue.queued and queue.ending
     act: scheduler.end_jobs
     with: {jobs: queue.ending, how: "'force'", nodes: none}
-    guide: This only clears the queue. If the worker was out of reach and comes back, the job may still run there.
+    guide: This only clears the queue. If the node was out of reach and comes back, the job may still run there.
   - id: not_ended
     title: The jobs were not ended
     when: queue.ok and queue.queued and not force.ok
@@ -130,5 +130,5 @@ steps:
     when: remove.ran and progress.ok and progress.jobs | selectattr('id', 'in', decide.selected) | selectattr('processes') | list
     with: {processes: "progress.jobs | selectattr('id', 'in', decide.selected) | map(attribute='processes') | list"}
     wait: {probe: node.survivors, until: result.gone, deadline: 30s}
-    guide: A process that outlives its job calls for a reboot, which begins by draining the worker.
+    guide: A process that outlives its job calls for a reboot, which begins by draining the node.
     offer: [safe-reboot, drain, stray-processes]

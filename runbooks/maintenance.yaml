@@ -42,7 +42,7 @@ steps:
     when: rebooted.nodes
     required: true
     guide: >-
-      The first job after a reboot can fail, so no user's job should be the first. The test fences each node for the
+      The first job after a reboot can fail, so no user's job should be the first. The test reserves each node for the
       admin account and runs two dummy jobs. It needs `reboot.account` in the configuration.
     ask:
       choose:

@@ -51,7 +51,7 @@ steps:
         - when: state.silent
           grounds: The scheduler gets no answer from {{ state.silent[:10] | join(', ') }}, so its daemon there may be dead.
         - when: state.unresumable or state.kind not in ['drained', 'offline']
-          grounds: "{{ state.summary }} A resume does not mend that."
+          grounds: "{{ state.summary }} A resume does not fix that."
         - when: params.nodes | length > 20
           grounds: Only the first 20 nodes were asked over SSH.
         - {when: not health.ok, grounds: "{{ health.summary }}"}

@@ -21,7 +21,7 @@ steps:
     wait: {probe: reboot.as_before, until: result.same, deadline: 5min}
     with: {before: params.usual}
     guide: If the maintenance was meant to change them, skip this step with that reason.
-  - {id: refence, title: Fence it if no fence stands, act: reboot.fence, with: {after_boot: "true"}}
+  - {id: refence, title: Reserve it again if need be, act: reboot.fence, with: {after_boot: "true"}}
   - id: healthy
     title: Does this boot show a fault?
     wait: {probe: node.health, until: not result.unfit, fail_if: result.unfit, deadline: 5min}
@@ -40,6 +40,6 @@ steps:
   - id: alarm
     title: Say that it has failed
     when: not second.ok
-    notify: "{{ params.node }} failed its second dummy job. It stays offline and fenced."
+    notify: "{{ params.node }} failed its second dummy job. It stays offline and reserved."
   - {id: broken, title: The node has failed its test, when: not second.ok, end: failed}
   - {id: lift, title: Open it to all users, act: reboot.lift, with: {tested: second.ok}}

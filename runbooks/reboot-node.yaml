@@ -24,9 +24,9 @@ steps:
       and cannot, or the node hangs, skip this step. The reboot then lists what it would destroy, and asks you.
   - {id: tell, title: Say that it is empty, when: empty.ok and params.quiet != 'yes', notify: "{{ params.node }} is {{ 'down, and no job is left on it' if empty.silent else 'drained and empty' }}."}
   - id: fence
-    title: Fence it for the admins
+    title: Reserve it for test jobs
     act: reboot.fence
-    guide: Only the admin account can run jobs behind the fence. It outlasts the reboot.
+    guide: Only the admin account can run jobs there meanwhile. It outlasts the reboot.
   - {id: idle, title: Record its state without jobs, probe: reboot.baseline, on_fail: continue}
   - {id: parts, title: Note what it has, when: idle.ok, probe: node.parts, on_fail: continue}
   - {id: site_before, title: The site's steps before the reboot, when: params.script_before, run: before-reboot}
@@ -34,7 +34,7 @@ steps:
     title: Do the maintenance work
     when: params.pause == 'yes' or not idle.ok
     required: true
-    guide: The node is offline and fenced for as long as you need.
+    guide: The node is offline and reserved for as long as you need.
     ask:
       note: What was done (optional)
       choose:
@@ -49,7 +49,7 @@ steps:
     with: {before: &latest "last if last.ok else idle if idle.ok else before", drained_here: drain.sent}
     offer: [power-cycle, end-jobs]
     guide: >-
-      The node must still be offline and empty. A node that does not return stays offline and fenced.
+      The node must still be offline and empty. A node that does not return stays offline and reserved.
       Once it is back, “Try again” goes on without a second reboot.
   - {id: power, title: Power-cycle, when: work.ok and work.choice == 'power', act: reboot.power_cycle, with: {before: *latest}}
   - id: test

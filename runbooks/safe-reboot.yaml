@@ -2,7 +2,7 @@ format: 1
 id: safe-reboot
 title: Safe reboot
 guide: >-
-  The first job after a reboot can fail, so no user's job may be the first. Each node is drained, fenced
+  The first job after a reboot can fail, so no user's job may be the first. Each node is drained, reserved
   for the admin account, rebooted once it is empty, and tested with two dummy jobs. Several nodes go one
   after the other, and the first failure stops the rest.
 params:
@@ -18,6 +18,10 @@ steps:
     ask:
       choose:
         - {id: advance, label: Confirm all steps now., advance: true}
+        - id: main
+          label: Ask me at each step, except those that submit and clear the dummy jobs.
+          advance: true
+          only: [reboot.submit_dummy, reboot.start_dummy, reboot.clear_dummy]
         - {id: each, label: Ask me at each step.}
   - {id: boots, title: Note their boot ids, probe: reboot.boots, on_fail: continue}
   - {id: left, title: Which nodes are left?, probe: reboot.remaining, with: {before: boots}, on_fail: continue}

@@ -3,7 +3,7 @@ id: test-again
 title: Test nodes again
 carries_on: true
 guide: >-
-  For nodes that stay offline and fenced after a failed dummy job. Each goes online behind its fence and runs two dummy
+  For nodes that stay offline and reserved after a failed dummy job. Each goes online for test jobs and runs two dummy
   jobs, and is opened to all users if the second passes. Nothing is rebooted, and memory and mounts are not compared
   again. A node that is in service is left alone.
 params:

@@ -58,6 +58,12 @@ impl Fleet {
         found.ok_or(Error::NotFound("cluster in the configuration"))
     }
 
+    /// The time zone of all clusters, if they agree.
+    pub fn common_zone(&self) -> Option<chrono_tz::Tz> {
+        let first = self.clusters.first()?.settings.timezone;
+        self.clusters.iter().all(|cluster| cluster.settings.timezone == first).then_some(first)
+    }
+
     pub fn names(&self) -> Vec<String> {
         self.clusters.iter().map(|cluster| cluster.name.clone()).collect()
     }

@@ -138,3 +138,12 @@ pub async fn take_due(db: &mut PgConnection, pause: Duration) -> sqlx::Result<Ve
     );
     query.fetch_all(db).await
 }
+
+/// Those of an open incident stay.
+pub async fn forget(db: &mut sqlx::PgConnection, before: crate::cluster::Time) -> sqlx::Result<()> {
+    let query = sqlx::query!(
+        "DELETE FROM notices USING incidents WHERE incidents.id = incident_id AND at < $1 AND resolved_at < $1",
+        before
+    );
+    query.execute(db).await.map(drop)
+}

@@ -149,3 +149,8 @@ pub async fn unread(db: &mut PgConnection) -> sqlx::Result<Vec<(String, String)>
     );
     query.map(|row| (row.cluster, row.what)).fetch_all(db).await
 }
+
+pub async fn forget(db: &mut sqlx::PgConnection, before: crate::cluster::Time) -> sqlx::Result<()> {
+    let query = sqlx::query!("DELETE FROM job_counts WHERE day < $1::timestamptz", before);
+    query.execute(db).await.map(drop)
+}

@@ -13,7 +13,7 @@ steps:
   - id: decide
     title: Repair the node and record the cause
     guide: >-
-      The cause is usually in the failed job's stderr, shown below. Unless it is mended, the next job
+      The cause is usually in the failed job's stderr, shown below. Unless it is repaired, the next job
       brings the error back.
     ask:
       cause: true
@@ -24,5 +24,5 @@ steps:
         - when: mounts.ok and mounts.trouble
           grounds: "{{ mounts.summary }} A job that needs it will bring the error back."
           category: storage
-        - grounds: Only a job can show whether the node works again. Clear the error once you have mended the cause.
+        - grounds: Only a job can show whether the node works again. Clear the error once you have repaired the cause.
   - {id: clear, title: Clear the error, when: decide.ok and decide.choice == 'clear', act: gridengine.clear_error}

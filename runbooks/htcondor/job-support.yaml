@@ -26,7 +26,7 @@ steps:
       recommend:
         - when: checks.ok and checks.held
           choice: leave
-          grounds: "{{ checks.summary }} A released job is held again unless that is mended."
+          grounds: "{{ checks.summary }} A released job is held again unless that is repaired."
         - {when: checks.ok, choice: leave, grounds: "{{ checks.summary }}"}
   - id: release
     title: Release the jobs
@@ -68,6 +68,6 @@ steps:
         {% elif release.ok -%}
         {{ 'We have released what was held.' if release.sent else 'Nothing was held any more when we came to release ' ~ them ~ '.' }}
         {% else -%}
-        {{ 'We have removed ' ~ them ~ '.' if remove.sent else 'Nothing was left in the queue when we came to remove ' ~ them ~ '.' }} Please submit {{ them }} again once this is mended.
+        {{ 'We have removed ' ~ them ~ '.' if remove.sent else 'Nothing was left in the queue when we came to remove ' ~ them ~ '.' }} Please submit {{ them }} again once this is repaired.
         {% endif %}
         {{ incident.owner }} (incident {{ incident.id }})

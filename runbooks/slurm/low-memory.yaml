@@ -13,12 +13,12 @@ steps:
   - {id: memory, title: Its memory beside its peers', probe: slurm.memory}
   - id: decide
     title: Record the cause and decide
-    guide: An override lets the node work with less memory. It enters the register, so that it is not forgotten.
+    guide: An override lets the node work with less memory. It enters the list of temporary changes, so that it is not forgotten.
     offer: [memory-override]
     ask:
       cause: true
       choose:
-        - {id: override, label: "Override RealMemory with the safe value, and resume the node.", when: memory.ok and memory.proposals}
+        - {id: override, label: "Lower RealMemory to just under what the node has now, and resume it.", when: memory.ok and memory.proposals}
         - {id: resume, label: The memory is repaired and slurmd has restarted. Resume the node.}
         - {id: leave, label: Leave it drained., until: true}
       recommend:

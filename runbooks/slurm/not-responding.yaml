@@ -3,18 +3,18 @@ id: not-responding
 title: Find why nodes do not answer
 scheduler: slurm
 for: [not-responding]
-guide: Climbs from the head to each node's slurmd and names the first broken rung. Then it resumes all nodes that pass.
+guide: Checks each link from the head to the node's slurmd, and names the first that fails. Then it resumes all nodes that pass.
 params:
   nodes: nodes
 steps:
   - {id: state, title: The scheduler's view, probe: scheduler.nodes}
   - {id: last_boot, title: The previous boot's log, when: state.ok and state.rebooted, probe: node.previous_boot, on_fail: continue}
-  - {id: ladder, title: The first broken rung, probe: slurm.ladder}
+  - {id: ladder, title: The first check that fails, probe: slurm.ladder}
   - {id: daemon, title: slurmd's log, when: ladder.ok and (ladder.passing or ladder.without_slurmd or ladder.without_munge), probe: slurm.daemon, on_fail: continue}
   - {id: health, title: Kernel log and hardware, probe: node.health, with: {diagnose: state.ok and state.rebooted}, on_fail: continue}
   - id: decide
     title: Record the cause and decide
-    guide: Mend by hand what a restart cannot. Every node is checked again before it is resumed.
+    guide: Repair by hand what a restart cannot. Every node is checked again before it is resumed.
     ask:
       cause: true
       choose:
@@ -23,7 +23,7 @@ steps:
         - {id: leave, label: Leave them out of service., until: true}
       recommend:
         - when: not state.ok or not ladder.ok
-          grounds: The nodes' state or their rungs were not read.
+          grounds: The nodes' state or their checks could not be read.
         - when: state.in_service
           grounds: "{{ state.summary }}"
         - {when: health.ok and health.unfit, grounds: "{{ health.summary }} {{ health.advice }}"}

@@ -1,6 +1,6 @@
 format: 1
 id: prolog-error
-title: Mend a failed prolog
+title: Repair a failed prolog
 scheduler: slurm
 for: [prolog-error]
 guide: When a prolog fails, Slurm drains the node and holds the job. Resuming the node does not release the job.
@@ -21,7 +21,7 @@ steps:
         - when: mounts.ok and mounts.trouble
           grounds: "{{ mounts.summary }} A prolog that needs it will fail again."
           category: storage
-        - grounds: Only a job can show whether the prolog works again. Resume the node once you have mended the cause.
+        - grounds: Only a job can show whether the prolog works again. Resume the node once you have repaired the cause.
   - {id: leave, title: Leave it drained, when: decide.ok and decide.choice == 'leave', end: succeeded}
   - id: resume
     title: Resume the node

@@ -5,7 +5,7 @@ scheduler: slurm, torque
 task: 120
 guide: >-
   With no start it begins now, and with no end it lasts until it is released. A date alone means 00:00.
-  It enters the register.
+  It enters the list of temporary changes.
 params:
   nodes: nodes
   group: text

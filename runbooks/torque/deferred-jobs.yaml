@@ -5,7 +5,7 @@ scheduler: torque
 after:
   abandoning: [safe-reboot, rolling-update, maintenance, test-again]
   undoing: [drain, fence]
-guide: Maui defers a job whose node is offline or fenced, and leaves it so for up to an hour after the node is back.
+guide: Maui defers a job whose node is offline or reserved, and leaves it so for up to an hour after the node is back.
 params:
   nodes: nodes
 steps:

@@ -117,3 +117,9 @@ pub async fn actor(db: &mut PgConnection, secret: &str) -> sqlx::Result<Option<A
 pub async fn sign_out(db: &mut PgConnection, secret: &str) -> sqlx::Result<()> {
     sqlx::query!("DELETE FROM sessions WHERE secret_hash = $1", hash_secret(secret)).execute(db).await.map(drop)
 }
+
+pub async fn forget_sign_ins(db: &mut sqlx::PgConnection, before: crate::cluster::Time) -> sqlx::Result<()> {
+    let query =
+        sqlx::query!("DELETE FROM account_events WHERE at < $1 AND event IN ('signed in', 'sign-in failed')", before);
+    query.execute(db).await.map(drop)
+}

@@ -1,4 +1,4 @@
-//! Accounts of people whom the reverse proxy vouches for. They have no password, session or token.
+//! Accounts of people whom the reverse proxy vouches for. They have no password or session.
 
 use sqlx::{PgConnection, PgPool};
 
@@ -28,6 +28,7 @@ pub async fn admit(pool: &PgPool, identity: &str, role: Option<Role>) -> Result<
         // So that what they confirmed in advance, or approved, lapses.
         if find(&mut db, &name).await?.is_some_and(|account| account.identity == Some(identity)) {
             set_role(&mut db, &name, Role::Viewer).await?;
+            super::tokens::revoke_all(&mut db, &name, ORIGIN).await?;
         }
         db.commit().await?;
         let refusal = format!("You are signed in as {name}, but none of your groups has a role here. Ask an admin.");
@@ -55,12 +56,14 @@ pub async fn admit(pool: &PgPool, identity: &str, role: Option<Role>) -> Result<
 
 /// For what only a local account can have. `what` ends the sentence "so it …".
 pub(super) async fn refuse(db: &mut PgConnection, name: &str, what: &str) -> Result<()> {
-    match find(db, name).await? {
-        Some(Stored { identity: Some(_), .. }) => {
-            Err(Error::conflict(format!("The account {name} comes from single sign-on, so it {what}.")))
-        }
-        _ => Ok(()),
+    match is_from_it(db, name).await? {
+        true => Err(Error::conflict(format!("The account {name} comes from single sign-on, so it {what}."))),
+        false => Ok(()),
     }
+}
+
+pub(super) async fn is_from_it(db: &mut PgConnection, name: &str) -> sqlx::Result<bool> {
+    Ok(find(db, name).await?.is_some_and(|account| account.identity.is_some()))
 }
 
 async fn set_role(db: &mut PgConnection, name: &str, role: Role) -> sqlx::Result<()> {

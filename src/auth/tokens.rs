@@ -1,9 +1,9 @@
-//! An API token acts as its account, with that account's present role.
+//! An API token acts as its account, with that account's present role or its own, whichever is lower.
 
 use sqlx::PgConnection;
 
 use super::{
-    Actor,
+    Actor, Role,
     accounts::{normal_name, record},
     hash_secret, new_secret, sso,
 };
@@ -18,21 +18,47 @@ pub struct Token {
     pub user_name: String,
     pub label: String,
     pub created_at: Time,
+    pub expires_at: Option<Time>,
+    pub role: Option<Role>,
 }
 
 /// Returns the secret, which is not stored.
 pub async fn issue(db: &mut PgConnection, name: &str, label: &str, origin: &str) -> Result<String> {
-    let (name, secret) = (normal_name(name), format!("nt_{}", new_secret()));
-    sso::refuse(db, &name, "gets no token, which would outlive its groups. Add a local account for that").await?;
-    lock_enabled(db, &name).await?;
+    let name = normal_name(name);
+    sso::refuse(db, &name, "gets only the tokens that its owner makes, which expire").await?;
+    insert(db, &name, label, None, origin).await
+}
+
+/// One that a person makes for their own account. A change of groups shows only at a visit, so single sign-on gets less.
+pub async fn issue_own(db: &mut PgConnection, by: &Actor, label: &str, days: &str, role: Role) -> Result<String> {
+    let most = if sso::is_from_it(db, &by.name).await? { 30 } else { 365 };
+    let days = days.trim().parse().ok().filter(|days| (1..=most).contains(days));
+    let days = days.ok_or_else(|| Error::invalid(format!("Give a number of days from 1 to {most}.")))?;
+    if role > by.role {
+        return Err(Error::invalid(format!("A token of yours can have at most your role, {}.", by.role)));
+    }
+    insert(db, &by.name, label, Some((chrono::Utc::now() + chrono::TimeDelta::days(days), role)), &by.name).await
+}
+
+async fn insert(
+    db: &mut PgConnection,
+    name: &str,
+    label: &str,
+    limits: Option<(Time, Role)>,
+    origin: &str,
+) -> Result<String> {
+    let (secret, (expires_at, role)) = (format!("nt_{}", new_secret()), limits.unzip());
+    lock_enabled(db, name).await?;
     let query = sqlx::query_scalar!(
-        "INSERT INTO tokens (secret_hash, user_name, label) VALUES ($1, $2, $3) RETURNING id",
+        "INSERT INTO tokens (secret_hash, user_name, label, expires_at, role) VALUES ($1, $2, $3, $4, $5) RETURNING id",
         hash_secret(&secret),
-        &name,
+        name,
         input::line("label", label)?,
+        expires_at,
+        role as _,
     );
     let id: TokenId = query.fetch_one(&mut *db).await?;
-    record(db, &name, &format!("token {id} issued"), origin).await?;
+    record(db, name, &format!("token {id} issued"), origin).await?;
     Ok(secret)
 }
 
@@ -80,17 +106,20 @@ pub async fn revoke(db: &mut PgConnection, id: TokenId, origin: &str) -> Result<
 }
 
 pub async fn list(db: &mut PgConnection) -> sqlx::Result<Vec<Token>> {
-    sqlx::query_as!(Token, "SELECT id, user_name, label, created_at FROM tokens WHERE revoked_at IS NULL ORDER BY id")
-        .fetch_all(db)
-        .await
+    sqlx::query_as!(
+        Token,
+        r#"SELECT id, user_name, label, created_at, expires_at, role AS "role: Role" FROM tokens
+           WHERE revoked_at IS NULL AND coalesce(expires_at > now(), true) ORDER BY id"#
+    )
+    .fetch_all(db)
+    .await
 }
 
 pub async fn actor(db: &mut PgConnection, secret: &str) -> sqlx::Result<Option<Actor>> {
-    let query = sqlx::query_as!(
-        Actor,
-        "SELECT name, role FROM tokens JOIN users ON name = user_name
-         WHERE secret_hash = $1 AND revoked_at IS NULL AND NOT disabled",
+    let query = sqlx::query!(
+        r#"SELECT name, users.role, tokens.role AS "most: Role" FROM tokens JOIN users ON name = user_name
+           WHERE secret_hash = $1 AND revoked_at IS NULL AND NOT disabled AND coalesce(expires_at > now(), true)"#,
         hash_secret(secret),
     );
-    query.fetch_optional(db).await
+    query.map(|row| Actor { name: row.name, role: row.role.min(row.most.unwrap_or(row.role)) }).fetch_optional(db).await
 }

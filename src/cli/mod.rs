@@ -1,6 +1,7 @@
 //! The command line. It prints with anstream's `println`, which does not panic at `| head`.
 
 mod check;
+mod client;
 mod host_keys;
 mod init;
 mod manual;
@@ -64,6 +65,8 @@ enum Command {
     User(user::Command),
     /// Check an evidence bundle, or the database, against the hash chain
     Verify(verify::Verify),
+    #[command(flatten)]
+    Client(client::Command),
     /// Print the completions for a shell
     Completions(manual::Completions),
     /// Write the man pages into a folder
@@ -82,6 +85,7 @@ pub async fn run() -> anyhow::Result<ExitCode> {
         Command::SetMemory(command) => command.run().await?,
         Command::User(command) => command.run(&places).await?,
         Command::Verify(command) => return command.run(&places).await,
+        Command::Client(command) => return command.run().await,
         Command::Completions(command) => command.run(Cli::command())?,
         Command::Man(command) => command.run(Cli::command())?,
     }

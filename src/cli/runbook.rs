@@ -82,12 +82,12 @@ pub(super) fn check(path: &Path, configured: &Runbooks, strict: bool) -> anyhow:
 fn print_scripts(runbook: &Runbook, vouched: &Vouched) {
     for (step, script) in runbook.steps.iter().filter_map(|step| Some((&step.id, step.script.as_ref()?))) {
         let shown = vouched.script(&script.text);
-        let why = if shown.effect == Effect::Destroy { "not vouched for" } else { "vouched for" };
+        let why = if shown.effect == Effect::Destroy { "not approved" } else { "approved" };
         println!("      {}  {step}: {} ({why})", shown.sha256, shown.effect);
         match (&script.check, script.read_back(vouched)) {
-            (_, Some(check)) => println!("      {}  {step}, check: read (vouched for)", check.sha256),
+            (_, Some(check)) => println!("      {}  {step}, check: read (approved)", check.sha256),
             (Some(text), None) => println!(
-                "      {}  {step}, check: not run (not vouched for as read), so a person judges",
+                "      {}  {step}, check: not run (not approved as read), so a person judges",
                 vouched.script(text).sha256
             ),
             (None, None) => {}

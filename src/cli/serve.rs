@@ -117,12 +117,20 @@ async fn keep_posting(engine: Arc<Engine>, courier: Courier, stop: CancellationT
         let mut db = engine.pool.begin().await?;
         register::tell_overdue(&mut db).await?;
         db.commit().await?;
+        crate::incident::audit::write_to_log(&mut *engine.pool.acquire().await?).await?;
         let dispatched = report::notices::dispatch(&engine.pool, &courier.site).await;
         let morning = report::morning::send_if_due(&engine.pool, &engine.fleet, &courier.site).await;
         courier.deliver_due(&engine.pool).await?;
         anyhow::Ok(dispatched.and(morning)?)
     };
+    let mut pruned_at = None::<tokio::time::Instant>;
     while !stop.is_cancelled() {
+        if pruned_at.is_none_or(|at| at.elapsed() > Duration::from_hours(1)) {
+            pruned_at = Some(tokio::time::Instant::now());
+            if let Err(error) = crate::service::retention::prune(&engine.pool, &courier.site).await {
+                tracing::warn!(%error, "old records were not pruned");
+            }
+        }
         if let Err(error) = round().await {
             tracing::warn!(%error, "mail and notices must wait");
         }

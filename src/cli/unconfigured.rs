@@ -45,6 +45,6 @@ fn problem(OpenWork { cluster, incidents, runs, entries }: OpenWork) -> Problem 
         format!("The cluster {cluster} is no longer configured, but has {incidents}, {runs} and {entries} in force."),
         "Nothing goes on or can be undone there. If it was renamed, follow “Renaming or removing a cluster” in \
          docs/configuration.md. If it still exists, configure it again. If it is gone, resolve its incidents \
-         and dismiss its temporary changes on the Register page.",
+         and dismiss its temporary changes on the Temporary changes page.",
     )
 }

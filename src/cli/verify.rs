@@ -88,7 +88,7 @@ impl Verify {
         }
         if let Some(entry) = chain.entries.iter().find(|entry| Some(&entry.hash) == self.head.as_ref()) {
             tally.met_head = true;
-            println!("Incident {id}: the given head vouches for entries 1 to {} of {length}.", entry.position);
+            println!("Incident {id}: the given head proves entries 1 to {} of {length}.", entry.position);
         }
     }
 }

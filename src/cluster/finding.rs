@@ -72,6 +72,37 @@ pub mod kind {
         NODE,
         JOB,
     ];
+
+    pub const ALL: [&str; 28] = [
+        ACCESS_NODE,
+        ALERT,
+        BLACK_HOLE,
+        BLOCKED_PROCESS,
+        DAEMON_ERROR,
+        DEFINED_TWICE,
+        DRAINED,
+        FOLLOW_UP,
+        HEALTH,
+        HELD_JOBS,
+        HIGH_LOAD,
+        JOB,
+        KILL_TASK_FAILED,
+        LOAD_ALARM,
+        LONG_JOB,
+        LOW_MEMORY,
+        NODE,
+        NOT_RESPONDING,
+        OFFLINE,
+        ORPHAN_SLOT,
+        PROLOG_ERROR,
+        QUEUE_ERROR,
+        SCHEDD_DOWN,
+        STORAGE,
+        STUCK_JOBS,
+        SUSPEND_ALARM,
+        SWEEP_FAILED,
+        TASK,
+    ];
 }
 
 /// One thing wrong with one node or job. Findings with the same kind and signature share an incident.

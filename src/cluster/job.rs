@@ -95,6 +95,14 @@ pub struct JobHold {
 }
 
 impl Job {
+    /// The scheduler's own word, or ours beside its letters.
+    pub fn state_in_words(&self) -> String {
+        match self.flags.len() {
+            ..=3 => format!("{} ({})", format!("{:?}", self.state).to_lowercase(), self.flags),
+            _ => self.flags.clone(),
+        }
+    }
+
     /// For a source that tells little of it.
     pub fn bare(id: JobId, owner: &str, state: JobState, flags: &str) -> Self {
         Self {

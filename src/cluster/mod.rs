@@ -44,7 +44,7 @@ pub use job::{
     Job, JobEnd, JobFiles, JobHold, JobId, JobRecord, JobSeen, JobState, JobTie, JobVerdict, Reach, UserPath,
 };
 pub use node::{Closure, Node, NodeState, Reason};
-pub use operation::{AT_ONCE, Args, Change, Context, Operation, Probe, Schemas, in_parallel, schema_of};
+pub use operation::{Args, Change, Context, Operation, Probe, Schemas, in_parallel, schema_of};
 pub use outcome::{Block, Certainty, Diagnosis, Outcome, Problem, Row, Table};
 pub use plan::{Author, Commands, DrainedBy, Effect, Loss, Need, Plan, ReadBack, Service, Setback, Target, Temporary};
 pub use process::{Claim, Process, ProcessKey, Snapshot};

@@ -41,6 +41,15 @@ impl Node {
         self.state == NodeState::Overloaded || (is_drained && checks.is_overload(self.load, self.cores.into()))
     }
 
+    /// The scheduler's own words, or ours beside Grid Engine's letters.
+    pub fn state_in_words(&self) -> String {
+        if self.flags.contains(':') { format!("{} ({})", self.state.label(), self.flags) } else { self.flags.clone() }
+    }
+
+    pub fn is_reserved(&self) -> bool {
+        self.flags.split('+').any(|flag| flag == "RESERVED" || flag.starts_with("MAINT"))
+    }
+
     pub fn reason_text(&self) -> &str {
         self.reason.as_ref().map_or("", |reason| &reason.text)
     }

@@ -27,7 +27,7 @@ impl Context<'_> {
     }
 }
 
-pub const AT_ONCE: usize = 32;
+const AT_ONCE: usize = 32;
 
 /// Awaits a bounded number at a time, and keeps their order.
 pub async fn in_parallel<F: Future>(work: impl IntoIterator<Item = F>) -> Vec<F::Output> {

@@ -366,6 +366,9 @@ pub struct Temporary {
     /// The change or the runbook that undoes it, planned afresh when the time comes.
     pub undo: String,
     pub undo_args: Args,
+    /// It is not due for review before this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub planned_until: Option<Time>,
 }
 
 /// What a later read says about one target.

@@ -158,7 +158,8 @@ impl Node {
         ));
         let lost = pattern!("^(Not responding$|ResumeTimeout reached$|Node unexpectedly rebooted( boot_time=|$))");
         let by = self.reason.as_ref().and_then(|reason| reason.by.as_deref());
-        match (self.closed, self.reason_text()) {
+        // Slurm adds this to whatever reason the node still has, its own included.
+        match (self.closed, self.reason_text().trim_end_matches(" : Not responding")) {
             _ if by.is_some_and(|by| !["root", "slurm"].contains(&by)) => self.closed || !self.state.in_service(),
             (_, reason) if automatic.is_match(reason) => false,
             // What Torque's health script prints.
@@ -220,6 +221,7 @@ mod tests {
     fn any_reason_that_no_machine_writes_is_a_persons() {
         for (closed, state, text, is_a_persons) in [
             (false, NodeState::NotResponding, "Not responding", false),
+            (false, NodeState::NotResponding, "Not responding : Not responding", false),
             (false, NodeState::Idle, "an old reason", false),
             (true, NodeState::Drained, "NHC: check_fs_used", false),
             (true, NodeState::Drained, "fan", true),

@@ -83,6 +83,8 @@ pub trait Reader: Send + Sync {
 
     /// Tells how many of its nodes a long probe has asked.
     fn progress(&self, _done: usize, _total: usize) {}
+    /// The same, with what they have answered.
+    fn so_far(&self, _done: usize, _total: usize, _answers: Vec<super::Block>) {}
 }
 
 #[derive(Clone, Debug, Default)]
@@ -222,9 +224,10 @@ impl Mishap {
             Self::ReadOnly => {
                 ("This cluster is read-only".into(), "Set `allow_changes = true` in its configuration to send changes.")
             }
-            Self::DatabaseAway => {
-                ("The database is away, so nothing was sent".into(), "The work goes on by itself when it is back.")
-            }
+            Self::DatabaseAway => (
+                "The database does not answer, so nothing was sent".into(),
+                "The work goes on by itself when it is back.",
+            ),
         };
         let said = said.trim_end_matches('.');
         Problem::new(if said.is_empty() { format!("{what}.") } else { format!("{what} ({said}).") }, next)

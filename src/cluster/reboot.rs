@@ -81,7 +81,7 @@ pub trait Rebooting: Sync {
     /// The words of a command that fails if the account could not submit to `node`. It submits nothing.
     /// `None` if `submit_options` has tried that.
     fn submit_check(&self, node: &Node, options: &[String]) -> Option<Vec<String>>;
-    /// The words of a command that submits `NAME.sh` behind the fence, with `NAME.out` for its output,
+    /// The words of a command that submits `NAME.sh` there meanwhile, with `NAME.out` for its output,
     /// and prints the job's id first.
     fn submit(&self, node: &Node, fence: &Fence<'_>, name: &str, options: &[String]) -> Vec<String>;
     /// Where that output ends up.

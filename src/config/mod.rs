@@ -47,6 +47,8 @@ pub struct Site {
     pub mail_domain: Option<Host>,
     /// Whom a report's readers should write to.
     pub contact: Option<String>,
+    #[serde(with = "humantime_serde")]
+    pub keep_records_for: Option<std::time::Duration>,
     #[serde(skip)]
     pub lists: indexmap::IndexMap<String, Mailbox>,
     #[serde(skip)]

@@ -36,7 +36,7 @@ impl Written {
                 ));
             }
             let known = effect.get_ref().trim().to_lowercase().parse().ok().filter(|known| *known != Effect::Destroy);
-            let known = known.ok_or_else(|| mistake(effect, "a script is vouched for as \"read\" or \"change\""))?;
+            let known = known.ok_or_else(|| mistake(effect, "a script is approved as \"read\" or \"change\""))?;
             if vouched.0.insert(hash, known).is_some() {
                 return Err(mistake(written, "this script is listed twice"));
             }

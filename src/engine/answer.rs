@@ -39,7 +39,7 @@ struct Versions {
     now: Question,
 }
 
-/// The present question's subjects, parted by what the answer makes of them.
+/// The present question's subjects, separated by what the answer makes of them.
 #[derive(Debug, Default, PartialEq)]
 struct Ticks {
     ticked: Vec<String>,
@@ -142,7 +142,7 @@ pub(super) async fn accept(
     let is_narrowed = ticks.ticked.len() < versions.now.subjects.len();
     let run = &if is_narrowed { run.with_subjects(&ticks.ticked) } else { run.clone() };
     let mut parts = Vec::from_iter(choice.map(|choice| choice.label.clone()));
-    if choice.is_some_and(|choice| choice.advance) {
+    if let Some(choice) = choice.filter(|choice| choice.advance) {
         let scripts =
             Vec::from_iter(run.book.hook_scripts().map(|script| cluster.settings.vouched.script(&script.text).sha256));
         // A script that nobody has vouched for needs a cause, and the reason for planned work is one.
@@ -150,8 +150,15 @@ pub(super) async fn accept(
         {
             incident.record_cause(db, by, &Cause { cause: reason.into_iter().next(), ..Cause::default() }).await?;
         }
-        run.set_advance(db, Some(Advance::new(&by.name, cluster, run.nodes()).with_scripts(scripts))).await?;
-        parts = vec![format!("Confirmed in advance for {}, as far as no job is lost.", hostlist::fold(run.nodes()))];
+        run.set_advance(
+            db,
+            Some(Advance::new(&by.name, cluster, run.nodes()).with_scripts(scripts).only_for(choice.only.clone())),
+        )
+        .await?;
+        if choice.only.is_empty() {
+            parts =
+                vec![format!("Confirmed in advance for {}, as far as no job is lost.", hostlist::fold(run.nodes()))];
+        }
     }
     parts.extend(is_narrowed.then(|| format!("Only for {}.", words::shorten(&hostlist::fold(&ticks.ticked), 500))));
     parts.extend(until.map(|day| format!("Until {day}.")));

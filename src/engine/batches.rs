@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{StepStatus, tick::Tick};
 use crate::{
-    cluster::{Args, Outcome, Probe},
+    cluster::{Args, Probe},
     error::Result,
     evidence::{Reading, Recorder},
     incident::timeline,
@@ -36,12 +36,12 @@ impl Tick<'_> {
     }
 
     async fn commit_batch(&self, recorder: &Recorder<'_>) -> Result<()> {
-        let Some((entries, done, total)) = recorder.take_batch() else { return Ok(()) };
+        let Some((entries, so_far)) = recorder.take_batch() else { return Ok(()) };
         let (mut db, incident) = self.run.tenure().begin(self.pool).await?;
         timeline::add_all(&mut db, incident.id, entries).await?;
         // A step that is being repeated shows its earlier result meanwhile.
         if self.record.status == StepStatus::Running {
-            self.record.set(&mut db, StepStatus::Running, Some(&Outcome::under_way(done, total)), None).await?;
+            self.record.set(&mut db, StepStatus::Running, Some(&so_far), None).await?;
         }
         Ok(db.commit().await?)
     }

@@ -194,7 +194,7 @@ impl Engine {
         }
         db.commit().await?;
         match certainty {
-            Certainty::None => self.resolve(incident.id, &format!("Fixed outside. Read back: {seen} {note}"), by).await,
+            Certainty::None => self.resolve(incident.id, &format!("Already fixed. Checked: {seen} {note}"), by).await,
             Certainty::Found => Err(Error::conflict(format!("It is not fixed: {seen}"))),
             Certainty::Unknown => Err(Error::conflict(format!("Whether it is fixed could not be read. {seen}"))),
         }

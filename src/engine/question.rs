@@ -51,6 +51,18 @@ impl Question {
         Self { subjects: if has_ticks { run.subjects() } else { Vec::new() }, ..Self::stored(record) }
     }
 
+    /// The label of the choice that is recommended, if the run waits at a question.
+    pub async fn recommended_in(
+        db: &mut sqlx::PgConnection,
+        run: crate::cluster::RunId,
+    ) -> crate::error::Result<Option<String>> {
+        let run = Run::get(db, run).await?;
+        let Some(ask) = run.current_step().and_then(|step| step.ask.as_ref()) else { return Ok(None) };
+        let (records, watch) = (run.steps(db).await?, Watch::of(db, run.id).await?);
+        let advice = records.last().and_then(|last| Self::shown(&run, last, &records, &watch).recommendation?.choice);
+        Ok(ask.choose.iter().find(|choice| Some(&choice.id) == advice.as_ref()).map(|choice| choice.label.clone()))
+    }
+
     /// As `waiting`, for people to see.
     pub fn shown(run: &Run, record: &StepRecord, earlier: &[StepRecord], watch: &Watch) -> Self {
         let mut question = Self::waiting(run, record, earlier);

@@ -198,7 +198,7 @@ impl Tick<'_> {
             }
             if status == StepStatus::Failed && pauses && !outcome.as_ref().is_some_and(|it| tick.passes_over(it)) {
                 let what = format!("“{}” has failed: {}", tick.step.title, outcome.unwrap_or_default().summary);
-                let problem = Problem::new(what, "Mend that, then look again.");
+                let problem = Problem::new(what, "Repair that, then look again.");
                 end = End::Failed(position, problem, reading.map(Box::new));
                 break;
             }

@@ -175,7 +175,7 @@ impl Tick<'_> {
         }
         let waited = self.record.now - self.record.started_at;
         if waited.to_std().unwrap_or_default() >= wait.deadline {
-            let what = format!("This has not come about in {}.", words::span(waited));
+            let what = format!("This has still not happened after {}.", words::span(waited));
             reading.outcome.doubt(Problem::new(what, "Find out why. Then try again to wait as long once more."));
             return Ok((Next::Failed(None), Some(reading)));
         }

@@ -29,6 +29,7 @@ pub struct Recorder<'a> {
 struct Batches {
     /// The probe's latest word, if no batch has carried it yet.
     progress: Option<(usize, usize)>,
+    answers: Vec<crate::cluster::Block>,
     /// The id and time of each entry that has left in one.
     taken: Vec<(EntryId, Time)>,
 }
@@ -59,12 +60,18 @@ impl<'a> Recorder<'a> {
 
     /// The entries so far, and how many nodes were asked of how many. `None` unless the probe has
     /// told of new progress: other probes' entries stay until they are stored with the result.
-    pub fn take_batch(&self) -> Option<(Vec<NewEntry>, usize, usize)> {
+    pub fn take_batch(&self) -> Option<(Vec<NewEntry>, crate::cluster::Outcome)> {
         let mut batches = self.batches.lock().expect("no holder panics");
         let (done, total) = batches.progress.take()?;
         let entries = std::mem::take(&mut *self.entries.lock().expect("no holder panics"));
         batches.taken.extend(entries.iter().filter_map(|entry| entry.reserved));
-        Some((entries, done, total))
+        Some((
+            entries,
+            crate::cluster::Outcome {
+                blocks: batches.answers.clone(),
+                ..crate::cluster::Outcome::under_way(done, total)
+            },
+        ))
     }
 
     pub(super) fn cluster(&self) -> &str {
@@ -96,7 +103,7 @@ impl<'a> Recorder<'a> {
     }
 
     /// Takes an entry's id and time, and finds the host. Doing this first means that nothing is
-    /// sent while the database is away, nor to a host that the scheduler has not named.
+    /// sent while the database does not answer, nor to a host that the scheduler has not named.
     pub async fn reserve(&self, place: &Place) -> sqlx::Result<((EntryId, Time), Option<Host>)> {
         let node = match place {
             Place::Head => None,
@@ -176,6 +183,13 @@ impl Reader for Recorder<'_> {
             to,
         );
         self.unless_interrupted(query.map(|row| (row.id, row.title)).fetch_all(self.pool).await).unwrap_or_default()
+    }
+
+    fn so_far(&self, done: usize, total: usize, mut answers: Vec<crate::cluster::Block>) {
+        // A purge would not reach them in a step that is abandoned.
+        answers.retain(|block| !matches!(block, crate::cluster::Block::Table(table) if table.private));
+        self.batches.lock().expect("no holder panics").answers = answers;
+        self.progress(done, total);
     }
 
     fn progress(&self, done: usize, total: usize) {

@@ -37,12 +37,15 @@ pub struct Advance {
     /// The hashes of the site's scripts that the person was shown.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     scripts: Vec<String>,
+    /// The changes that it is limited to, if any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    only: Vec<String>,
 }
 
 impl Advance {
     pub fn new(by: &str, cluster: &Cluster, nodes: Vec<String>) -> Self {
         let destination = (cluster.head.to_string(), cluster.settings.allow_changes);
-        Self { by: by.into(), nodes, destination, policy: None, scripts: Vec::new() }
+        Self { by: by.into(), nodes, destination, policy: None, scripts: Vec::new(), only: Vec::new() }
     }
 
     pub fn of_policy(policy: &Policy, cluster: &Cluster, nodes: Vec<String>) -> Self {
@@ -53,12 +56,17 @@ impl Advance {
         Self { scripts, ..self }
     }
 
+    pub fn only_for(self, only: Vec<String>) -> Self {
+        Self { only, ..self }
+    }
+
     pub fn is_a_policys(&self) -> bool {
         self.policy.is_some()
     }
 
     fn is_for(&self, change: &dyn Change, plan: &Plan) -> bool {
         match (&plan.script, self.is_a_policys()) {
+            _ if !self.only.is_empty() && !self.only.iter().any(|own| own == change.name()) => false,
             // Without a read-back, only a person can say whether it has worked.
             (Some(_), _) if plan.check.is_none() => false,
             (Some(script), true) => script.effect == Effect::Change,
@@ -135,7 +143,7 @@ mod tests {
     #[test]
     fn only_a_plain_plan_on_the_named_nodes_is_covered() {
         let (by, nodes, destination) = ("a".into(), vec!["n1".into()], ("head".into(), true));
-        let advance = Advance { by, nodes, destination, policy: None, scripts: Vec::new() };
+        let advance = Advance { by, nodes, destination, policy: None, scripts: Vec::new(), only: Vec::new() };
         let plain =
             Target { nodes: vec!["n1".into()], ..Target::new("n1", "n1", Commands::on_head("g".into(), "c".into())) };
         let plan = |target| Plan { targets: vec![target], destination: ("head".into(), true), ..Plan::default() };

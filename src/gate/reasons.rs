@@ -168,9 +168,7 @@ impl Passage<'_> {
         for (source, sentence) in reasons {
             target.warnings.extend(match source {
                 Source::Starter => None,
-                Source::OtherIncident => {
-                    Some(format!("This incident did not take {} out of service: {sentence}", target.key))
-                }
+                Source::OtherIncident => Some(format!("{} was taken out of service earlier: {sentence}", target.key)),
                 _ => Some(sentence),
             });
         }
@@ -211,7 +209,10 @@ impl Passage<'_> {
         });
         let lifted = lifted.first().map(|entry| {
             let nodes = hostlist::fold(&plan.unticked);
-            format!("Still out of service for other reasons: {nodes}. This one has left the register: {}", entry.why)
+            format!(
+                "Still out of service for other reasons: {nodes}. This one has left the list of temporary changes: {}",
+                entry.why
+            )
         });
         for summary in added.into_iter().chain(lifted) {
             timeline::add(db, self.tenure.incident, NewEntry::new(SERVICE, Kind::Change, summary)).await?;

@@ -70,7 +70,7 @@ impl Passage<'_> {
         planned.plan.leave_unticked(&Vec::from_iter(still_objected.filter(|key| record.plan.unticked.contains(key))));
         let plan = &planned.plan;
         let changed = if (&plan.script, &plan.check) != (&record.plan.script, &record.plan.check) {
-            "what the configuration vouches for has changed. This is the new plan."
+            "the scripts that the configuration approves have changed. This is the new plan."
         } else if !plan.is_within(&record.plan) {
             "the cluster has changed since the confirmation. This is the new plan."
         } else if self.unmet(plan).await?.iter().any(|need| !record.unmet.contains(need)) {

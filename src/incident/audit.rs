@@ -87,6 +87,23 @@ pub async fn events(db: &mut PgConnection, filter: &Filter) -> Result<(Vec<Event
     Ok((events, next))
 }
 
+/// Writes what has been committed to the log, once among all instances.
+pub async fn write_to_log(db: &mut PgConnection) -> sqlx::Result<()> {
+    // A sign-in is stored as failed until its password has been checked.
+    let query = sqlx::query!(
+        r#"WITH due AS (DELETE FROM audit_to_log WHERE entry_id IS NOT NULL OR at < now() - interval '5 seconds' RETURNING *)
+           SELECT entries.at AS "at!", kind AS "topic!", actor AS "who!", summary AS "what!", host, incident_id AS "incident?: i64"
+           FROM due JOIN entries ON id = entry_id
+           UNION ALL
+           SELECT events.at, 'account', coalesce(name, 'no such account'), event, origin, NULL
+           FROM due JOIN account_events events ON id = account_event_id LEFT JOIN users ON name = user_name ORDER BY 1"#
+    );
+    for one in query.fetch_all(db).await? {
+        tracing::info!(at = %one.at, topic = one.topic, who = one.who, what = one.what, host = one.host, incident = one.incident, "audit");
+    }
+    Ok(())
+}
+
 fn place(typed: &str) -> Result<(Time, i64)> {
     let parse = |(at, key): (&str, &str)| Some((Time::from_timestamp_micros(at.parse().ok()?)?, key.parse().ok()?));
     typed.split_once('_').and_then(parse).ok_or_else(|| Error::invalid("This link to an older page is damaged."))

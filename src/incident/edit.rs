@@ -155,7 +155,7 @@ impl Incident {
         if typed.known_until.is_some() {
             new.known_until = filled(&typed.known_until).map(input::date).transpose()?;
             if new.known_until != self.known_until && new.known_until.is_some_and(|day| day < Utc::now().date_naive()) {
-                return Err(Error::invalid("\"Known until\" must not be in the past."));
+                return Err(Error::invalid("\"Silenced until\" must not be in the past."));
             }
         }
         let changes = self.details().into_iter().zip(new.details()).filter(|(old, new)| old != new);
@@ -279,7 +279,7 @@ impl Incident {
             ("owner", "Owner", self.owner.clone()),
             ("severity", "Severity", Some(self.severity.to_string())),
             ("ticket", "Ticket", self.ticket.clone()),
-            ("known_until", "Known until", self.known_until.map(|day| day.to_string())),
+            ("known_until", "Silenced until", self.known_until.map(|day| day.to_string())),
         ]
         .map(|(field, label, value)| Detail { field, label, value: value.unwrap_or_default() })
     }

@@ -24,7 +24,7 @@ use chrono::{NaiveDate, Utc};
 pub use edit::{Category, Cause, Details, Fault};
 pub use filter::Filter;
 pub use measures::Measure;
-pub use search::{PAGE_SIZE, clusters, export, search};
+pub use search::{PAGE_SIZE, clusters, export, search, total};
 pub use sent_form::SentForm;
 use sqlx::PgConnection;
 use timeline::{Kind, NewEntry};

@@ -21,6 +21,7 @@ pub struct Review {
     pub follow_ups: Vec<FollowUp>,
 }
 
+#[derive(serde::Serialize, schemars::JsonSchema)]
 pub struct FollowUp {
     pub id: FollowUpId,
     pub incident_id: IncidentId,
@@ -31,7 +32,7 @@ pub struct FollowUp {
     pub done_by: Option<String>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub struct TypedFollowUp {
     text: String,

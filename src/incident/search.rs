@@ -12,6 +12,7 @@ use crate::{
 };
 
 pub const PAGE_SIZE: usize = 50;
+const MAX_COUNTED: usize = 500;
 const MAX_EXPORT: usize = 10_000;
 /// If the other filters leave fewer incidents than this, the words are looked for in just those.
 const FEW: usize = 300;
@@ -22,6 +23,17 @@ pub async fn search(db: &mut PgConnection, filter: &Filter, role: Role) -> Resul
     let next = (incidents.len() > PAGE_SIZE).then(|| incidents[PAGE_SIZE - 1].id);
     incidents.truncate(PAGE_SIZE);
     Ok((incidents, next))
+}
+
+/// The number of matches, as far as that is quick to count. With words it is not.
+pub async fn total(db: &mut PgConnection, filter: &Filter) -> Result<Option<String>> {
+    if !filter.q.trim().is_empty() {
+        return Ok(None);
+    }
+    let mut query = filter.select("id")?;
+    query.push(" LIMIT ").push(MAX_COUNTED + 1);
+    let found = query.build().persistent(false).fetch_all(db).await?.len();
+    Ok(Some(if found > MAX_COUNTED { format!("more than {MAX_COUNTED}") } else { found.to_string() }))
 }
 
 /// Every match, each with the owners of its jobs.

@@ -1,6 +1,8 @@
 //! Each cluster's nodes as last seen. Pages show this; no change is ever planned from it.
 
 pub mod downtimes;
+pub mod listing;
+mod loads;
 mod sweeps;
 
 use std::{
@@ -60,12 +62,15 @@ pub async fn named(db: &mut PgConnection, cluster: &str, names: &[&str]) -> sqlx
         cluster,
         names as _,
     );
-    Ok(query.fetch_all(db).await?.into_iter().map(|Json(node)| node).collect())
+    let mut nodes = Vec::from_iter(query.fetch_all(&mut *db).await?.into_iter().map(|Json(node)| node));
+    loads::fill_in(db, cluster, &mut nodes).await?;
+    Ok(nodes)
 }
 
 pub async fn node(db: &mut PgConnection, cluster: &str, name: &str) -> Result<(Node, Vec<Job>)> {
     let query = sqlx::query!("SELECT node, jobs FROM nodes WHERE cluster = $1 AND name = $2", cluster, name);
-    let row = query.fetch_optional(db).await?.ok_or(Error::NotFound("node"))?;
+    let mut row = query.fetch_optional(&mut *db).await?.ok_or(Error::NotFound("node"))?;
+    loads::fill_in(db, cluster, std::slice::from_mut(&mut row.node.0)).await?;
     Ok((row.node.0, row.jobs.0))
 }
 
@@ -169,6 +174,7 @@ pub async fn replace(
     keeps_unlisted: bool,
 ) -> sqlx::Result<()> {
     let Digests(mut unseen) = stored;
+    loads::store(db, cluster, &survey.nodes).await?;
     // A wide job's node list would be repeated on each of its nodes.
     let running = survey.jobs.iter().filter(|job| job.state.has_processes());
     let running = Vec::from_iter(running.map(|job| (&job.nodes, Job { nodes: Vec::new(), ..job.clone() })));
@@ -182,7 +188,7 @@ pub async fn replace(
             let own_jobs = jobs_on.remove(&*node.name).unwrap_or_default();
             let digest = digest(node, &own_jobs);
             if unseen.remove(&node.name) != Some(Some(digest)) {
-                rows.push(Json(node));
+                rows.push(Json(Node { load: None, ..node.clone() }));
                 jobs.push(Json(own_jobs));
                 digests.push(digest);
             }
@@ -228,10 +234,23 @@ pub async fn replace(
 /// Another release may hash differently. That costs one rewrite.
 fn digest(node: &Node, jobs: &[&Job]) -> i64 {
     // Every field is named, so that a new one cannot be forgotten.
-    let Node { name, host, state, flags, closed, closures, reason, cores, cores_used, load, memory_mb, booted, groups } =
-        node;
+    let Node {
+        name,
+        host,
+        state,
+        flags,
+        closed,
+        closures,
+        reason,
+        cores,
+        cores_used,
+        load: _,
+        memory_mb,
+        booted,
+        groups,
+    } = node;
     let mut hasher = DefaultHasher::new();
     (name, host, state, flags, closed, closures, reason, cores, cores_used).hash(&mut hasher);
-    (load.map(f64::to_bits), memory_mb, booted, groups, jobs).hash(&mut hasher);
+    (memory_mb, booted, groups, jobs).hash(&mut hasher);
     hasher.finish() as i64
 }

@@ -44,15 +44,17 @@ pub fn fingerprint(webhook: &url::Url) -> String {
     words::sha256(webhook.as_str().as_bytes())
 }
 
+/// It follows no redirect, which could take a secret elsewhere.
+pub fn http_client() -> reqwest::Result<reqwest::Client> {
+    // It fails only if a provider is installed already.
+    #[expect(deprecated, reason = "sqlx and lettre use ring too, and a second provider needs CMake to build")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).build()
+}
+
 impl Courier {
     pub fn new(site: Site) -> anyhow::Result<Self> {
-        let client = || {
-            // It fails only if a provider is installed already.
-            #[expect(deprecated, reason = "sqlx and lettre use ring too, and a second provider needs CMake to build")]
-            let _ = rustls::crypto::ring::default_provider().install_default();
-            reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).build()
-        };
-        let http = (!site.notices.webhooks.is_empty()).then(client).transpose()?;
+        let http = (!site.notices.webhooks.is_empty()).then(http_client).transpose()?;
         Ok(Self { smtp: site.smtp.as_ref().map(transport).transpose()?, http, site })
     }
 

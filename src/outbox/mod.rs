@@ -5,7 +5,7 @@
 
 mod courier;
 
-pub use courier::{Courier, fingerprint};
+pub use courier::{Courier, fingerprint, http_client};
 use sqlx::PgConnection;
 
 use crate::{
@@ -152,4 +152,11 @@ pub async fn in_trouble(db: &mut PgConnection) -> sqlx::Result<Vec<Delivery>> {
            AND queued_at > now() - interval '7 days' ORDER BY id DESC LIMIT 20",
     );
     query.fetch_all(db).await
+}
+
+/// An incident's mails keep their rows, without their text, because those say that a draft has gone.
+pub async fn forget(db: &mut sqlx::PgConnection, before: crate::cluster::Time) -> sqlx::Result<()> {
+    let query =
+        sqlx::query!("DELETE FROM outbox WHERE queued_at < $1 AND state <> 'queued' AND incident_id IS NULL", before);
+    query.execute(db).await.map(drop)
 }

@@ -39,6 +39,8 @@ pub struct Entry {
     pub subject: String,
     pub kind: String,
     pub why: String,
+    /// That of its incident.
+    pub cause: Option<String>,
     pub earlier: String,
     pub undo: String,
     pub undo_args: Json<Args>,
@@ -54,14 +56,26 @@ macro_rules! entries {
         sqlx::query_as!(
             Entry,
             "SELECT register.id, incident_id, cluster, node, subject, kind, why, earlier, undo, undo_args, owner, made_at,
-                    review_at, closed_at
+                    review_at, closed_at, (SELECT cause FROM incidents WHERE incidents.id = register.incident_id) AS cause
              FROM register " + $rest
             $($args)*
         )
     };
 }
 
+/// A kind of entry, as people say it.
+pub fn in_words(kind: &str) -> String {
+    if kind == FENCE { "reservation for test jobs".into() } else { kind.replace('-', " ") }
+}
+
 impl Entry {
+    /// A reservation can hold several.
+    pub fn nodes(&self) -> Vec<String> {
+        let held =
+            self.undo_args.0.0.get("held").and_then(|held| crate::cluster::hostlist::expand(held.as_str()?).ok());
+        held.filter(|held| !held.is_empty()).unwrap_or_else(|| vec![self.node.clone()])
+    }
+
     pub fn overdue(&self) -> bool {
         self.review_at < chrono::Utc::now()
     }
@@ -90,7 +104,7 @@ pub async fn enter(db: &mut PgConnection, change: ChangeId, plan: &Plan, review_
         let Some(temporary) = &target.temporary else { continue };
         sqlx::query!(
             "INSERT INTO register (incident_id, change_id, cluster, node, kind, why, earlier, undo, undo_args, owner, review_at, subject)
-             SELECT incident_id, changes.id, cluster, $2, $3, $4, $5, $6, $7, confirmed_by, now() + $8::interval, $9
+             SELECT incident_id, changes.id, cluster, $2, $3, $4, $5, $6, $7, confirmed_by, greatest(now(), $10) + $8::interval, $9
              FROM changes JOIN incidents ON incidents.id = incident_id WHERE changes.id = $1",
             change.0,
             target.nodes.first().unwrap_or(&target.key),
@@ -101,6 +115,7 @@ pub async fn enter(db: &mut PgConnection, change: ChangeId, plan: &Plan, review_
             Json(&temporary.undo_args) as _,
             review_after as _,
             &target.key,
+            temporary.planned_until,
         )
         .execute(&mut *db)
         .await?;
@@ -156,7 +171,7 @@ pub async fn dismiss(db: &mut PgConnection, id: RegisterId, reason: &str, by: &A
     Incident::lock(db, incident).await?;
     let entry = get(db, id).await?.in_force()?;
     close_as(db, &[id], "dismissed").await?;
-    let summary = format!("Took the {} of {} off the register without undoing it: {reason}", entry.kind, entry.subject);
+    let summary = format!("Dismissed the {} of {} without undoing it: {reason}", in_words(&entry.kind), entry.subject);
     timeline::add(db, incident, NewEntry::new(&by.name, Kind::Change, summary)).await?;
     Ok(incident)
 }
@@ -167,7 +182,9 @@ pub async fn in_force(db: &mut PgConnection, cluster: &str) -> sqlx::Result<Vec<
 }
 
 pub async fn everywhere(db: &mut PgConnection) -> sqlx::Result<Vec<Entry>> {
-    entries!("WHERE closed_at IS NULL ORDER BY review_at, id").fetch_all(db).await
+    entries!("WHERE closed_at IS NULL ORDER BY min(review_at) OVER (PARTITION BY incident_id), incident_id, id DESC")
+        .fetch_all(db)
+        .await
 }
 
 pub async fn left_by(db: &mut PgConnection, incident: IncidentId) -> sqlx::Result<Vec<Entry>> {
@@ -234,7 +251,7 @@ pub async fn close_undone(
     let mut surprised = std::collections::BTreeMap::<_, Vec<_>>::new();
     for entry in undone {
         let (id, incident, subject) = (entry.id, entry.incident_id, entry.subject);
-        let summary = format!("The {kind} of {subject} is no longer in force, so it has left the register.");
+        let summary = format!("The {} of {subject} is no longer in force.", in_words(kind));
         timeline::add(db, incident, NewEntry::new(SERVICE, Kind::Finding, summary)).await?;
         close_as(db, &[id], "undone outside").await?;
         // Whoever resumed the node saw neither a run that relies on it, nor a reason that only the register had.
@@ -259,7 +276,7 @@ pub async fn tell_overdue(db: &mut PgConnection) -> sqlx::Result<()> {
     for due in query.fetch_all(&mut *db).await? {
         let text = format!(
             "The {} of {} is past its review date.",
-            due.kind.replace('-', " "),
+            in_words(&due.kind),
             crate::cluster::hostlist::fold(due.subjects)
         );
         notice::add(db, due.incident_id, notice::Kind::Overdue, &text).await?;

@@ -64,15 +64,17 @@ impl Digest {
         if from.zip(to).is_some_and(|(from, to)| from > to) {
             return Err(Error::invalid("The period ends before it begins."));
         }
+        let zone = fleet.common_zone().unwrap_or(chrono_tz::Tz::UTC).name();
         let query = sqlx::query_scalar!(
             "SELECT id FROM incidents
              WHERE (flagged OR presented_at IS NOT NULL) AND (flagged OR $1::date IS NOT NULL OR $2::date IS NOT NULL)
-               AND opened_at >= coalesce($1::date, '-infinity')::timestamp AT TIME ZONE 'UTC'
-               AND opened_at < coalesce($2::date + 1, 'infinity')::timestamp AT TIME ZONE 'UTC'
+               AND opened_at >= coalesce($1::date, '-infinity')::timestamp AT TIME ZONE $4
+               AND opened_at < coalesce($2::date + 1, 'infinity')::timestamp AT TIME ZONE $4
              ORDER BY opened_at, id LIMIT $3",
             from,
             to,
             MAX_INCIDENTS as i64 + 1,
+            zone,
         );
         let ids = query.fetch_all(&mut *db).await?;
         let mut incidents = Incident::each(db, &ids).await?;
@@ -82,7 +84,7 @@ impl Digest {
         let days = match (from, to) {
             (None, None) => "not yet presented".into(),
             _ => format!(
-                "opened{}{} (UTC)",
+                "opened{}{} ({zone})",
                 from.map_or(String::new(), |day| format!(" from {day}")),
                 to.map_or(String::new(), |day| format!(" until {day}"))
             ),

@@ -12,7 +12,7 @@ pub fn events(entries: &[Entry], kinds: &[Kind], settings: &Settings) -> Vec<Par
             "{}, {}: {}",
             settings.time(Some(entry.at)),
             entry.actor,
-            public(entry.kind, &entry.summary)
+            for_outsiders(&public(entry.kind, &entry.summary))
         ));
         let command = entry.command.as_ref().map(|command| {
             let lines: Vec<_> = command.lines().collect();
@@ -23,6 +23,11 @@ pub fn events(entries: &[Entry], kinds: &[Kind], settings: &Settings) -> Vec<Par
         [item].into_iter().chain(command)
     };
     entries.iter().filter(|entry| kinds.contains(&entry.kind)).flat_map(parts).collect()
+}
+
+/// A list's readers know neither a plan's hash nor what reading back is.
+fn for_outsiders(summary: &str) -> String {
+    pattern!(r" \(plan [0-9a-f]{12}\)").replace(summary, "").replace("Read back:", "Checked afterwards:")
 }
 
 /// A summary without the reason that someone typed for colleagues. The timeline cannot be rewritten, so the reason is
@@ -48,7 +53,7 @@ mod tests {
     fn a_change_that_was_given_up_or_judged_loses_only_the_typed_words() {
         for told in [
             "Drain n1: dismissed. It may have taken effect",
-            "Took the drain of n1 off the register without undoing it",
+            "Took the drain of n1 off the list without undoing it",
             "Wipe: failed. Not read back. ana judged that it did not work",
         ] {
             assert_eq!(public(Kind::Change, &format!("{told}: typed: words\nmore")), format!("{told}."));

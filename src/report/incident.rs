@@ -203,7 +203,7 @@ fn record(incident: &Incident, entries: &[Entry], quoted: usize) -> [Part; 2] {
     let apart = if quoted == 0 { String::new() } else { format!(" apart from {}", words::count(quoted, "excerpt")) };
     let text = format!(
         "The site keeps the output of {commands}, which this report leaves out{apart}. It also leaves out notes, command lines \
-         of jobs, and whatever looks like a secret. The record has {} entries, chained by SHA-256. The head of the chain is",
+         of jobs, and whatever looks like a secret. The record has {} entries. Its SHA-256 checksum, with which the site can show that it is unchanged, is",
         incident.chain_length
     );
     [Part::Paragraph(text), Part::Verbatim(incident.chain_head.clone())]

@@ -74,7 +74,7 @@ impl Decided {
     /// What came of it, or what people then did.
     pub fn then(&self) -> String {
         match (self.verdict == Verdict::Acted && !self.is_shadow, &self.answered_by, self.status) {
-            _ if self.is_mended() => "Mended.".into(),
+            _ if self.is_mended() => "Repaired.".into(),
             (true, _, RunStatus::Succeeded) => "Done, and not back in service.".into(),
             (true, _, RunStatus::Failed | RunStatus::Paused) => "It failed.".into(),
             (true, _, RunStatus::Waiting) => "It waits for a person.".into(),
@@ -147,7 +147,7 @@ impl Morning {
         let mended: usize = self.decisions.iter().filter(|one| one.is_mended()).map(|one| one.nodes.len()).sum();
         let waits = if self.waiting.len() == 1 { "waits" } else { "wait" };
         format!(
-            "In the last 24 hours, {} opened and policies mended {}, which has saved {:.1} node-hours. {} {waits} for a person.",
+            "In the last 24 hours, {} opened and policies repaired {}, which has saved {:.1} node-hours. {} {waits} for a person.",
             words::count(self.broke.len(), "incident"),
             words::count(mended, "node"),
             self.node_hours,

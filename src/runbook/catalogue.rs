@@ -92,7 +92,7 @@ impl Catalogue {
             }
             if own.steps.iter().any(|step| step.is_judged(vouched)) {
                 return Err(refused(
-                    "has a script without a `check` that is vouched for as `read`, so a person would have to judge each node",
+                    "has a script without a `check` that is approved as `read`, so a person would have to judge each node",
                 ));
             }
             book.runbooks.insert(hook.clone(), Runbook { id: hook, ..own.clone() });

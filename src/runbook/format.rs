@@ -30,7 +30,7 @@ pub struct Runbook {
     #[schemars(pattern(super::check::RUNBOOK_ID))]
     pub id: String,
     pub title: String,
-    /// Names parted by commas. Absent if it suits every scheduler.
+    /// Names separated by commas. Absent if it suits every scheduler.
     #[serde(default)]
     pub scheduler: Option<String>,
     /// The kinds of incident on which it starts by itself.
@@ -272,6 +272,9 @@ pub struct Choice {
     /// It confirms the run's later steps in advance, as far as the gate allows.
     #[serde(default)]
     pub advance: bool,
+    /// With `advance`, only the steps that make these changes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub only: Vec<String>,
     /// It leaves the trouble as it is, so it asks until when.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub until: bool,

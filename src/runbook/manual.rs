@@ -58,7 +58,7 @@ fn page() -> String {
     for (of, schema) in [
         ("Every step", schema_of::<EveryStep>()),
         ("`ask`", schema_of::<Answered>()),
-        ("`act`, `undo`, and a `script` that is not vouched for as `read`", schema_of::<Sent>()),
+        ("`act`, `undo`, and a `script` that is not approved as `read`", schema_of::<Sent>()),
         ("`script`", schema_of::<Exited>()),
         ("`incident`, in a `draft`, `follow_up` or `notify`", schema_of::<IncidentInTemplate>()),
     ] {

@@ -5,6 +5,7 @@ mod accounts;
 mod incidents;
 mod mail;
 pub mod policies;
+pub mod retention;
 mod typos;
 
 use std::{ops::Deref, sync::Arc};
@@ -60,7 +61,7 @@ impl Service {
         Ok(inventory::ask_for_sweep(&mut *self.db().await?, &self.fleet.get(cluster)?.name).await?)
     }
 
-    /// Takes a temporary change off the register. Returns the incident that made it.
+    /// Takes a temporary change off the list. Returns the incident that made it.
     pub async fn dismiss(&self, entry: RegisterId, reason: &str, by: &Actor) -> Result<IncidentId> {
         let mut db = self.pool.begin().await?;
         let incident = register::dismiss(&mut db, entry, reason, by).await?;

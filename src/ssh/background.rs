@@ -25,7 +25,11 @@ pub(super) struct Share(Semaphore);
 
 impl Share {
     pub fn new() -> Self {
-        Self(Semaphore::new(AT_ONCE))
+        Self::of(AT_ONCE)
+    }
+
+    pub fn of(at_once: usize) -> Self {
+        Self(Semaphore::new(at_once))
     }
 
     pub async fn wait_if_background(&self) -> Option<SemaphorePermit<'_>> {

@@ -19,6 +19,7 @@ pub use background::{in_background, in_bulk};
 use frame::{Capture, Frame};
 pub use host_keys::{HostKey, NewKey};
 use kept_shell::KeptShell;
+pub use pool::MAX_DIRECT_HANDSHAKES;
 use pool::{Connection, Pool};
 use tokio::{io::AsyncWriteExt, sync::OnceCell, time::Instant};
 

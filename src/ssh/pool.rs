@@ -21,10 +21,12 @@ use crate::{
 pub const IDLE_LIMIT: Duration = Duration::from_mins(3);
 /// A master ends itself after this long unused, in case the service was killed or its socket removed.
 const ORPHAN_SECONDS: NonZeroUsize = NonZeroUsize::new(240).unwrap();
-const MAX_CONNECTIONS: usize = 256;
+const MAX_CONNECTIONS: usize = 1024;
 /// sshd allows 10 sessions on a connection, and drops handshakes above 10 at once.
 const MAX_SESSIONS: usize = 8;
 const MAX_HANDSHAKES: usize = 8;
+/// For a question to many nodes, where each login goes to an sshd of its own.
+pub const MAX_DIRECT_HANDSHAKES: usize = 96;
 pub const CONNECT_LIMIT: Duration = Duration::from_secs(30);
 
 pub struct Pool {
@@ -33,8 +35,7 @@ pub struct Pool {
     slots: Mutex<HashMap<Host, (Arc<Slot>, Instant)>>,
     head: Host,
     jumps: bool,
-    handshakes: Semaphore,
-    handshake_share: super::Share,
+    handshakes: tokio::sync::OnceCell<(super::Share, Semaphore)>,
 }
 
 struct Slot {
@@ -86,8 +87,7 @@ impl Pool {
             slots: Mutex::default(),
             head: cluster.head.clone(),
             jumps: cluster.ssh.route == Route::Jump,
-            handshakes: Semaphore::new(MAX_HANDSHAKES),
-            handshake_share: super::Share::new(),
+            handshakes: Default::default(),
         })
     }
 
@@ -158,11 +158,37 @@ impl Pool {
         (self.jumps && *host != self.head).then(|| self.head.as_str())
     }
 
+    /// Whether its login passes through an sshd that others share. The site's ssh_config can name one too.
+    async fn is_proxied(&self, host: &Host, folder: &Folder) -> bool {
+        let mut ssh = tokio::process::Command::new("ssh");
+        let settings =
+            ssh.arg("-F").arg(folder.config_file()).args(["-G", "--", host.as_str()]).kill_on_drop(true).output();
+        let is_proxy = |line: &[u8]| line.starts_with(b"proxyjump ") || line.starts_with(b"proxycommand ");
+        self.jumps
+            || match tokio::time::timeout(CONNECT_LIMIT, settings).await {
+                Ok(Ok(said)) if said.status.success() => said.stdout.split(|byte| *byte == b'\n').any(is_proxy),
+                _ => true,
+            }
+    }
+
     async fn open(&self, host: &Host) -> Result<Arc<Login>, String> {
+        // The first node stands for all.
+        let limits = async || {
+            let folder = self.folder().map_err(|error| error.to_string())?;
+            Ok::<_, String>(match self.is_proxied(host, &folder).await {
+                true => (super::Share::new(), Semaphore::new(MAX_HANDSHAKES)),
+                false => {
+                    (super::Share::of(MAX_DIRECT_HANDSHAKES), Semaphore::new(MAX_DIRECT_HANDSHAKES + MAX_HANDSHAKES))
+                }
+            })
+        };
         // The head never waits behind dead nodes.
         let _handshake = match *host == self.head {
             true => None,
-            false => Some((self.handshake_share.wait_if_bulk().await, self.handshakes.acquire().await)),
+            false => {
+                let (share, all) = self.handshakes.get_or_try_init(limits).await?;
+                Some((share.wait_if_bulk().await, all.acquire().await))
+            }
         };
         let folder = self.folder().map_err(|error| error.to_string())?;
         let mut builder = SessionBuilder::default();

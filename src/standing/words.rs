@@ -156,7 +156,7 @@ impl Standing {
             let (names, plural) = nodes(subjects);
             match kind {
                 register::DRAIN => format!("{names} {} drained by us", verb(plural)),
-                register::FENCE => format!("{names} {} fenced for the admins", verb(plural)),
+                register::FENCE => format!("{names} {} reserved for test jobs", verb(plural)),
                 _ => format!("our {} of {names} {} in force", kind.replace('-', " "), verb(false)),
             }
         }));
@@ -279,14 +279,14 @@ impl Standing {
                 format!("“{}” is still paused at “{}”. Try that again, or abandon the run.", run.title, run.step)
             }
             (_, Some(run)) => format!("Find out why “{}” failed. Then try it again, or abandon the run.", run.step),
-            _ if !to_test.is_empty() => format!("Mend the cause, then test {to_test} again."),
-            (Phase::Failed, _) => "Mend the cause, then start the runbook again.".into(),
+            _ if !to_test.is_empty() => format!("Repair the cause, then test {to_test} again."),
+            (Phase::Failed, _) => "Repair the cause, then start the runbook again.".into(),
             (Phase::Troubled, _) if let Some(day) = self.known_until => {
-                format!("This is left as it is until {day}. Start a runbook if it is mended sooner.")
+                format!("This is left as it is until {day}. Start a runbook if it is repaired sooner.")
             }
             (Phase::Troubled, _) => "Start a runbook for what is still wrong.".into(),
             (Phase::InForce, _) => {
-                "Undo what is in force once it is not needed. It stays in the register if you resolve the incident."
+                "Undo what is in force once it is not needed. It stays in the list of temporary changes if you resolve the incident."
                     .into()
             }
             _ => "Resolve the incident if it is over.".into(),

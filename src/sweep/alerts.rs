@@ -256,3 +256,9 @@ async fn clear(db: &mut PgConnection, incident: IncidentId, node: &str) -> Resul
     own.iter_mut().for_each(|episode| episode.ended_at = Some(now));
     Ok(store_updates(db, &own, &Vec::from_iter((0..own.len()).map(|place| (place, Update::Ended))), now).await?)
 }
+
+pub async fn forget_alerts(db: &mut sqlx::PgConnection, before: crate::cluster::Time) -> sqlx::Result<()> {
+    let query =
+        sqlx::query!("DELETE FROM alerts WHERE heard_at < $1 AND (NOT is_firing OR incident_id IS NULL)", before);
+    query.execute(db).await.map(drop)
+}

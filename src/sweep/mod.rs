@@ -15,7 +15,7 @@ mod undone;
 
 use std::sync::Arc;
 
-pub use alerts::{Heard, Webhook, heard, take_alerts};
+pub use alerts::{Heard, Webhook, forget_alerts, heard, take_alerts};
 pub use round::keep_visiting;
 use tokio_util::sync::CancellationToken;
 

@@ -84,7 +84,8 @@ pub async fn set_disabled(State(app): State<App>, by: By, Form(typed): Form<Type
 }
 
 pub async fn set_password(State(app): State<App>, by: By, Form(typed): Form<Typed>) -> Result<Redirect> {
-    edit(&app, &by, &typed.name, Edit::Password(typed.new_password()?)).await
+    accounts::edit_as(&app.pool, &by, &typed.name, Edit::Password(typed.new_password()?)).await?;
+    Ok(app.root.redirect("/accounts?reset"))
 }
 
 async fn edit(app: &App, by: &Actor, name: &str, edit: Edit<'_>) -> Result<Redirect> {

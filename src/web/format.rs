@@ -13,7 +13,10 @@ pub use crate::cluster::{
 };
 
 pub fn ago(time: &Time) -> String {
-    format!("{} ago", words::since(Some(*time)))
+    match (chrono::Utc::now() - *time).num_days() {
+        ..2 => format!("{} ago", words::since(Some(*time))),
+        days => format!("{}, {days} d ago", time.format("%Y-%m-%d")),
+    }
 }
 
 /// "not-ours" as "not ours".

@@ -30,6 +30,8 @@ pub struct ListPage {
     clusters: Vec<String>,
     incidents: Vec<Incident>,
     older: Option<String>,
+    total: Option<String>,
+    has_chosen_status: bool,
     refusal: Option<String>,
 }
 
@@ -39,12 +41,16 @@ pub async fn show(
     page: Page,
     Query(mut filter): Query<Filter>,
 ) -> Result<ListPage> {
-    if filter.status.is_empty() {
+    let has_chosen_status = !filter.status.is_empty();
+    if !has_chosen_status {
         filter.status = if filter.q.trim().is_empty() { "open" } else { "all" }.into();
     }
     let db = &mut *app.db().await?;
     let ((incidents, before), refusal) = refusal_apart(incident::search(db, &app.with_zone(&filter), by.role).await)?;
+    let has_pages = refusal.is_none() && before.or(filter.before).is_some();
     Ok(ListPage {
+        total: if has_pages { incident::total(db, &app.with_zone(&filter)).await? } else { None },
+        has_chosen_status,
         page,
         older: filter.next_page("/incidents", before),
         clusters: cluster_choices(db, &app, &mut filter).await?,
@@ -55,6 +61,12 @@ pub async fn show(
 }
 
 impl ListPage {
+    /// A URL may name others, or several.
+    fn kinds(&self, chosen: &str) -> Vec<String> {
+        let all = crate::cluster::kind::ALL.into_iter().chain([chosen]).filter(|kind| !kind.is_empty());
+        BTreeSet::from_iter(all).into_iter().map(String::from).collect()
+    }
+
     fn link(&self, path: &str, status: &str) -> String {
         Filter { status: status.into(), before: None, ..self.filter.clone() }.url(path)
     }

@@ -1,3 +1,5 @@
+use std::collections::HashMap;
+
 use askama::Template;
 use askama_web::WebTemplate;
 use axum::{
@@ -8,8 +10,13 @@ use sqlx::PgConnection;
 
 use super::{App, error::Result, format, node_map::NodeMap, page::Page};
 use crate::{
+    cluster::RunId,
+    engine::Question,
     fleet::Cluster,
-    incident::{Incident, Status},
+    incident::{
+        Incident, Status,
+        review::{self, FollowUp},
+    },
     inventory::LastSweep,
     register,
     standing::{self, Phase, Standing},
@@ -30,6 +37,9 @@ pub struct Overview {
     more_incidents: usize,
     known: usize,
     register: Vec<register::Entry>,
+    recommended: HashMap<RunId, String>,
+    /// The reader's own, each with whether it is overdue.
+    follow_ups: Vec<(FollowUp, bool)>,
 }
 
 struct ClusterView {
@@ -61,8 +71,43 @@ pub async fn show(State(app): State<App>, page: Page) -> Result<Overview> {
     incidents.extend(quiet);
     let standings = standing::of_all(db, &app.fleet, &incidents).await?;
     let is_over = |(_, standing): &(_, Standing)| matches!(standing.phase, Phase::Cleared | Phase::Finished);
-    let (cleared, incidents) = incidents.into_iter().zip(standings).partition(is_over);
-    Ok(Overview { page, clusters, incidents, cleared, more_cleared, more_incidents, known, register })
+    let (cleared, mut incidents): (_, Vec<_>) = incidents.into_iter().zip(standings).partition(is_over);
+    incidents.sort_by_key(|(_, standing)| !needs_a_person(standing));
+    let mut recommended = HashMap::new();
+    for run in incidents.iter().filter_map(|(_, own)| own.run.as_ref().filter(|_| own.phase == Phase::Waiting)) {
+        recommended.extend(Question::recommended_in(db, run.id).await?.map(|label| (run.id, label)));
+    }
+    let own = review::open_follow_ups(db).await?.into_iter().filter(|one| page.is(&one.owner));
+    let follow_ups = Vec::from_iter(own.map(|one| {
+        let is_overdue = one.is_overdue(&app.settings(&one.cluster));
+        (one, is_overdue)
+    }));
+    Ok(Overview {
+        page,
+        clusters,
+        incidents,
+        cleared,
+        more_cleared,
+        more_incidents,
+        known,
+        register,
+        recommended,
+        follow_ups,
+    })
+}
+
+fn needs_a_person(standing: &Standing) -> bool {
+    !matches!(standing.phase, Phase::Working | Phase::Checking)
+}
+
+impl ClusterView {
+    fn total(&self) -> usize {
+        self.map.counts.iter().map(|(_, count)| count).sum()
+    }
+
+    fn in_service(&self) -> usize {
+        self.map.counts.iter().filter(|(state, _)| state.in_service()).map(|(_, count)| count).sum()
+    }
 }
 
 async fn cluster_view(db: &mut PgConnection, cluster: &Cluster) -> sqlx::Result<ClusterView> {
@@ -80,10 +125,7 @@ async fn cluster_view(db: &mut PgConnection, cluster: &Cluster) -> sqlx::Result<
 
 impl Overview {
     fn waiting(&self) -> usize {
-        self.incidents
-            .iter()
-            .filter(|(_, standing)| !matches!(standing.phase, Phase::Working | Phase::Checking))
-            .count()
+        self.incidents.iter().filter(|(_, standing)| needs_a_person(standing)).count()
     }
 }
 

@@ -14,9 +14,9 @@ use super::{
         export, files,
         openapi::{Description, Reply},
     },
-    assets, evidence, incident, incident_list, login,
+    assets, cluster, evidence, incident, incident_list, login,
     mail::{digest, draft, report},
-    node, notices, overview, paste, policies, register, review, rolling, runbooks, tasks, trends,
+    node, notices, overview, paste, policies, register, review, rolling, runbooks, search, tasks, tokens, trends,
 };
 use crate::auth::Role;
 
@@ -86,13 +86,20 @@ pub fn routes() -> Vec<Route> {
 
 #[rustfmt::skip]
 fn api() -> Vec<Route> {
-    use api::{clusters, openapi, read, trends, unattended, write};
+    use api::{clusters, look_up, openapi, paperwork, read, trends, unattended, write};
     vec![
         ask("/api/v1/openapi.json", openapi::document, "This document"),
         ask("/api/v1/runbooks", read::runbooks, "The runbooks, with each step's effect"),
         ask("/api/v1/clusters", clusters::list, "The clusters, with their last sweep"),
         ask("/api/v1/clusters/{cluster}/nodes", clusters::nodes, "A cluster's nodes, as last swept"),
         ask("/api/v1/clusters/{cluster}/nodes/{node}", clusters::node, "A node and its jobs, as last swept"),
+        ask("/api/v1/clusters/{cluster}/look-ups/{runbook}", look_up::answer, "Ask the cluster, with the runbook's parameters as the query. It stores nothing"),
+        Route { role: OPERATOR, ..ask("/api/v1/follow-ups", paperwork::follow_ups, "The open follow-ups: a lead sees all, and others their own") },
+        Route { role: LEAD, ..act("/api/v1/incidents/{id}/follow-ups", paperwork::add_follow_up, "Add a follow-up") },
+        act("/api/v1/incidents/{id}/follow-ups/{follow_up}/done", paperwork::close_follow_up, "Close a follow-up"),
+        act("/api/v1/incidents/{id}/mail", paperwork::write_mail, "Draft a mail from the report"),
+        Route { role: OPERATOR, ..ask("/api/v1/incidents/{id}/mail/{draft}", paperwork::mail, "A drafted mail, exactly as it would go out") },
+        act("/api/v1/incidents/{id}/mail/{draft}/send", paperwork::send_mail, "Send the mail that has this hash"),
         ask("/api/v1/register", clusters::register, "The temporary changes in force"),
         ask("/api/v1/policies", unattended::policies, "The policies, with their faults, stops and budgets"),
         ask("/api/v1/alerts", unattended::alerts, "The alerts that fire, and those of the last week that fit no node"),
@@ -114,7 +121,7 @@ fn api() -> Vec<Route> {
         act("/api/v1/clusters/{cluster}/sweep", write::sweep, "Bring the next sweep forward to now"),
         act("/api/v1/clusters/{cluster}/runs", write::start_on_cluster, "Start a runbook in the nodes' open incident, or in a new one"),
         act("/api/v1/register/{entry}/undo", write::undo, "Start the undo of a temporary change, which then waits for a confirmation"),
-        act("/api/v1/register/{entry}/dismiss", write::dismiss, "Take a temporary change off the register. It undoes nothing"),
+        act("/api/v1/register/{entry}/dismiss", write::dismiss, "Take a temporary change off the list. It undoes nothing"),
         act("/api/v1/policies/stop", unattended::stop_policies, "Stop all policies"),
         act("/api/v1/policies/start", unattended::start_policy, "Reset one policy's breaker, or without names lift the stop of all"),
         act("/api/v1/alerts/alertmanager", unattended::alertmanager, "Alertmanager's webhook"),
@@ -152,6 +159,9 @@ fn pages() -> Vec<Route> {
         post(VIEWER, "/logout", login::sign_out),
         get(VIEWER, "/password", accounts::password_form),
         post(VIEWER, "/password", accounts::change_own_password),
+        get(VIEWER, "/tokens", tokens::show),
+        post(VIEWER, "/tokens", tokens::issue),
+        post(VIEWER, "/tokens/{token}/revoke", tokens::revoke),
         get(ADMIN, "/accounts", accounts::show),
         post(ADMIN, "/accounts/add", accounts::add),
         post(ADMIN, "/accounts/role", accounts::set_role),
@@ -167,6 +177,10 @@ fn pages() -> Vec<Route> {
         post(OPERATOR, "/incidents/{id}/follow-ups/{follow_up}/done", review::close_follow_up),
         get(OPERATOR, "/incidents/{id}/bundle.tar.gz", files::bundle),
         get(VIEWER, "/", overview::show),
+        get(VIEWER, "/search", search::show),
+        get(VIEWER, "/clusters/{cluster}", cluster::show),
+        post(OPERATOR, "/clusters/{cluster}/ticked", cluster::with_nodes),
+        post(OPERATOR, "/incidents/ticked", cluster::with_incidents),
         post(OPERATOR, "/clusters/{cluster}/sweep", overview::sweep),
         get(VIEWER, "/clusters/{cluster}/nodes/{node}", node::show),
         get(VIEWER, "/clusters/{cluster}/tasks", tasks::list),

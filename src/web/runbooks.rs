@@ -21,9 +21,18 @@ use crate::{
 #[template(path = "runbooks.html")]
 pub struct CataloguePage {
     page: Page,
+    wanted: Wanted,
     books: Vec<Listed>,
     left_out: Vec<LeftOut>,
     warnings: Vec<Warning>,
+}
+
+#[derive(Default, serde::Deserialize)]
+#[serde(default)]
+pub struct Wanted {
+    q: String,
+    /// Also those that no configured cluster can use.
+    all: Option<String>,
 }
 
 struct Listed {
@@ -33,7 +42,7 @@ struct Listed {
     clusters: Vec<String>,
 }
 
-pub async fn catalogue(State(app): State<App>, page: Page) -> CataloguePage {
+pub async fn catalogue(State(app): State<App>, page: Page, Query(wanted): Query<Wanted>) -> CataloguePage {
     let mut books = std::collections::BTreeMap::new();
     for (scheduler, book) in app.catalogue.books() {
         let runbook = book.runbook();
@@ -51,10 +60,18 @@ pub async fn catalogue(State(app): State<App>, page: Page) -> CataloguePage {
         });
         listed.schedulers.push(scheduler.title());
         let suited = app.fleet.clusters.iter().filter(|cluster| cluster.scheduler.name() == scheduler.name());
+        let suited = suited.filter(|own| runbook.id != "power-cycle" || own.settings.reboot.power_cycle.is_some());
         listed.clusters.extend(suited.map(|cluster| cluster.name.clone()));
     }
     let (left_out, warnings) = (app.catalogue.left_out().to_vec(), app.catalogue.warnings().to_vec());
-    CataloguePage { page, books: books.into_values().collect(), left_out, warnings }
+    books.retain(|_, Listed { runbook, clusters, .. }| {
+        let text =
+            format!("{} {} {} {}", runbook.id, runbook.title, runbook.guide, runbook.kinds.join(" ")).to_lowercase();
+        let is_of_use = !clusters.is_empty() || app.fleet.clusters.is_empty() || runbook.site_file.is_some();
+        (is_of_use || wanted.all.is_some())
+            && wanted.q.to_lowercase().split_whitespace().all(|word| text.contains(word))
+    });
+    CataloguePage { page, wanted, books: books.into_values().collect(), left_out, warnings }
 }
 
 #[derive(Template, WebTemplate)]

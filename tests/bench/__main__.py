@@ -2,13 +2,14 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from . import fanout, pages, sweeps
+from . import fanout, outcomes, pages, sweeps
 from .lab import Lab
 
 PARTS = {
     "fanout": fanout.measure,
     "slurm": sweeps.measure_real_slurm,
     "growth": sweeps.measure_growth,
+    "outcomes": outcomes.measure,
     "pages": pages.measure,
     "idle": sweeps.measure_idle,
 }

@@ -1,13 +1,16 @@
 """The lab's hosts, as the benchmark uses them."""
 
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from . import generated
 
 # An alias, then the address and name of the host whose sshd answers for it.
 HOSTS = [("head", "10.77.0.1", "head"), ("generator", "10.77.0.11", "node01"), ("n?????", "10.77.0.12", "node02")]
+# On the loopback of the lab's own network.
+DEAD_PORT = 2299
 
 
 class Lab:
@@ -24,6 +27,14 @@ class Lab:
         self.kept_config = folder / "ssh_config.kept"
         kept = f"ControlMaster auto\nControlPath {folder}/%n.master\nControlPersist 60\n"
         self.kept_config.write_text(self.ssh_config.read_text() + kept)
+
+    @contextmanager
+    def dead(self, numbers: Iterable[int]) -> Iterator[None]:
+        usual = self.ssh_config.read_text()
+        names = " ".join(f"n{number:05}" for number in numbers)
+        self.ssh_config.write_text(f"Host {names}\nHostName 127.0.0.1\nPort {DEAD_PORT}\n{usual}")
+        yield
+        self.ssh_config.write_text(usual)
 
     def ssh_options(self, *, keep: bool) -> list[str]:
         return ["-F", str(self.kept_config if keep else self.ssh_config)]
@@ -45,4 +56,6 @@ class Lab:
         self.run("generator", f"rm -rf {folder} && mkdir -p {folder}")
         for file, text in generated.SCHEDULERS[scheduler](nodes).items():
             self.run("generator", f"cd {folder} && cat >{file} && chmod 755 {file}", text)
-        return self.cluster(name, scheduler, "generator") + f"setup = 'PATH={folder}:$PATH'\nread_timeout = '2min'\n"
+        # The stand-ins have no accounting. The part `outcomes` gives them one.
+        own = f"setup = 'PATH={folder}:$PATH'\nread_timeout = '2min'\nchecks.black_hole_after = 0\n"
+        return self.cluster(name, scheduler, "generator") + own

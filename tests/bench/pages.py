@@ -23,6 +23,10 @@ PAGES: dict[str, Callable[[int], tuple[str, str]]] = {
     "incident": lambda n: (f"/incidents/{n}", f"serial sn{n}x"),
     "list": lambda n: (f"/incidents?{FILTERS[n % len(FILTERS)]}", "/incidents/"),
     "search": lambda n: (f"/incidents?q={SEARCHES[n % len(SEARCHES)].format(n)}", "/incidents/"),
+    "cluster": lambda _: ("/clusters/main?group=reason", "100 of 100 nodes"),
+    "node": lambda n: (f"/clusters/main/nodes/n{n % 100 + 1:05}", "/incidents/"),
+    "search_box": lambda n: (f"/search?q=sn{n}x", f"/incidents/{n}"),
+    "night_shift": lambda _: ("/policies", "In the last 24 hours"),
 }
 
 
@@ -56,7 +60,6 @@ def measure(lab: Lab) -> None:
             for (page, size), seconds in times.items():
                 seconds.append(timed(partial(fetch, services[size], *PAGES[page](dice.randint(1, size)))))
     p95 = {key: statistics.quantiles(seconds[WARM_UP:], n=20)[-1] for key, seconds in times.items()}
-    slowest = [max(p95[page, size] for page in PAGES) for size in SIZES]
-    report("page_growth_100x", slowest[1] / slowest[0], "x")
+    report("page_growth_100x", max(p95[page, SIZES[1]] / p95[page, SIZES[0]] for page in PAGES), "x")
     for (page, size), time in p95.items():
         report(f"page_{page}_{size}_incidents_p95", time * 1000, "ms")

@@ -103,7 +103,14 @@ class Service:
         return timed(work)
 
     def sweep_all_changed(self, cluster: str, nodes: int, jobs: int) -> float:
-        """As if every node's load or jobs had changed, so that every row is written."""
+        """Every stored load is made wrong first."""
+        self.sql(f"UPDATE node_loads SET loads = ARRAY(SELECT unnest(loads) + 1) WHERE cluster = '{cluster}'")
+        seconds = self.sweep(cluster, nodes, jobs)
+        require(self.sql("SELECT cardinality(loads), 1 = ANY(loads) FROM node_loads") == f"{nodes}|f", "loads are old")
+        return seconds
+
+    def sweep_all_rewritten(self, cluster: str, nodes: int, jobs: int) -> float:
+        """As if every node's state or jobs had changed, so that every row is written."""
         self.sql(f"UPDATE nodes SET digest = NULL WHERE cluster = '{cluster}'")
         return self.sweep(cluster, nodes, jobs)
 

@@ -44,10 +44,12 @@ def measure_real_slurm(lab: Lab) -> None:
             "raw": lambda: timed(lambda: bare_commands(lab)),
             "stored": partial(service.sweep, "real", NODES, 0),
             "all_changed": partial(service.sweep_all_changed, "real", NODES, 0),
+            "all_rewritten": partial(service.sweep_all_rewritten, "real", NODES, 0),
         }
         times = medians(15, sides)
     report("sweep_vs_raw", times["stored"] / times["raw"], "x")
     report("sweep_all_changed_vs_raw", times["all_changed"] / times["raw"], "x")
+    report("sweep_all_rewritten_vs_raw", times["all_rewritten"] / times["raw"], "x")
     for name, seconds in times.items():
         report(f"sweep_{name}", seconds, "s")
 
@@ -58,7 +60,7 @@ def measure_growth(lab: Lab) -> None:
     for scheduler in SCHEDULERS:
         config = "".join(lab.generated_cluster(name, scheduler, nodes) for name, nodes in sizes.items())
         with running(lab, config) as service:
-            sweep = service.sweep_all_changed
+            sweep = service.sweep_all_rewritten
             times = medians(5, {name: partial(sweep, name, n, n * JOBS_PER_NODE) for name, n in sizes.items()})
             growths.append(times["large"] / times["small"])
             peaks.append(service.megabytes("VmHWM"))
@@ -77,7 +79,7 @@ def measure_idle(lab: Lab) -> None:
     nodes = NODES // 10
     with running(lab, lab.generated_cluster("quiet", "slurm", nodes)) as service:
         for _ in range(10):
-            service.sweep_all_changed("quiet", nodes, nodes * JOBS_PER_NODE)
+            service.sweep_all_rewritten("quiet", nodes, nodes * JOBS_PER_NODE)
             for path in ["/", "/incidents", "/runbooks", "/clusters/quiet/nodes/n00001"]:
                 service.request("GET", path)
         time.sleep(3)

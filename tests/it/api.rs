@@ -190,6 +190,16 @@ async fn an_operator_can_do_it_all_and_every_answer_fits_the_document() {
     for path in ["/incidents", "/incidents.csv", "/incidents.json", "/trends", "/runbooks", "/openapi.json"] {
         get(path, &[]).await;
     }
+    let follow_up = json!({"text": "Order fans", "owner": "operator", "due": "2099-01-01"});
+    send(&lead, "/incidents/{id}/follow-ups", &[id], Some(follow_up), 204).await;
+    assert_has(service.signed_in(Role::Operator).await.get("/").await.text(), "Order fans");
+    let follow_up = &get("/follow-ups", &[]).await.json()["follow_ups"][0]["id"];
+    post("/incidents/{id}/follow-ups/{follow_up}/done", &[id, follow_up], json!({}), 204).await;
+    let draft = &post("/incidents/{id}/mail", &[id], json!({}), 201).await.json()["draft"];
+    assert_has(&get("/incidents/{id}/mail/{draft}", &[id, draft]).await.json()["message"], "Subject: ");
+    post("/incidents/{id}/mail/{draft}/send", &[id, draft], json!({"hash": "of another mail"}), 409).await;
+    let asked = get("/clusters/{cluster}/look-ups/{runbook}", &[&lab, &json!("occupancy")]).await.json();
+    assert_eq!(asked["certainty"], "unknown");
     post("/policies/stop", &[], json!({}), 204).await;
     assert_has(&get("/policies", &[]).await.json()["stopped"], "operator has stopped");
     post("/policies/start", &[], json!({}), 204).await;

@@ -76,7 +76,7 @@ async fn hostile_text_stays_text_while_a_job_is_cancelled() {
     browser.click(&format!(".current [name=selected][value='{job}']")).await;
     browser.press("Continue").await;
     assert_has(browser.shows(".current", "Lost: 1 job").await, "cms001");
-    browser.press(&format!("Confirm: Cancel job {job}")).await;
+    browser.press(&format!("Confirm: Kill job {job}")).await;
     browser.press("Confirm: Resume node02").await;
     browser.shows("[data-step=closing], .settled", "Back in service: node02").await;
 
@@ -169,7 +169,7 @@ async fn check_again_keeps_what_was_typed_into_a_confirmation() {
     browser.go(&case.page()).await;
     browser.fill(".current [name=cause]", "typed before").await;
     browser.press("Check again").await;
-    browser.press(&format!("Confirm: Cancel job {job}")).await;
+    browser.press(&format!("Confirm: Kill job {job}")).await;
     case.step("end_jobs", "done").await;
     assert_eq!(case.read().await["cause"], "typed before");
 }

@@ -7,6 +7,7 @@ mod approval;
 mod browser;
 mod bundle;
 mod command_line;
+mod daily;
 mod database;
 mod fan_out;
 mod faults;

@@ -111,3 +111,16 @@ async fn every_scheduler_lists_it_as_destructive() {
         nodetriage::for_tests::scheduler_names()
     );
 }
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn the_dummy_jobs_alone_can_be_confirmed_in_advance() {
+    let lab = Lab::slurm();
+    let service = Service::on(&lab, ADMIN).await;
+    let case = service.task("safe-reboot", json!({"nodes": "node02", "reason": "new kernel"})).await;
+    case.answer("consent", json!({"choice": "main"})).await;
+    for step in ["drain", "fence", "reboot", "online", "lift"] {
+        case.carry_out(step).await;
+    }
+    assert_eq!(statuses(&case, "dummy-job").await, ["succeeded"; 2]);
+}

@@ -14,7 +14,8 @@ fn least_role(method: &str, path: &str) -> Option<Role> {
     match path {
         "/healthz" | "/login" | "/static/{file}" => None,
         "/logout" | "/notices/read" => Some(Role::Viewer),
-        "/password" => Some(Role::Viewer),
+        "/password" | "/tokens" | "/tokens/{token}/revoke" => Some(Role::Viewer),
+        "/api/v1/follow-ups" => Some(Role::Operator),
         _ if path.starts_with("/accounts") => Some(Role::Admin),
         _ if path.ends_with("/done") || path.ends_with("/bundle.tar.gz") => Some(Role::Operator),
         _ if path.contains("/review") || path.contains("/follow-ups") => Some(Role::Lead),

@@ -200,7 +200,7 @@ async fn a_node_with_a_reason_of_its_own_needs_its_own_tick_in_a_host_list() {
     browser.press("Confirm as ticked").await;
     browser.shows("[data-step=closing], .settled", "Resume node").await;
     assert_eq!(drained(), "");
-    assert_has(case.timeline().await, "). This incident did not take node02 out of service: root wrote");
+    assert_has(case.timeline().await, "). node02 was taken out of service earlier: root wrote");
 }
 
 #[tokio::test]

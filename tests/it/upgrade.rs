@@ -82,7 +82,7 @@ async fn incidents_reports_and_chains_open_whole_and_frozen_questions_go_on() {
         "We ended job 1 of cms001",
         "slurmd answers on node02.",
         "It has a new fan.",
-        "The head of the chain is d69c0bc468364a63302b64701a63aed40631df3ab31d451ced6200f5ec00cdc9",
+        "that it is unchanged, is d69c0bc468364a63302b64701a63aed40631df3ab31d451ced6200f5ec00cdc9",
     ] {
         assert_has(&report, wanted);
     }

@@ -39,6 +39,18 @@ pub struct Usual {
     pub counters: BTreeMap<String, Had>,
 }
 
+impl Usual {
+    /// A heading and a list for each kind of part that it has.
+    pub fn in_words(&self) -> Vec<(&'static str, String)> {
+        let counted = [("CPUs", "node CPUs"), ("Disks", "node disks")].into_iter();
+        let counted = counted.filter_map(|(heading, key)| Some((heading, self.parts.get(key)?.amount.to_string())));
+        let named = [("GPUs", "gpu "), ("Ports", "port "), ("Mounts", "mount ")].map(|(heading, kind)| {
+            (heading, Vec::from_iter(self.parts.keys().filter_map(|key| key.strip_prefix(kind))).join(", "))
+        });
+        counted.chain(named).filter(|(_, list)| !list.is_empty()).collect()
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Had {
     pub amount: u64,

@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::{
-    AT_ONCE, Answer, Block, Context, Notes, Problem, Reply, Row, Shown, Table, TypedProbe, View,
+    Answer, Block, Context, Notes, Problem, Reply, Row, Shown, Table, TypedProbe, View,
     arguments::{Nodes, Text},
     health::Rules,
     hostlist, words,
@@ -42,6 +42,9 @@ pub struct Results {
     unanswered: Vec<String>,
 }
 
+/// After so long without an answer, the page shows those that have come.
+const LULL: std::time::Duration = std::time::Duration::from_millis(200);
+
 #[async_trait]
 impl TypedProbe for FanOut {
     type Input = Input;
@@ -57,11 +60,16 @@ impl TypedProbe for FanOut {
         let reads: Vec<_> =
             nodes.iter().map(|node| crate::ssh::in_bulk(cx.read(question.on(node, cx.settings)))).collect();
         // In any order, so that a dead node holds up only its own turn.
-        let mut answers = stream::iter(reads).buffer_unordered(AT_ONCE);
+        let mut answers = stream::iter(reads).buffer_unordered(crate::ssh::MAX_DIRECT_HANDSHAKES);
         let mut groups = Groups { question: probe.0, ..Groups::default() };
         cx.reader.progress(0, nodes.len());
         for done in 1..=nodes.len() {
-            let Some(answer) = answers.next().await else { break };
+            let mut next = tokio::time::timeout(LULL, answers.next()).await.ok();
+            if next.is_none() {
+                cx.reader.so_far(done - 1, nodes.len(), groups.shown().blocks);
+                next = Some(answers.next().await);
+            }
+            let Some(answer) = next.flatten() else { break };
             groups.add(question, answer, &cx.settings.rules);
             cx.reader.progress(done, nodes.len());
         }

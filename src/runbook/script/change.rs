@@ -71,7 +71,7 @@ impl Change for ChangingScript<'_> {
     }
 
     async fn read_back(&self, cx: Context<'_>, args: &Args, _: &Plan) -> Result<Vec<ReadBack>, Problem> {
-        let none = || Problem::new("The step has no check that is vouched for.", "Look at the hosts yourself.");
+        let none = || Problem::new("The step has no approved check.", "Look at the hosts yourself.");
         let (check, calls) = (self.script.read_back(self.vouched).ok_or_else(none)?, self.script.calls(cx.head, args)?);
         let answers = in_parallel(calls.iter().map(|call| read::run(cx, &check, call))).await;
         let judge = |(call, answer): (&Call, _)| {

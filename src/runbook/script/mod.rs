@@ -35,7 +35,7 @@ pub struct Script {
     pub takes: Vec<String>,
     /// For `sh`, or for `bash` if its first line says so.
     pub text: String,
-    /// The read-back: a second script, which exits 0 once the change shows. It must be vouched for as `read`.
+    /// The read-back: a second script, which exits 0 once the change shows. It must be approved as `read`.
     #[serde(default)]
     pub check: Option<String>,
 }

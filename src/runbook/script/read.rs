@@ -1,4 +1,4 @@
-//! A script that the configuration vouches for as `read`.
+//! A script that the configuration approves as `read`.
 
 use async_trait::async_trait;
 

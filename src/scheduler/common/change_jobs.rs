@@ -66,7 +66,9 @@ impl TypedChange for ChangeJobs {
                 (Some(job), Some(nodes)) if !job.nodes.iter().any(|node| nodes.contains(node)) => {
                     plan.left_out.push(format!("Job {id} no longer runs on {}.", hostlist::fold(nodes)));
                 }
-                (Some(job), _) if !applies(action, job) => plan.left_out.push(format!("Job {id} is {}.", job.flags)),
+                (Some(job), _) if !applies(action, job) => {
+                    plan.left_out.push(format!("Job {id} is {}.", job.state_in_words()))
+                }
                 (Some(job), _) => plan.targets.push(target(cx, job, action)?),
             }
         }
@@ -103,7 +105,7 @@ impl TypedChange for ChangeJobs {
                     let stays = matches!(action, JobAction::Requeue | JobAction::Hold | JobAction::Suspend);
                     (!stays, "has left the queue".into())
                 }
-                Some(job) => (has_reached(action, job, target), format!("is {}", job.flags)),
+                Some(job) => (has_reached(action, job, target), format!("is {}", job.state_in_words())),
             };
             ReadBack {
                 vanished: !jobs.contains_key(id),
@@ -186,8 +188,14 @@ fn target(cx: Context<'_>, job: &Job, action: JobAction) -> Result<Target, Probl
         JobAction::Suspend => {
             let undo_args = Args::default().with("jobs", [&job.id]).with("how", "continue");
             let (why, earlier) = ("Suspended, to keep its evidence".into(), "running".into());
-            target.temporary =
-                Some(Temporary { kind: SUSPENSION.into(), why, earlier, undo: ADJUST.name.into(), undo_args });
+            target.temporary = Some(Temporary {
+                planned_until: None,
+                kind: SUSPENSION.into(),
+                why,
+                earlier,
+                undo: ADJUST.name.into(),
+                undo_args,
+            });
         }
         JobAction::Continue => target.lifts = Some(SUSPENSION.into()),
         JobAction::Release => target.before = job.hold.map(|hold| serde_json::json!(hold).to_string()),

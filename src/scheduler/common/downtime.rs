@@ -71,6 +71,7 @@ impl TypedChange for Reserve {
         warnings.extend(runs_into_it.then(|| "Some running jobs may last into it. They are not touched.".into()));
         let ((name, commands), reason) = (tasks.reserve(&wanted)?, words::shorten(&input.reason, 300));
         let temporary = Temporary {
+            planned_until: Some(end),
             kind: RESERVATION.into(),
             why: format!("{reason} (downtime of {span})"),
             earlier: "not reserved".into(),

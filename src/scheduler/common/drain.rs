@@ -97,6 +97,7 @@ impl TypedChange for Drain {
 
 pub fn register_entry(node: &Node, why: &str) -> Temporary {
     Temporary {
+        planned_until: None,
         kind: DRAIN.into(),
         why: why.into(),
         // Not idle or busy: the plan must not change whenever a job starts.
@@ -155,7 +156,7 @@ pub(super) fn drained_by(cx: Context<'_>, node: &Node) -> Option<DrainedBy> {
         Author::NotRecorded => {
             format!("{} does not record who took {} out of service.", cx.scheduler.title(), node.name)
         }
-        _ => format!("This incident did not take {} out of service{}.", node.name, whose(node)),
+        _ => format!("{} was taken out of service earlier{}.", node.name, whose(node)),
     };
     let trouble = cx
         .scheduler
@@ -224,5 +225,5 @@ fn whose(node: &Node) -> String {
 
 fn seen(node: &Node, reached: bool) -> ReadBack {
     let reason = if is_open(node) { String::new() } else { whose(node) };
-    ReadBack::new(node.name.clone(), reached, format!("{} is {}{reason}", node.name, node.flags))
+    ReadBack::new(node.name.clone(), reached, format!("{} is {}{reason}", node.name, node.state_in_words()))
 }

@@ -61,6 +61,7 @@ impl HoldTasks {
             return Target { lifts: Some(REGISTERED.into()), before: Some(self.count(tasks).to_string()), ..target };
         }
         let temporary = Temporary {
+            planned_until: None,
             kind: REGISTERED.into(),
             why: "Held, so that no task starts before the array is cancelled".into(),
             earlier: "waiting".into(),

@@ -79,10 +79,10 @@ pub fn table(view: View<'_>, jobs: &[Job]) -> Block {
             job.flags.clone(),
             hostlist::fold(&job.nodes),
             job.cores.to_string(),
-            view.since(job.started),
+            view.settings.time(job.started),
             view.settings.time(job.ends_by),
         ];
         Row::new(cells).keyed(&job.id).marked(is_long(view, job))
     });
-    Block::Table(Table::new("", &["Job", "Owner", "Name", "State", "Nodes", "Cores", "Running for", "Ends by"], rows))
+    Block::Table(Table::new("", &["Job", "Owner", "Name", "State", "Nodes", "Cores", "Started", "Ends by"], rows))
 }

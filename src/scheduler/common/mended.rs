@@ -57,7 +57,7 @@ impl TypedProbe for Mended {
         if survey.partial && names.iter().any(|name| name == cx.head) {
             return Err(Problem::new(
                 "Part of the cluster could not be read.",
-                "Mend that first; the overview names it.",
+                "Repair that first; the overview names it.",
             ));
         }
         if survey.partial {

@@ -61,7 +61,7 @@ impl TypedProbe for Where {
         };
         let sentences = ids.iter().take(20).map(|id| match jobs.iter().find(|job| job.id == *id) {
             Some(job) if job.is_on_a_node() => format!("Job {id} runs on {}.", hostlist::fold(&job.nodes)),
-            Some(job) => format!("Job {id} is on no node: it is {}.", job.flags),
+            Some(job) => format!("Job {id} is on no node: it is {}.", job.state_in_words()),
             None => format!("Job {id} is not in the queue."),
         });
         Shown::new(sentences.collect::<Vec<_>>().join(" ")).show_all(table)

@@ -1,4 +1,4 @@
-//! Why a node does not answer Slurm: the first broken rung between the head and its slurmd.
+//! Why a node does not answer Slurm: the first check that fails between the head and its slurmd.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -102,7 +102,7 @@ pub struct Results {
     broken: Vec<Broken>,
     /// The nodes that SSH does not reach.
     unreachable: Vec<String>,
-    /// The nodes whose first broken rung is slurmd.
+    /// The nodes whose first check that fails is slurmd.
     without_slurmd: Vec<String>,
     /// The nodes on which munge does not work.
     without_munge: Vec<String>,
@@ -196,7 +196,7 @@ impl TypedProbe for Ladder {
         Shown::new(sentence(&lines).unwrap_or_else(|| all_hold(climbs, *needs_no_munge)))
             .diagnose(diagnosis)
             .show_all(refusals)
-            .show(Block::Table(Table::new("", &["Nodes", "First broken rung"], rows)))
+            .show(Block::Table(Table::new("", &["Nodes", "First check that fails"], rows)))
     }
 }
 
@@ -217,9 +217,9 @@ fn all_hold(climbs: &[Climb], needs_no_munge: bool) -> String {
     match Vec::from_iter(untested.map(|(_, name)| name)).join(" and ") {
         none if none.is_empty() => {
             let munge = if needs_no_munge { "" } else { " munge," };
-            format!("Every rung holds: name, network, SSH, slurmd, its port,{munge} clock and slurm.conf.")
+            format!("Every check passes: name, network, SSH, slurmd, its port,{munge} clock and slurm.conf.")
         }
-        rungs => format!("No rung is broken, but {rungs} could not be tried everywhere: a tool is missing."),
+        rungs => format!("No check fails, but {rungs} could not be tried everywhere: a tool is missing."),
     }
 }
 

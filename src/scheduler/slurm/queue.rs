@@ -1,4 +1,4 @@
-//! `squeue`. Users choose job names and paths, so fields are parted by a random mark that they
+//! `squeue`. Users choose job names and paths, so fields are separated by a random mark that they
 //! cannot know. It travels in the environment, where `ps` does not show it.
 
 use super::ask;

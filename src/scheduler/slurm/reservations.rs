@@ -32,10 +32,7 @@ pub fn past_the_fence(all: &[Reservation], fence: &Fence<'_>, now: Time) -> Vec<
     };
     let warning = |other: &Reservation| {
         let name = words::shorten(&other.name, 100);
-        format!(
-            "Jobs of the MAINT reservation {name} pass the fence, so one of them may be the first on {}.",
-            fence.node
-        )
+        format!("Jobs of the MAINT reservation {name} pass ours, so one of them may be the first on {}.", fence.node)
     };
     all.iter().filter(passes).map(warning).collect()
 }

@@ -28,7 +28,7 @@ pub struct Refusal {
 }
 
 const REFUSALS: &str = "401: no valid token. 403: too low a role. 404: not found. 409: the present state does not allow \
-                        it. 400, 413, 415, 422: bad input. 503: the database is away.";
+                        it. 400, 413, 415, 422: bad input. 503: the database does not answer.";
 
 pub async fn document(State(app): State<App>) -> Json<Value> {
     let settings = SchemaSettings::draft2020_12().for_serialize();

@@ -37,6 +37,10 @@ struct Step {
     status: StepStatus,
     certainty: Option<Certainty>,
     summary: String,
+    /// The answers to a question to many nodes, unless they hold text from inside jobs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(default)]
+    tables: Vec<super::look_up::Table>,
     question: Option<Question>,
     change: Option<Change>,
     /// Whether `back` leads from here to a question.
@@ -181,7 +185,7 @@ fn question(run: &Run, record: &StepRecord, records: &[StepRecord], watch: &Watc
         id: own.id.clone(),
         label: own.label.clone(),
         rows: own.rows,
-        advance: own.advance,
+        advance: own.advance && own.only.is_empty(),
         scripts: run.book.hook_scripts().filter(|_| own.advance).map(|script| script.text.clone()).collect(),
         until: own.until,
     });
@@ -208,6 +212,10 @@ fn step(run: &Run, record: &StepRecord, question: Option<Question>, change: Opti
         status: record.status,
         certainty: record.result.is_some().then_some(outcome.certainty),
         summary: outcome.summary,
+        tables: match step.probe.as_deref() {
+            Some("node.fan_out") => super::look_up::tables(outcome.blocks, crate::auth::Role::Viewer),
+            _ => Vec::new(),
+        },
         question,
         change,
         can_go_back,

@@ -32,7 +32,7 @@ type By = Extension<Actor>;
 type Within<T = StepId> = Path<(IncidentId, T)>;
 type Done = Result<NoContent>;
 
-pub struct Created<T>(T);
+pub struct Created<T>(pub(super) T);
 
 impl<T: Serialize> IntoResponse for Created<T> {
     fn into_response(self) -> Response {

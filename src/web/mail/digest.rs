@@ -21,6 +21,7 @@ use crate::{
         error::Result,
         format,
         page::Page,
+        rejected::Rejected,
     },
 };
 
@@ -40,12 +41,19 @@ impl Period {
     }
 }
 
-pub async fn show(State(app): State<App>, page: Page, Query(period): Query<Period>) -> Result<DigestPage> {
+pub async fn show(State(app): State<App>, mut page: Page, Query(period): Query<Period>) -> Result<DigestPage> {
     // A refused form comes back without its query, and must not fall back to the usual list.
     let typed = |field, usual| page.value(page.rejected_form(), field, usual);
     let period =
         Period { from: typed("from", period.from), to: typed("to", period.to), list: typed("list", period.list) };
-    let digest = app.digest(&period).await?;
+    let digest = match app.digest(&period).await {
+        Err(crate::error::Error::Invalid(why)) => {
+            let message = format!("{why} These are the incidents that have not been presented.");
+            page.rejected = Some(Rejected { message, form: String::new(), fields: Vec::new() }.into());
+            app.digest(&Period::default()).await?
+        }
+        other => other?,
+    };
     let deliveries = digest.deliveries(&mut *app.db().await?).await?;
     Ok(DigestPage { page, site: app.site.clone(), period, digest, deliveries })
 }

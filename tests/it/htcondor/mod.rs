@@ -57,7 +57,7 @@ async fn a_blocked_job_is_judged_reported_and_removed_and_its_output_outlives_it
     browser.click(".current [name=selected][value='1.0@grid@head.lab']").await;
     browser.press("Continue").await;
     browser.shows(".current", "condor_rm -name grid@head.lab").await;
-    browser.press("Confirm: Cancel job 1.0@grid@head.lab").await;
+    browser.press("Confirm: Kill job 1.0@grid@head.lab").await;
     browser.shows("[data-step=closing], .settled", "We ended job 1.0@grid@head.lab of cms001").await;
 
     assert_eq!(queue(&lab), "atlas002 2\natlas002 2\nbio003 2");
@@ -159,7 +159,7 @@ async fn held_jobs_are_one_incident_that_ends_in_an_answer_to_their_owner() {
     browser.fill(".current [name=note]", "It writes results.root.").await;
     browser.click(".current [value=cancel]").await;
     browser.press("Continue").await;
-    browser.press("Confirm: Cancel 3 jobs").await;
+    browser.press("Confirm: Kill 3 jobs").await;
     browser.shows("[data-step=closing], .settled", "No longer held: 3 jobs").await;
 
     assert_eq!(lab.sh("head", "condor_q -allusers -af ClusterId"), "");

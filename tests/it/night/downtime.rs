@@ -25,7 +25,7 @@ async fn troubles_within_it_are_recorded_and_listed_at_its_end() {
 async fn a_sites_own_reservation_counts_too() {
     let lab = Lab::slurm();
     let service = Service::on(&lab, "").await;
-    lab.sh("head", "scontrol create reservation Name=own Start=now Duration=60 Users=root Flags=MAINT Nodes=node02");
+    lab.sh("head", "scontrol create ReservationName=own StartTime=now Duration=60 Users=root Flags=MAINT Nodes=node02");
     lab.wait_for("head", "scontrol show node node02 | grep -c MAINT", "1").await;
     lab.drain("node02", "fan");
     service.sweep().await;

@@ -35,7 +35,7 @@ async fn a_dead_slurmd_is_restarted_and_a_relapse_stays_drained() {
     let case = service.found("not-responding").await;
     case.step("resume", "done").await;
     assert_eq!(lab.node_state("node02"), "IDLE");
-    page_says(&service, "policies mended 1 node").await;
+    page_says(&service, "policies repaired 1 node").await;
     assert_has(case.timeline().await, "policy night");
     assert_has(case.report().await, "policy night");
     assert_eq!(service.count("SELECT count(*) FROM changes WHERE policy IS DISTINCT FROM 'night'").await, 0);
@@ -61,7 +61,7 @@ async fn a_node_that_needs_a_reset_is_rebooted_once_its_job_has_ended() {
     lab.sh("head", &format!("scancel {job}"));
     case.step("lift", "done").await;
     assert_ne!(lab.sh("node02", BOOT_ID), boot);
-    assert_eq!(crate::reboot::statuses(&case, "dummy-job").await, ["succeeded"]);
+    assert_eq!(crate::reboot::statuses(&case, "dummy-job").await, ["succeeded"; 2]);
     assert_eq!(lab.node_state("node02"), "IDLE");
 }
 

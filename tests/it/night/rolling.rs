@@ -51,7 +51,7 @@ async fn one_confirmation_covers_the_script_and_idle_nodes_do_not_wait_for_a_bus
     let params = json!({"nodes": "all", "reason": "new kernel", "at_once": 2, "script_before": "kernel"});
     let update = Update::start(&service, params).await;
     let operator = service.signed_in(Role::Operator).await;
-    assert_eq!(update.case.step("consent", "waiting").await["question"]["choices"][0]["scripts"][0], UPDATE);
+    assert_has(&update.case.step("consent", "waiting").await["question"]["choices"][0]["scripts"], UPDATE);
     assert_has(operator.get(&update.case.page()).await.text(), UPDATE);
     update.case.answer("consent", json!({"choice": "advance"})).await;
 

@@ -8,7 +8,7 @@ async fn a_held_node_is_taken_over_only_with_a_recorded_reason() {
     let second = service.open(json!({"nodes": "node02"})).await;
     second.start("resume", json!({})).await;
     let step = second.step("resume", "waiting").await;
-    assert_has(&step["change"]["targets"][0]["warnings"], "This incident did not take node02 out of service");
+    assert_has(&step["change"]["targets"][0]["warnings"], "node02 was taken out of service earlier");
     assert_has(second.try_confirm(&step, json!({})).await.expect(409).text(), "Incident 1 holds node02");
     let page = service.signed_in(nodetriage::for_tests::Role::Operator).await.get(&second.page()).await.text();
     assert_has(page, "node02 is held by <a href=\"/incidents/1\">incident 1</a> (operator)");

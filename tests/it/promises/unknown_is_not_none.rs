@@ -43,7 +43,7 @@ async fn a_failed_sweep_clears_no_finding_and_proves_no_fix(cluster: &Cluster) {
     assert_has(&case.phase("cleared").await["headline"], "Back in service: node02");
     assert_eq!(case.read().await["status"], "open");
     case.post("/resolve", json!({"fixed_outside": true})).await.expect(204);
-    let fixed = regex::Regex::new("Fixed outside. Read back: .* answers; node02[.a-z]* idle").unwrap();
+    let fixed = regex::Regex::new("Already fixed. Checked: .* answers; node02[.a-z]* idle").unwrap();
     assert!(fixed.is_match(&case.timeline().await), "{}", case.timeline().await);
 }
 

@@ -102,7 +102,7 @@ async fn only_the_configuration_lowers_what_a_script_needs() {
     restart_with(&mut service, &config("", &vouch(CHECK, "change")), &[]).await;
     case.try_confirm(&step, json!({})).await.expect(204);
     let step = in_state(&case, "proposed").await;
-    assert_has(&step["change"]["notice"], "vouches for has changed");
+    assert_has(&step["change"]["notice"], "approves have changed");
     assert_eq!((step["change"]["effect"].as_str(), marks().as_str()), (Some("destroy"), ""));
     assert_eq!(service.count("SELECT count(*) FROM coverage WHERE subject LIKE 'node node02 boot %-%'").await, 1);
     case.try_confirm(&step, json!({})).await.expect(422);

@@ -25,7 +25,7 @@ async fn the_only_node_of_a_partition_is_rebooted_under_a_name_that_is_not_its_h
     case.step("consent", "waiting").await;
     let page = service.signed_in(nodetriage::for_tests::Role::Viewer).await.get(&case.page()).await.text();
     assert_has(&page, "sbatch --partition=batch --time");
-    assert_has(&page, "Jobs of the MAINT reservation theirs pass the fence");
+    assert_has(&page, "Jobs of the MAINT reservation theirs pass ours");
     close(&case).await;
 
     lab.drain("gpu01", "fan");
@@ -104,7 +104,7 @@ async fn healthy_nodes_are_left_in_peace_and_none_is_overlooked() {
     let case = service.found("not-responding").await;
     case.answer("decide", json!({"choice": "restart", "cause": "munge"})).await;
     case.carry_out("munge").await;
-    assert_has(&case.step("again", "done").await["summary"], "Every rung holds");
+    assert_has(&case.step("again", "done").await["summary"], "Every check passes");
 
     lab.sh("head", "scontrol update PartitionName=batch Nodes=node[01-02]");
     lab.drain("aux01", "in no partition");

@@ -25,6 +25,19 @@ struct Driver {
     folder: tempfile::TempDir,
 }
 
+#[derive(Debug)]
+struct DevTools(serde_json::Value);
+
+impl fantoccini::wd::WebDriverCompatibleCommand for DevTools {
+    fn endpoint(&self, base: &url::Url, session: Option<&str>) -> Result<url::Url, url::ParseError> {
+        base.join(&format!("session/{}/goog/cdp/execute", session.unwrap()))
+    }
+
+    fn method_and_body(&self, _: &url::Url) -> (reqwest::Method, Option<String>) {
+        (reqwest::Method::POST, Some(self.0.to_string()))
+    }
+}
+
 impl Browser {
     pub async fn on(service: &Service) -> Self {
         Self::start(service, true).await
@@ -125,6 +138,42 @@ impl Browser {
         let click = async || self.client.find(locator).await?.click().await;
         eventually(&format!("{locator:?} can be clicked"), async || click().await.map_err(|error| error.to_string()))
             .await;
+    }
+
+    /// What axe finds. `scripts/lint` installs it.
+    pub async fn violations(&self) -> Vec<String> {
+        let axe =
+            fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/js/node_modules/axe-core/axe.min.js"));
+        // Hundreds of rows that are alike take long, and show nothing new.
+        let run = "axe.run({exclude: ['tbody tr:nth-child(n+30)', '.dots']}, {resultTypes: ['violations']}).then(all =>
+                   arguments[0](all.violations.map(one => `${one.id}: ${one.nodes[0].html.slice(0, 200)}`)))";
+        serde_json::from_value(
+            self.client.execute_async(&format!("{};\n{run}", axe.unwrap()), Vec::new()).await.unwrap(),
+        )
+        .unwrap()
+    }
+
+    pub async fn links(&self) -> Vec<String> {
+        let script = "return [...document.querySelectorAll('a[href^=\"/\"]')].map(link => link.getAttribute('href'))";
+        serde_json::from_value(self.client.execute(script, Vec::new()).await.unwrap()).unwrap()
+    }
+
+    /// A window cannot be as narrow as a phone.
+    pub async fn resize(&self, width: u32) {
+        let params = json!({"width": width, "height": 1000, "deviceScaleFactor": 1, "mobile": false});
+        self.client
+            .issue_cmd(DevTools(json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": params})))
+            .await
+            .unwrap();
+    }
+
+    pub async fn scrolls_sideways(&self) -> bool {
+        self.client.execute("return document.documentElement.scrollWidth > innerWidth", Vec::new()).await.unwrap()
+            == true
+    }
+
+    pub async fn screenshot(&self) -> Vec<u8> {
+        self.client.screenshot().await.unwrap()
     }
 
     pub async fn downloaded(&self, name: &str) -> std::path::PathBuf {

@@ -118,7 +118,7 @@ async fn look_ups_time_limits_and_reservations() {
     service.sweep().await;
     assert_has(case.timeline().await, "The reservation of physics.0 is no longer in force");
     let fence = service.task("release-reservation", json!({"name": "nodetriage_node03"})).await;
-    assert_has(fence.step("release", "failed").await, "is kept for the fence");
+    assert_has(fence.step("release", "failed").await, "is kept for the reservation");
     service.task("release-reservation", json!({"name": "physics"})).await.carry_out("release").await;
     assert!(lab.sh("head", reserved).starts_with("node03 "));
     assert_eq!(service.count("SELECT count(*) FROM register WHERE closed_at IS NULL").await, 0);

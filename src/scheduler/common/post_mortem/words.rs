@@ -26,7 +26,7 @@ impl PostMortem {
             return match &self.queued[..] {
                 [] if !self.is_whole => format!("Could not tell how job {id} has ended."),
                 [] => format!("{} has no record of job {id}.", view.scheduler.title()),
-                [job] => format!("Job {id} has not ended: it is {}.", job.flags),
+                [job] => format!("Job {id} has not ended: it is {}.", job.state_in_words()),
                 tasks => format!("Job {id} has not ended: {} of its tasks are in the queue.", tasks.len()),
             };
         };
@@ -38,7 +38,7 @@ impl PostMortem {
             ([], 1) => format!("Job {} {how}.{}", attempt.job, self.earlier(attempt)),
             ([job], 0) => {
                 let which = if self.attempts.len() == 1 { "first" } else { "last" };
-                format!("Job {id} is {} again. Its {which} attempt {how}.", job.flags)
+                format!("Job {id} is {} again. Its {which} attempt {how}.", job.state_in_words())
             }
             (queued, _) => {
                 let completed = last.iter().filter(|(_, one)| one.ending == Ending::Completed).count();

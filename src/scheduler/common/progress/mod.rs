@@ -135,7 +135,7 @@ impl Facts {
             }
             Grounds::CpuSeconds(cpu) => format!("It used {cpu:.1} s of CPU in {gap}."),
             Grounds::OutputGrows => "Its output is growing.".into(),
-            Grounds::FilesChanged(count) => format!("{} in its sandbox changed.", words::count(*count, "file")),
+            Grounds::FilesChanged(count) => format!("{} in its scratch folder changed.", words::count(*count, "file")),
             Grounds::WroteLately => "It is idle now.".into(),
             Grounds::Unread(problem) => problem.what.clone(),
             Grounds::NoProcess => "None of its processes was found.".into(),
@@ -155,7 +155,7 @@ fn details(one: &Sampled) -> Block {
         Err(problem) => problem.what.clone(),
     };
     let mut facts = vec![
-        ("Changed in its sandbox".into(), changed(&one.sandbox)),
+        ("Changed in its scratch folder".into(), changed(&one.sandbox)),
         ("Changed in site scratch".into(), changed(&one.scratch)),
         ("TCP connections".into(), connections),
     ];

@@ -64,6 +64,7 @@ impl TypedChange for Submit {
         let own = [dummy.account.into(), dummy.name.into(), dummy.script(cx.settings.reboot.dummy_script.as_ref())];
         let command = shell::line("submit_dummy", own.into_iter().chain(submission));
         let temporary = Temporary {
+            planned_until: None,
             kind: DUMMY_JOB.into(),
             why: format!("{}: a job and its files in the home of {}", cx.byline(), dummy.account),
             earlier: "none".into(),

@@ -35,15 +35,15 @@ impl Fences {
     /// Why they do not keep exactly this node for exactly this account.
     fn flaw(&self, account: &str) -> Option<String> {
         if self.lines.is_empty() {
-            return Some(format!("{} has no fence", self.node));
+            return Some(format!("{} has no reservation", self.node));
         }
         self.lines.lines().find_map(|line| match line.split('|').collect::<Vec<_>>()[..] {
             [_, nodes, accounts] if nodes == self.node && accounts == account => None,
             [name, nodes, _] if nodes != self.node => {
-                Some(format!("the fence {name} covers “{nodes}”, not just {}", self.node))
+                Some(format!("the reservation {name} covers “{nodes}”, not just {}", self.node))
             }
-            [name, _, accounts] => Some(format!("the fence {name} admits “{accounts}”, not just {account}")),
-            _ => Some(format!("the fence of {} cannot be read", self.node)),
+            [name, _, accounts] => Some(format!("the reservation {name} admits “{accounts}”, not just {account}")),
+            _ => Some(format!("the reservation of {} cannot be read", self.node)),
         })
     }
 
@@ -75,7 +75,7 @@ pub async fn sound(cx: Context<'_>, node: &str) -> Result<Fences, Problem> {
         None => Ok(fences),
         Some(flaw) => Err(Problem::new(
             format!("Users' jobs would not be kept out: {flaw}."),
-            "Run “Fence a node” in this incident, after undoing a wrong fence. Then try again.",
+            "Run “Reserve a node for test jobs” in this incident, after undoing a wrong fence. Then try again.",
         )),
     }
 }
@@ -111,11 +111,14 @@ impl TypedChange for Raise {
     async fn plan(&self, cx: Context<'_>, input: Raising) -> Result<Plan, Problem> {
         let node = only_name(&input.nodes)?;
         let (fence, found) = (fence_for(cx, node)?, Fences::read(cx, node).await?);
-        let mut plan = Plan { title: format!("Fence {node} for {}", fence.account), ..Plan::default() };
+        let mut plan = Plan { title: format!("Reserve {node} for {}", fence.account), ..Plan::default() };
         match found.flaw(fence.account) {
-            None => plan.left_out.push(format!("The fence {} stands.", found.names().join(", "))),
+            None => plan.left_out.push(format!("The reservation {} stands.", found.names().join(", "))),
             Some(flaw) if !found.lines.is_empty() => {
-                return Err(Problem::new(format!("A fence is in the way: {flaw}."), "Remove it, then try again."));
+                return Err(Problem::new(
+                    format!("A reservation is in the way: {flaw}."),
+                    "Remove it, then try again.",
+                ));
             }
             Some(_) => plan.targets.push(Target {
                 nodes: vec![node.into()],
@@ -125,6 +128,7 @@ impl TypedChange for Raise {
                     }),
                 ),
                 temporary: Some(Temporary {
+                    planned_until: None,
                     kind: FENCE.into(),
                     why: format!("{}: only {} may run jobs here", cx.byline(), fence.account),
                     earlier: "open to all".into(),
@@ -181,7 +185,7 @@ impl TypedChange for Lift {
     async fn plan(&self, cx: Context<'_>, input: Lifting) -> Result<Plan, Problem> {
         let node = only_name(&input.nodes)?;
         let found = Fences::read(cx, node).await?;
-        let mut plan = Plan { title: format!("Lift the fence of {node}"), ..Plan::default() };
+        let mut plan = Plan { title: format!("End the reservation of {node}"), ..Plan::default() };
         if found.lines.is_empty() {
             plan.left_out.push(format!("{node} has no fence."));
             plan.undone.push((FENCE.into(), node.into()));
@@ -189,7 +193,7 @@ impl TypedChange for Lift {
         }
         let untested = (!*input.tested).then(|| {
             format!(
-                "No dummy job has vouched for {node} in this run. If it was rebooted, a user's job will be its first."
+                "No dummy job has passed on {node} in this run. If it was rebooted, a user's job will be its first."
             )
         });
         let commands: Vec<_> = found.names().into_iter().map(|name| cx.scheduler.rebooting().lift(name)).collect();
@@ -206,7 +210,7 @@ impl TypedChange for Lift {
     async fn read_back(&self, cx: Context<'_>, input: Lifting, _: &Plan) -> Result<Vec<ReadBack>, Problem> {
         let found = Fences::read(cx, only_name(&input.nodes)?).await?;
         let seen = match found.names().join(", ") {
-            none if none.is_empty() => format!("{} has no fence", found.node),
+            none if none.is_empty() => format!("{} has no reservation", found.node),
             names => format!("{names} still stands"),
         };
         Ok(vec![ReadBack::new(found.node, found.lines.is_empty(), seen)])

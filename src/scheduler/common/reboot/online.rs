@@ -1,4 +1,4 @@
-//! Putting a node online behind its fence.
+//! Putting a node online for test jobs.
 
 use async_trait::async_trait;
 use schemars::JsonSchema;
@@ -49,7 +49,7 @@ impl TypedChange for Online {
             fences.behind(cx, &mut target.commands);
             target.warnings.extend(ways_past(cx, &input.nodes).await?);
         }
-        Ok(Plan { title: format!("Put {name} online behind its fence"), may_stay_out: true, ..plan })
+        Ok(Plan { title: format!("Put {name} online for test jobs"), may_stay_out: true, ..plan })
     }
 
     async fn read_back(&self, cx: Context<'_>, input: Input, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
@@ -88,7 +88,7 @@ impl TypedChange for Reopen {
         let node = node_named(cx, only_name(&input.nodes)?).await?;
         let mut plan = Plan { title: format!("Put {} back after the failed job", node.name), ..Plan::default() };
         match cx.scheduler.rebooting().reopen(&node) {
-            None => plan.left_out.push(format!("{} is {}.", node.name, node.flags)),
+            None => plan.left_out.push(format!("{} is {}.", node.name, node.state_in_words())),
             Some(mut commands) => {
                 sound(cx, &node.name).await?.behind(cx, &mut commands);
                 let target = Target::new(&node.name, &node.name, commands);

@@ -89,7 +89,8 @@ impl TypedProbe for Ready {
 
     fn render(&self, Facts { account, nodes, hung, ways_past, preview }: &Facts, view: View<'_>) -> Shown {
         let names = hostlist::fold(nodes);
-        let fit = format!("{account} can submit jobs and has a home on {names}. The fence will admit that account.");
+        let fit =
+            format!("{account} can submit jobs and has a home on {names}. The reservation will admit that account.");
         view.summarise(None, &fit, "A safe reboot cannot begin.")
             .show_all(super::no_answer(hung))
             .show_all(ways_past.iter().cloned().map(Block::Warning))
@@ -141,11 +142,12 @@ impl Preview {
     fn block(&self, burn_in: Option<&str>) -> Block {
         let Self { node, head, drain, fenced_on, fence, submit, lift } = self;
         let drain = drain.iter().map(|(host, command)| ["Take it offline", host, command]);
-        let down: [[&str; 3]; 2] = [["Fence it", fenced_on, fence], ["Reboot it", node, restart::REBOOT]];
+        let down: [[&str; 3]; 2] =
+            [["Reserve it for test jobs", fenced_on, fence], ["Reboot it", node, restart::REBOOT]];
         let up: [[&str; 3]; 3] = [
             ["Put it online", fenced_on, "as “Resume nodes” does"],
             ["Dummy jobs", head, submit],
-            ["Lift the fence", fenced_on, lift],
+            ["End the reservation", fenced_on, lift],
         ];
         let burn_in = burn_in.map(|command| ["Burn-in", node, command]);
         let rows = drain.chain(down).chain(burn_in).chain(up).map(|cells| Row::new(cells.map(str::to_owned)));

@@ -147,7 +147,7 @@ impl TypedChange for Reboot {
         let jobs = seen.jobs(cx).await?;
         // One that was told to end and cannot is often the very reason for the reboot.
         if let Some(job) = jobs.iter().find(|job| job.state != JobState::Ending) {
-            let what = format!("{name} is not empty: job {} of {} is {}.", job.id, job.owner, job.flags);
+            let what = format!("{name} is not empty: job {} of {} is {}.", job.id, job.owner, job.state_in_words());
             return Err(Problem::new(what, "Wait for its jobs, or end them. Then try again."));
         }
         let unlisted = (jobs.is_empty() && !marks.is_empty()).then(|| {
@@ -229,7 +229,7 @@ impl TypedChange for PowerCycle {
                 return Err(Problem::new(what, "Drain it first."));
             }
             warnings.push(format!(
-                "{name} is not known to be drained or fenced, so a user's job may be the first after its boot."
+                "{name} is not known to be drained or reserved, so a user's job may be the first after its boot."
             ));
         }
         let commands = Commands::on_head(guard, shell::line("sh -c", [command, "power-cycle", name]));

@@ -30,11 +30,11 @@ fn describe(cx: Context<'_>, reservation: &Reservation) -> String {
     format!("{} for {}, from {start} {end}", hostlist::fold(&reservation.nodes), admitted(reservation))
 }
 
-/// A fence is lifted by its own undo, which knows whether a dummy job has vouched for the node.
+/// That is ended by its own undo, which knows whether a dummy job has vouched for the node.
 fn refuse_fence(name: &str) -> Result<(), Problem> {
     if name.to_lowercase().starts_with(FENCE_PREFIX) {
-        let what = format!("The name {} is kept for the fence of a safe reboot.", words::shorten(name, 80));
-        return Err(Problem::new(what, "A fence is lifted by its reboot, or by its undo in the register."));
+        let what = format!("The name {} is kept for the reservation of a safe reboot.", words::shorten(name, 80));
+        return Err(Problem::new(what, "That is ended by its reboot, or by its undo under Temporary changes."));
     }
     Ok(())
 }
@@ -163,6 +163,7 @@ impl TypedChange for Reserve {
         let (name, commands) = tasks.reserve(&wanted)?;
         let reason = words::shorten(&input.reason, 300);
         let temporary = Temporary {
+            planned_until: wanted.end.or(wanted.start),
             kind: RESERVATION.into(),
             why: format!("{reason} ({})", describe(cx, &wanted)),
             earlier: "not reserved".into(),

@@ -77,7 +77,13 @@ impl TypedChange for SetTimeLimit {
         refusal(&job, present, wanted).map_or(Ok(()), Err)?;
         let end =
             job.started.map(|started| format!(" It may then run until {}.", cx.settings.time(Some(started + wanted))));
-        let note = format!("The limit of {}'s job is now {}.{}", job.owner, shown(present), end.unwrap_or_default());
+        let note = format!(
+            "The limit of {}'s job goes from {} to {}.{}",
+            job.owner,
+            shown(present),
+            words::clock(wanted),
+            end.unwrap_or_default()
+        );
         let commands = tasks(cx)?.set_time_limit(&job, wanted);
         plan.targets.push(Target { warnings: vec![note], ..Target::new(&id, format!("Job {id}"), commands) });
         Ok(plan)

@@ -130,6 +130,6 @@ fn advice(kind: &str) -> &'static str {
             "Compare `ps faux` on the host with its jobs in `qstat -f -u '*'`. Processes left by finished jobs are the \
              usual cause. Save the list before you kill any."
         }
-        _ => "Ask whoever disabled it. Once the cause is mended, `qmod -e '*@HOST'` enables its queues.",
+        _ => "Ask whoever disabled it. Once the cause is repaired, `qmod -e '*@HOST'` enables its queues.",
     }
 }

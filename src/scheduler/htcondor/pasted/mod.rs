@@ -60,7 +60,7 @@ fn held(id: Option<&str>, mut ad: Ad) -> Option<(Finding, String)> {
         false => {
             let symptom = words::shorten(format!("of {owner} held: {reason}").trim_end_matches(": "), 160);
             let next =
-                "`condor_q -l JOB` shows HoldReason and its code. Mend the cause, then use `condor_release JOB`.";
+                "`condor_q -l JOB` shows HoldReason and its code. Repair the cause, then use `condor_release JOB`.";
             // Reasons that differ only in their slot or their figures are one cause.
             let cause = pattern!(r"Error from \S+|[0-9]+").replace_all(&reason, "#");
             (Finding::new(kind::HELD_JOBS, words::shorten(&format!("{owner} {cause}"), 300), &symptom), next.into())

@@ -130,7 +130,7 @@ async fn mended(cx: Context<'_>, node: &Node, wanted: Option<u64>) -> Result<Opt
 async fn plan(cx: Context<'_>, node: String, megabytes: u64, is_override: bool) -> Result<Plan, Problem> {
     let (conf, live) = (Conf::fetch(cx).await?, nodes::all_records(cx).await?);
     let unsafe_edit =
-        |why| Problem::new(format!("slurm.conf cannot be edited safely: {why}."), "Mend the file by hand.");
+        |why| Problem::new(format!("slurm.conf cannot be edited safely: {why}."), "Correct the file by hand.");
     let (edit, defined) = (conf.set_memory(&node, megabytes).map_err(unsafe_edit)?, conf.nodes().map_err(unsafe_edit)?);
     let is_fixed = |record: &&nodes::Record| !record.node.flags.contains("DYNAMIC_NORM");
     let dropped = hostlist::fold(
@@ -167,6 +167,7 @@ async fn plan(cx: Context<'_>, node: String, megabytes: u64, is_override: bool) 
     let undo_args = Args::default().with("node", &node).with("megabytes", earlier);
     let why = format!("RealMemory={megabytes}");
     let temporary = Temporary {
+        planned_until: None,
         kind: MEMORY_OVERRIDE.into(),
         why,
         earlier: super::memory_setting(earlier),

@@ -22,7 +22,7 @@ async fn require_gone(cx: Context<'_>) -> Result<(), Problem> {
         "gone" => Ok(()),
         "up" => Err(Problem::new(
             "The controller answers, so it needs no rescue.",
-            "Undo the override from the register instead.",
+            "Undo the override from the list of temporary changes instead.",
         )),
         _ => Err(Problem::new(
             "slurmctld runs but does not answer, so it may only be busy or still starting.",
@@ -53,7 +53,7 @@ impl TypedChange for RestoreSaved {
         unchanged.ended()?;
         if unchanged.text().is_err() {
             let what = "slurm.conf is not as this service last left it, so the saved file may lack later changes.";
-            return Err(Problem::new(what, "Read slurmctld's log, and mend the file by hand."));
+            return Err(Problem::new(what, "Read slurmctld's log, and repair the file by hand."));
         }
         let [(now_hash, path), (saved_hash, saved_path)] = saved(cx).await?;
         let text = async |path: &str| cx.read(Read::on_head(shell::line("cat --", [path]))).await.text();

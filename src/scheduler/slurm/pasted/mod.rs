@@ -61,7 +61,7 @@ fn advise(node: &Node, mut finding: Finding) -> (Finding, String) {
              `nodetriage set-memory` writes a slurm.conf with less RealMemory."
         }
         kind::PROLOG_ERROR => {
-            "The prolog's output is in the node's slurmd log. Mend the cause, resume the node, and release the held job."
+            "The prolog's output is in the node's slurmd log. Repair the cause, resume the node, and release the held job."
         }
         kind::KILL_TASK_FAILED => {
             "Look for processes in state D with `ps faux` on the node. Resume it only once they are gone."

@@ -81,7 +81,10 @@ pub struct Undo {
 
 impl Undo {
     fn rules(&self) -> Result<&Rules, Problem> {
-        self.earlier.0.as_ref().ok_or(Problem::new("The earlier rules are missing.", "Undo from the register."))
+        self.earlier
+            .0
+            .as_ref()
+            .ok_or(Problem::new("The earlier rules are missing.", "Undo from the list of temporary changes."))
     }
 }
 
@@ -115,6 +118,7 @@ async fn plan(cx: Context<'_>, queue: &str, new: &Rules, is_temporary: bool) -> 
         return Ok(plan);
     }
     let temporary = is_temporary.then(|| Temporary {
+        planned_until: None,
         kind: QUEUE_ACCESS.into(),
         why: format!("Open to {}", new.describe()),
         earlier: words::shorten(&old.describe(), 60),

@@ -1,0 +1,66 @@
+use nodetriage::for_tests::Role;
+
+use super::*;
+
+#[tokio::test]
+async fn nodes_are_found_grouped_and_ticked() {
+    let service = large_cluster().await;
+    let operator = service.signed_in(Role::Operator).await;
+    let page = async |path: &str| operator.get(path).await.expect(200).text();
+    for (query, count) in [
+        ("", 600),
+        ("state=out-of-service", 14),
+        ("q=@GPU", 40),
+        ("q=n[001-003]", 3),
+        ("q=Ticket+0", 2),
+        ("state=reserved", 1),
+    ] {
+        assert_has(page(&format!("/clusters/lab?{query}")).await, &format!(">{count} of 600 nodes"));
+    }
+    assert_eq!(page("/clusters/lab?state=drained&group=reason").await.matches("Select all ticket").count(), 6);
+
+    let ticked = [("runbook", "resume"), ("node", "n[042,084]"), ("node", "n042")];
+    let form = operator.form("/clusters/lab/ticked", &ticked).await.expect(303);
+    assert_has(page(form.header("location")).await, "value=\"n[042,084]\"");
+    assert_has(operator.form("/clusters/lab/ticked", &ticked[..1]).await.expect(422).text(), "names no node");
+    let form = operator.form("/incidents/ticked", &[("runbook", "drain"), ("id", "2"), ("id", "3")]).await.expect(303);
+    assert_has(page(form.header("location")).await, "value=\"n[014,028]\"");
+    operator.form("/incidents/ticked", &[("runbook", "drain"), ("id", "1"), ("id", "2")]).await.expect(422);
+    assert_eq!(service.task("drain", json!({"nodes": "@gpu", "reason": "x"})).await.read().await["nodes"][39], "n040");
+
+    for (typed, found) in
+        [("N123.example.org", "/nodes/n123"), ("9123", "/nodes/n123"), ("user7", "9057"), ("%232", "The fan 1 ")]
+    {
+        assert_has(page(&format!("/search?q={typed}")).await, found);
+    }
+}
+
+#[tokio::test]
+async fn a_node_keeps_the_history_of_its_states_but_not_of_its_jobs() {
+    let service = large_cluster().await;
+    service.sql(r#"UPDATE nodes SET node = node || '{"state": "idle"}' WHERE name IN ('n001', 'n042')"#).await;
+    assert_eq!(service.count("SELECT count(*) FROM node_states").await, 601);
+    let page = service.signed_in(Role::Viewer).await.get("/clusters/lab/nodes/n042").await.text();
+    assert!(page.contains("drained from") && page.contains("in service from"), "{page}");
+}
+
+#[tokio::test]
+async fn old_sign_ins_and_notices_go_and_the_record_stays() {
+    let mut service = large_cluster().await;
+    service.signed_in(Role::Viewer).await;
+    service.case(&json!(2)).post("/resolve", json!({})).await.expect(204);
+    service.stop(nix::sys::signal::Signal::SIGTERM);
+    service
+        .sql(
+            "DELETE FROM notices; INSERT INTO notices (incident_id, kind, text, at) SELECT id, 'ready', 'old', '2020-01-01' FROM generate_series(2, 3) id;
+             UPDATE incidents SET resolved_at = '2020-01-02' WHERE id = 2; UPDATE account_events SET at = '2020-01-01'",
+        )
+        .await;
+    let kept = "SELECT (SELECT count(*) FROM entries WHERE incident_id = 2) + (SELECT count(*) FROM account_events WHERE event <> 'signed in')";
+    let before = service.count(kept).await;
+    service.start().await;
+    let left = "SELECT (SELECT sum(incident_id) FROM notices WHERE text = 'old')::bigint + (SELECT count(*) FROM account_events WHERE event = 'signed in')";
+    eventually("they are pruned", async || if service.count(left).await == 3 { Ok(()) } else { Err(service.log()) })
+        .await;
+    assert_eq!(service.count(kept).await, before);
+}
