@@ -100,7 +100,7 @@ fn no_job_is_lost_no_drain_is_lifted_and_no_budget_is_exceeded() {
                 continue;
             }
             assert!(
-                !node.has_persons_drain && !(node.steps_left == 2 && node.has_job) && (node.steps_left < 3 || out < 20)
+                !(node.has_persons_drain || node.steps_left == 2 && node.has_job) && (node.steps_left < 3 || out < 20)
             );
             node.steps_left -= 1;
             if node.steps_left == 0 {

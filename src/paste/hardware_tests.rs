@@ -159,7 +159,7 @@ fn output_that_stops_halfway_gives_what_it_has_and_says_so() {
     for (text, stop) in
         [(&disk, "\"nvme_smart_health"), (&query, "Clocks"), (&PORTS.replace("Active", "Down"), "\t\tRate")]
     {
-        let paste = read(text[..text.find(stop).unwrap()].as_bytes(), &Rules::default()).unwrap();
+        let paste = read(&text.as_bytes()[..text.find(stop).unwrap()], &Rules::default()).unwrap();
         assert!(!paste.is_whole() && paste.action() >= Some(Action::Reset), "{}", serde_json::json!(paste));
     }
 }

@@ -26,7 +26,7 @@ fn outputs() -> Vec<(String, &'static str, usize, &'static str)> {
         ("slurm/one-line.txt", "scontrol-show-node", 3, ""),
         ("slurm/sinfo-R.txt", "sinfo-R", 2, "drained drained"),
         ("gridengine/queue-error.txt", "qstat-f-sge", 3, "held-jobs queue-error"),
-        ("gridengine/dead-host.txt", "qstat-f-sge", 3, "not-responding"),
+        ("gridengine/dead-host.txt", "qstat-f-sge", 3, "not-responding stuck-jobs"),
         ("gridengine/queue-error.xml", "qstat-xml-sge", 3, "held-jobs queue-error"),
         ("htcondor/q-run.txt", "condor-q", 6, ""),
         ("htcondor/q-nobatch.txt", "condor-q", 11, "held-jobs"),
@@ -119,7 +119,7 @@ fn text_and_xml_give_the_findings_of_a_sweep() {
         for field in ["kind", "nodes", "next"] {
             assert_eq!(column(&text, "findings", field), column(&xml, "findings", field));
         }
-        assert_eq!(text["findings"].as_array().unwrap().len(), if name == "queue-error" { 2 } else { 1 });
+        assert_eq!(text["findings"].as_array().unwrap().len(), if name == "load-alarm" { 1 } else { 2 });
         assert_eq!(column(&text, "waiting_jobs", "id"), column(&xml, "waiting_jobs", "id"));
     }
     let held = column(&json(fixture("htcondor/q-hold.txt")), "findings", "summary");

@@ -95,9 +95,14 @@ impl Undone {
 impl Ask {
     /// If all that it asks is whether to confirm once or at each step, the former.
     pub fn consent(&self) -> Option<&Choice> {
-        let [once, each] = &self.choose[..] else { return None };
-        (once.advance && each.id == "each" && !self.cause && self.note.is_none() && self.select.is_none())
-            .then_some(once)
+        let [once, .., each] = &self.choose[..] else { return None };
+        (once.advance
+            && once.only.is_empty()
+            && each.id == "each"
+            && !self.cause
+            && self.note.is_none()
+            && self.select.is_none())
+        .then_some(once)
     }
 }
 

@@ -35,7 +35,10 @@ pub struct Pool {
     slots: Mutex<HashMap<Host, (Arc<Slot>, Instant)>>,
     head: Host,
     jumps: bool,
-    handshakes: tokio::sync::OnceCell<(super::Share, Semaphore)>,
+    /// By the name without its digits, because asking ssh about each node would cost a tenth of its login.
+    proxied: tokio::sync::Mutex<HashMap<String, bool>>,
+    proxied_handshakes: (super::Share, Semaphore),
+    direct_handshakes: (super::Share, Semaphore),
 }
 
 struct Slot {
@@ -87,7 +90,12 @@ impl Pool {
             slots: Mutex::default(),
             head: cluster.head.clone(),
             jumps: cluster.ssh.route == Route::Jump,
-            handshakes: Default::default(),
+            proxied: Default::default(),
+            proxied_handshakes: (super::Share::new(), Semaphore::new(MAX_HANDSHAKES)),
+            direct_handshakes: (
+                super::Share::of(MAX_DIRECT_HANDSHAKES),
+                Semaphore::new(MAX_DIRECT_HANDSHAKES + MAX_HANDSHAKES),
+            ),
         })
     }
 
@@ -171,22 +179,20 @@ impl Pool {
             }
     }
 
+    async fn handshakes_for(&self, host: &Host) -> io::Result<&(super::Share, Semaphore)> {
+        let (mut known, family) = (self.proxied.lock().await, host.as_str().replace(|c: char| c.is_ascii_digit(), ""));
+        if !known.contains_key(&family) {
+            known.insert(family.clone(), self.is_proxied(host, &*self.folder()?).await);
+        }
+        Ok(if known[&family] { &self.proxied_handshakes } else { &self.direct_handshakes })
+    }
+
     async fn open(&self, host: &Host) -> Result<Arc<Login>, String> {
-        // The first node stands for all.
-        let limits = async || {
-            let folder = self.folder().map_err(|error| error.to_string())?;
-            Ok::<_, String>(match self.is_proxied(host, &folder).await {
-                true => (super::Share::new(), Semaphore::new(MAX_HANDSHAKES)),
-                false => {
-                    (super::Share::of(MAX_DIRECT_HANDSHAKES), Semaphore::new(MAX_DIRECT_HANDSHAKES + MAX_HANDSHAKES))
-                }
-            })
-        };
         // The head never waits behind dead nodes.
         let _handshake = match *host == self.head {
             true => None,
             false => {
-                let (share, all) = self.handshakes.get_or_try_init(limits).await?;
+                let (share, all) = self.handshakes_for(host).await.map_err(|error| error.to_string())?;
                 Some((share.wait_if_bulk().await, all.acquire().await))
             }
         };
@@ -287,4 +293,26 @@ fn ssh_config(cluster: &ClusterConfig) -> String {
         None => writeln!(text, "Include ~/.ssh/config /etc/ssh/ssh_config"),
     };
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn logins_through_a_jump_host_are_few_at_a_time() {
+        let folder = tempfile::tempdir().unwrap();
+        let (ssh, own) = (folder.path().join("ssh_config"), folder.path().join("nodetriage.toml"));
+        std::fs::write(&ssh, "Host gpu*\nProxyJump bastion\n").unwrap();
+        for (route, wanted) in [("direct", [104, 8]), ("jump", [8, 8])] {
+            let text = format!(
+                "[clusters.a]\nscheduler = 'x'\nhead = 'h'\nssh = {{route = '{route}', config_file = {ssh:?}}}"
+            );
+            std::fs::write(&own, text).unwrap();
+            let pool = Pool::new(&crate::config::Config::load(&own, &["x"]).unwrap().clusters[0]).unwrap();
+            for (host, wanted) in ["cpu01", "gpu01"].into_iter().zip(wanted) {
+                assert_eq!(pool.handshakes_for(&host.parse().unwrap()).await.unwrap().1.available_permits(), wanted);
+            }
+        }
+    }
 }

@@ -124,6 +124,19 @@ async fn cluster_view(db: &mut PgConnection, cluster: &Cluster) -> sqlx::Result<
 }
 
 impl Overview {
+    /// The diagnosis, for as long as it is current enough to support a choice.
+    fn line(&self, incident: &Incident, standing: &Standing) -> String {
+        let is_current = standing.run.as_ref().is_some_and(|run| self.recommended.contains_key(&run.id));
+        match incident.diagnosis.as_ref().filter(|_| is_current) {
+            Some(diagnosis) => format!(
+                "{}. {}",
+                standing.headline(),
+                format::shorten(diagnosis.trim_start_matches(&incident.title).trim_start_matches(['.', ' ']), 200)
+            ),
+            None => standing.headline(),
+        }
+    }
+
     fn waiting(&self) -> usize {
         self.incidents.iter().filter(|(_, standing)| needs_a_person(standing)).count()
     }

@@ -197,7 +197,8 @@ async fn an_operator_can_do_it_all_and_every_answer_fits_the_document() {
     post("/incidents/{id}/follow-ups/{follow_up}/done", &[id, follow_up], json!({}), 204).await;
     let draft = &post("/incidents/{id}/mail", &[id], json!({}), 201).await.json()["draft"];
     assert_has(&get("/incidents/{id}/mail/{draft}", &[id, draft]).await.json()["message"], "Subject: ");
-    post("/incidents/{id}/mail/{draft}/send", &[id, draft], json!({"hash": "of another mail"}), 409).await;
+    post("/incidents/{id}/mail/{draft}/send", &[id, draft], json!({"hash": "there is no list to send it to"}), 422)
+        .await;
     let asked = get("/clusters/{cluster}/look-ups/{runbook}", &[&lab, &json!("occupancy")]).await.json();
     assert_eq!(asked["certainty"], "unknown");
     post("/policies/stop", &[], json!({}), 204).await;

@@ -30,7 +30,7 @@ async fn every_route_admits_exactly_its_roles() {
     let service = Service::offline().await;
     let nobody = Client::new(&service.url, None);
     let mut routes = routes();
-    routes.sort_by_key(|route| route.path == "/logout");
+    routes.sort_by_key(|route| (route.path == "/logout", route.path.starts_with("/tokens/")));
     for role in Role::VARIANTS.iter().copied().map(Some).chain([None]) {
         let (token, session) = match role {
             Some(role) => (service.api(role), service.signed_in(role).await),

@@ -7,7 +7,7 @@ mod work;
 
 use std::process::ExitCode;
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use api::{Api, items, text};
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
@@ -114,8 +114,8 @@ pub struct Reasoned {
 #[derive(Args)]
 pub struct Runbook {
     runbook: String,
-    #[arg(value_name = "NAME=VALUE")]
-    params: Vec<String>,
+    #[arg(value_name = "NAME=VALUE", value_parser = param)]
+    params: Vec<(String, String)>,
 }
 
 #[derive(Args)]
@@ -152,7 +152,7 @@ impl Command {
             Self::Drain(With { own, common }) => on(common)?.start("drain", own.params()).await,
             Self::Resume(With { own, common }) => on(common)?.start("resume", json!({"nodes": own.nodes})).await,
             Self::Reboot(With { own, common }) => on(common)?.start("safe-reboot", own.params()).await,
-            Self::Run(With { own, common }) => on(common)?.start(&own.runbook, own.params()?).await,
+            Self::Run(With { own, common }) => on(common)?.start(&own.runbook, own.params.into_iter().collect()).await,
             Self::Note(With { own, common }) => on(common)?.tell(&own, "notes", "note").await,
             Self::Resolve(With { own, common }) => on(common)?.tell(&own, "resolve", "resolution").await,
             Self::Work(With { own, common }) => on(common)?.work(json!(own.id), None).await,
@@ -167,12 +167,8 @@ impl Reasoned {
     }
 }
 
-impl Runbook {
-    fn params(&self) -> anyhow::Result<Value> {
-        let pairs =
-            self.params.iter().map(|typed| typed.split_once('=').with_context(|| format!("{typed} is not NAME=VALUE")));
-        pairs.collect()
-    }
+fn param(typed: &str) -> Result<(String, String), &'static str> {
+    typed.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("it has no =")
 }
 
 impl Client {
@@ -227,8 +223,9 @@ impl Client {
         let (waiting, ended) = tokio::try_join!(ask("why-waiting"), ask("why-ended"))?;
         let lines =
             [&waiting, &ended].into_iter().flat_map(|one| [text(&one["summary"])].into_iter().chain(show::tables(one)));
+        let certainties = [&waiting["certainty"], &ended["certainty"]];
         self.print(&json!({"waiting": waiting, "ended": ended}), lines.collect());
-        Ok(if [&waiting, &ended].iter().all(|one| one["certainty"] == "unknown") {
+        Ok(if certainties.contains(&&json!("unknown")) && !certainties.contains(&&json!("found")) {
             Ending::Failed
         } else {
             Ending::Done

@@ -90,8 +90,12 @@ pub fn plan(change: &Value) -> Vec<String> {
             (_, true) => "the leftover processes of job",
             _ => "job",
         };
+        let started = text(&loss["started"]).parse::<crate::cluster::Time>().ok().filter(|_| what == "job");
+        let hours = started
+            .map(|at| (chrono::Utc::now() - at).as_seconds_f64() / 3600.0 * loss["cores"].as_f64().unwrap_or(0.0));
+        let used = hours.map(|hours| format!(", {hours:.1} core-hours")).unwrap_or_default();
         format!(
-            "{what} {} of {} ({})",
+            "{what} {} of {} ({}){used}",
             text(&loss["job"]),
             text(&loss["owner"]),
             words::shorten(&text(&loss["name"]), 80)

@@ -2,6 +2,8 @@
 
 use std::io::IsTerminal;
 
+use nix::sys::termios::{FlushArg, tcflush};
+
 pub struct Terminal {
     pub is_attended: bool,
     /// stdout is then kept for the JSON.
@@ -22,7 +24,9 @@ impl Terminal {
 
     /// `None` if nobody is there, or the input has ended.
     pub fn ask(&self, question: &str) -> Option<String> {
-        self.is_attended.then(|| self.say(question))?;
+        // What was typed ahead was typed before the plan was seen.
+        self.is_attended.then(|| tcflush(std::io::stdin(), FlushArg::TCIFLUSH))?.ok()?;
+        self.say(question);
         Some(std::io::stdin().lines().next()?.ok()?.trim().into())
     }
 

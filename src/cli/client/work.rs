@@ -41,10 +41,13 @@ fn family<'a>(incident: &'a Value, tops: &[Value]) -> Vec<&'a Value> {
 }
 
 /// Whether `--yes` covers it. What a destructive script of the site would lose is not known.
-fn is_plain(change: &Value) -> bool {
+fn is_plain(change: &Value, is_a_reboot: bool) -> bool {
+    // A reboot's step waits only if the gate has left its warning to a person.
+    let is_grave = is_a_reboot || change["effect"] == "destroy";
     show::of_targets(change, "loss").chain(show::of_targets(change, "other_reasons")).next().is_none()
         && ["missing_evidence", "held_by", "refusals"].iter().all(|field| items(&change[field]).is_empty())
         && change["lacks_cause"] == false
+        && (!is_grave || show::of_targets(change, "warnings").next().is_none())
         && (change["script"].is_null() || change["effect"] != "destroy")
 }
 
@@ -55,8 +58,9 @@ impl Work<'_> {
         let mut incident = read().await?;
         let tops = run.map(|run| vec![run]).unwrap_or_else(|| {
             show::incident(&incident).iter().for_each(|line| self.terminal.say(line));
-            let tops = items(&incident["runs"]).iter().filter(|run| is_live(run) && run["parent_step"].is_null());
-            tops.map(|run| run["id"].clone()).collect()
+            let tops = || items(&incident["runs"]).iter().filter(|run| run["parent_step"].is_null());
+            let latest = tops().next_back().filter(|_| !tops().any(is_live));
+            tops().filter(|run| is_live(run)).chain(latest).map(|run| run["id"].clone()).collect()
         });
         let mut told = HashMap::new();
         loop {
@@ -91,6 +95,15 @@ impl Work<'_> {
                     self.terminal.say(&error.to_string());
                 }
             }
+            for update in runs.iter().filter(|run| run["runbook"] == "rolling-update" && run["status"] == "active") {
+                let progress =
+                    self.api.get(&["incidents", &self.id, "runs", &text(&update["id"]), "progress"], &[]).await?;
+                if progress["state"] == "paused" {
+                    self.terminal
+                        .say(&format!("The update is paused. {} Resume it on its page.", text(&progress["why"])));
+                    return Ok((Ending::Waits, incident));
+                }
+            }
             tokio::time::sleep(LOOK_EVERY).await;
             incident = read().await?;
         }
@@ -115,7 +128,7 @@ impl Work<'_> {
         match (&*text(&step["status"]), &*text(&change["state"])) {
             ("failed", _) => self.terminal.agrees("Try it again?").then_some(("retry", none)),
             (_, "") => self.answer(incident, step),
-            (_, "proposed") => self.confirm(change),
+            (_, "proposed") => self.confirm(incident, change),
             (_, "by-hand") => {
                 for host in items(&change["hosts"]) {
                     self.terminal.say(&format!(
@@ -149,7 +162,7 @@ impl Work<'_> {
                 .for_each(|script| terminal.say(&textwrap::indent(&text(script), "       ")));
         }
         let consent = choices.iter().find(|choice| choice["advance"] == true && items(&choice["scripts"]).is_empty());
-        if let Some(consent) = consent.filter(|_| self.yes && question["cause"] == false) {
+        if let Some(consent) = consent.filter(|_| self.yes && step["step"] == "consent" && question["cause"] == false) {
             return Some(("answer", json!({"choice": consent["id"]})));
         }
         let choice = match choices {
@@ -179,10 +192,15 @@ impl Work<'_> {
         Some(("answer", body))
     }
 
-    fn confirm(&self, change: &Value) -> Deed {
+    fn confirm(&self, incident: &Value, change: &Value) -> Deed {
         let (terminal, mut body) = (self.terminal, json!({"plan_hash": change["plan_hash"]}));
         show::plan(change).iter().for_each(|line| terminal.say(line));
-        if self.yes && is_plain(change) {
+        if self.yes
+            && is_plain(
+                change,
+                items(&incident["runs"]).iter().any(|run| is_live(run) && run["runbook"] == "reboot-node"),
+            )
+        {
             return Some(("confirm", body));
         }
         for (is_needed, field, question) in [
@@ -218,10 +236,11 @@ mod tests {
     #[test]
     fn yes_covers_nothing_that_a_person_must_weigh() {
         let plain = json!({"effect": "destroy", "lacks_cause": false, "targets": [{"loss": []}]});
-        assert!(is_plain(&plain));
+        assert!(is_plain(&plain, false));
         for (field, value) in [
             ("targets", json!([{"loss": [{}]}])),
             ("targets", json!([{"other_reasons": ["fan"]}])),
+            ("targets", json!([{"warnings": ["It hangs."]}])),
             ("missing_evidence", json!([{}])),
             ("held_by", json!([{}])),
             ("refusals", json!(["not yet"])),
@@ -230,7 +249,7 @@ mod tests {
         ] {
             let mut change = plain.clone();
             change[field] = value;
-            assert!(!is_plain(&change), "{change}");
+            assert!(!is_plain(&change, false), "{change}");
         }
     }
 }

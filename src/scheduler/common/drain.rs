@@ -72,13 +72,13 @@ impl TypedChange for Drain {
                 }
             };
             let replaced = node.reason.is_some() && !node.state.in_service() && !is_out;
+            let replaced = replaced.then(|| format!("This replaces the reason on {}{}.", node.name, whose(&node)));
+            plan.routine.extend(replaced.clone().filter(|_| !node.is_held_by_a_person()));
             plan.targets.push(Target {
                 nodes: vec![node.name.clone()],
                 service: Service::TakesOut,
                 temporary: Some(register_entry(&node, &why)),
-                warnings: Vec::from_iter(
-                    replaced.then(|| format!("This replaces the reason on {}{}.", node.name, whose(&node))),
-                ),
+                warnings: Vec::from_iter(replaced),
                 ..Target::new(&node.name, &node.name, commands)
             });
         }

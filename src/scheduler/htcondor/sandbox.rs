@@ -49,7 +49,7 @@ pub async fn files(cx: Context<'_>, jobs: &[Job]) -> Vec<Result<JobFiles, Proble
     jobs.iter().map(files).collect()
 }
 
-async fn sandboxes(cx: Context<'_>, node: &String, jobs: &[Job]) -> Result<BTreeMap<String, Sandbox>, Problem> {
+async fn sandboxes(cx: Context<'_>, node: &str, jobs: &[Job]) -> Result<BTreeMap<String, Sandbox>, Problem> {
     let snapshot = processes::snapshot(cx, node).await?;
     let starters = Starters::on(cx, &snapshot).await?;
     let jobs: BTreeMap<_, _> = jobs.iter().filter_map(|job| Some((starters.of(job).first()?.pid, job))).collect();

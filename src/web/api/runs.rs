@@ -37,7 +37,7 @@ struct Step {
     status: StepStatus,
     certainty: Option<Certainty>,
     summary: String,
-    /// The answers to a question to many nodes, unless they hold text from inside jobs.
+    /// What a reboot will send, or the answers to a question to many nodes unless they hold text from inside jobs.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(default)]
     tables: Vec<super::look_up::Table>,
@@ -213,7 +213,7 @@ fn step(run: &Run, record: &StepRecord, question: Option<Question>, change: Opti
         certainty: record.result.is_some().then_some(outcome.certainty),
         summary: outcome.summary,
         tables: match step.probe.as_deref() {
-            Some("node.fan_out") => super::look_up::tables(outcome.blocks, crate::auth::Role::Viewer),
+            Some("node.fan_out" | "reboot.ready") => super::look_up::tables(outcome.blocks, crate::auth::Role::Viewer),
             _ => Vec::new(),
         },
         question,

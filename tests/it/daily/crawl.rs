@@ -30,7 +30,11 @@ async fn every_page_that_a_link_leads_to_with_600_nodes() {
     let (particular, file) =
         (Regex::new(r"[0-9]+|[?#].*|(/runbooks|/tasks)/.*").unwrap(), Regex::new(r"\.[a-z]+$|/raw|vendor").unwrap());
     while let Some(path) = waiting.pop_front() {
-        let kind = particular.replace_all(&path, "${1}0").trim_end_matches('0').to_owned()
+        let kind = particular
+            .replace_all(&path, "${1}0")
+            .trim_end_matches('0')
+            .replace("s/0", "s/one")
+            .replace("incidents/", "incident/")
             + if path.contains("/runbooks/") { "/one" } else { "" };
         if !file.is_match(kind.as_str()) && seen.insert(kind.clone()) {
             browser.go(&path).await;
