@@ -51,6 +51,11 @@ impl Read {
         Self { max_bytes: 128 << 20, ..self }
     }
 
+    /// Enough for an array of 30,000 tasks. Anyone can ask, so it is far less than a sweep gets.
+    pub fn about_named_jobs(self) -> Self {
+        Self { max_bytes: 8 << 20, ..self }
+    }
+
     pub fn script(&self) -> String {
         format!("{}{}", self.library, self.command)
     }

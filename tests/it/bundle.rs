@@ -43,7 +43,7 @@ async fn a_bundle_is_checked_without_a_database() {
     fs::write(at.join("good"), case.get("/bundle.tar.gz").await.bytes).unwrap();
     check(&["good"], true, "records a purge by admin");
     let mailed = format!(" {}\r\n> {}", &head[..30], head[30..].to_uppercase());
-    check(&["good", "--head", &mailed], true, "vouches");
+    check(&["good", "--head", &mailed], true, "proves");
     check(
         &["good", "--head", entries[0]["hash"].as_str().unwrap()],
         true,

@@ -113,7 +113,7 @@ async fn nodes_that_were_removed_hold_up_no_others_and_can_be_dismissed() {
     let url = format!("/api/v1/register/{}/dismiss", second["id"]);
     case.api.post(&url, json!({"reason": "scrapped"})).await.expect(204);
     assert!(drains(&service).await.is_empty());
-    assert_has(case.timeline().await, "operator Took the drain of node03 off the list without undoing it: scrapped");
+    assert_has(case.timeline().await, "operator Dismissed the drain of node03 without undoing it: scrapped");
 }
 
 pub async fn reboot_by_hand(lab: &Lab, node: &str) {

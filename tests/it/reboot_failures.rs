@@ -110,7 +110,7 @@ async fn each_guard_stops_what_changed_after_the_confirmation() {
         assert_has(pages.get(&case.page()).await.text(), &format!("/register/{id}/undo"));
         pages.form(&format!("/register/{id}/undo"), &[]).await.expect(303);
         let warnings = case.confirm("undo").await["change"]["targets"][0]["warnings"].to_string();
-        assert_eq!(warnings.contains("No dummy job has vouched"), kind == "fence");
+        assert_eq!(warnings.contains("No dummy job has passed"), kind == "fence");
         case.step("undo", "done").await;
     }
     assert_eq!([lab.sh("head", RESERVATIONS), lab.sh("head", "ls /home/triage")], ["", ""]);

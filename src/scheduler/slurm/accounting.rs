@@ -101,13 +101,13 @@ fn lost_with_nodes(log: &str, id: &JobId, owner: &str) -> Vec<JobAttempt> {
 }
 
 fn read(command: String) -> Read {
-    Read::on_head(command).using(ACCOUNTING).large()
+    Read::on_head(command).using(ACCOUNTING).about_named_jobs()
 }
 
 #[async_trait]
 impl Accounting for Slurm {
     async fn ended_after(&self, cx: Context<'_>, mark: Option<&str>) -> Result<NewlyEnded, Problem> {
-        let text = ask(cx, read(shell::line("ended_jobs", mark))).await?;
+        let text = ask(cx, read(shell::line("ended_jobs", mark)).large()).await?;
         let span = text.lines().next().and_then(|line| line.split_once(' '));
         let span = span.and_then(|(since, until)| time(since).zip(time(until)));
         let (since, until) = span.ok_or(Problem::unreadable("sacct", "it names no time"))?;

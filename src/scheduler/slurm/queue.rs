@@ -78,7 +78,8 @@ pub async fn rows<const N: usize>(
 ) -> Result<Vec<[String; N]>, Problem> {
     let mark = format!("|{:012x}|", rand::random::<u64>() >> 16);
     let format = fields.map(|field| format!("{field}:0{mark}")).join(",");
-    let read = Read::on_head(command).large();
+    let size = if command.contains(" -j ") { Read::about_named_jobs } else { Read::large };
+    let read = size(Read::on_head(command));
     let read = Read { command: format!("SQUEUE_FORMAT2=\"$fields\" {}", read.command), ..read };
     let text = ask(cx, read.using(&format!("{ALL_JOBS_VISIBLE}\nfields={}", shell::quote(&format)))).await?;
     split(&text, &mark).ok_or(Problem::unreadable("squeue", "a row is incomplete"))

@@ -81,7 +81,7 @@ async fn only_operators_search_evidence_and_nobody_after_a_purge() {
             assert!(found(&viewer, query).await.is_empty(), "{query}");
         }
         for path in ["/incidents?q=hunter2", "/incidents.csv?q=hunter2", "/incidents.json?q=hunter2"] {
-            let shows = async |client: &Client| client.get(path).await.expect(200).text().contains("sweep");
+            let shows = async |client: &Client| client.get(path).await.expect(200).text().contains("cannot be read");
             assert_eq!((shows(&admin).await, shows(&session).await), (true, false), "{path}");
         }
     }

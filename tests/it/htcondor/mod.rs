@@ -198,8 +198,7 @@ async fn an_idle_job_gets_the_clause_that_no_slot_meets_and_the_sites_limits() {
     let case = service.open(json!({"jobs": "2.0"})).await;
     case.answer("decide", json!({"choice": "leave", "cause": "too large"})).await;
     case.ended().await;
-    for finding in ["in.dat is missing", "No slot meets TARGET.Memory >= RequestMemory", "1 job running, of at most 1"]
-    {
+    for finding in ["in.dat is missing", "TotalSlotMemory >= 64000", "1 job running, of at most 1"] {
         assert_has(&case.read().await["drafts"][0]["body"], finding);
     }
 }

@@ -12,10 +12,11 @@ fn succeeds(command: &mut Command) -> String {
     String::from_utf8_lossy(&output.stdout).into()
 }
 
+/// Without the queue for the log, which empties itself.
 async fn rows_by_table(service: &Service) -> Vec<(String, String)> {
     let query = sqlx::query_as(
         "SELECT tablename::text, query_to_xml(format('SELECT count(*) FROM %I', tablename), false, true, '')::text
-         FROM pg_tables WHERE schemaname = 'public' ORDER BY 1",
+         FROM pg_tables WHERE schemaname = 'public' AND tablename <> 'audit_to_log' ORDER BY 1",
     );
     query.fetch_all(service.db()).await.unwrap()
 }
