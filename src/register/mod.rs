@@ -182,9 +182,7 @@ pub async fn in_force(db: &mut PgConnection, cluster: &str) -> sqlx::Result<Vec<
 }
 
 pub async fn everywhere(db: &mut PgConnection) -> sqlx::Result<Vec<Entry>> {
-    entries!("WHERE closed_at IS NULL ORDER BY min(review_at) OVER (PARTITION BY incident_id), incident_id, id DESC")
-        .fetch_all(db)
-        .await
+    entries!("WHERE closed_at IS NULL ORDER BY review_at, id").fetch_all(db).await
 }
 
 pub async fn left_by(db: &mut PgConnection, incident: IncidentId) -> sqlx::Result<Vec<Entry>> {

@@ -21,7 +21,11 @@ pub struct RegisterPage {
 }
 
 pub async fn show(State(app): State<App>, page: Page) -> Result<RegisterPage> {
-    Ok(RegisterPage { page, entries: register::everywhere(&mut *app.db().await?).await? })
+    let mut entries = register::everywhere(&mut *app.db().await?).await?;
+    let incidents = indexmap::IndexSet::<_>::from_iter(entries.iter().map(|entry| entry.incident_id));
+    // An incident's later changes rest on its earlier ones, so they are undone first.
+    entries.sort_by_key(|entry| (incidents.get_index_of(&entry.incident_id), std::cmp::Reverse(entry.id)));
+    Ok(RegisterPage { page, entries })
 }
 
 type By = Extension<Actor>;

@@ -60,8 +60,8 @@ async fn lost_modules_are_named_overridden_and_restored_after_other_edits() {
 
     service.sql("UPDATE register SET review_at = now() - interval '1 day'").await;
     browser.go("/").await;
-    browser.shows("#open", "RealMemory=11880").await;
-    browser.press("Register").await;
+    browser.shows("#quiet", "RealMemory=11880").await;
+    browser.press("Temporary changes").await;
     browser.press("Undo…").await;
     browser.shows(".current", "node02 has only 12000 MB").await;
     lab.run(&["mend", "low-memory", "node02"]);

@@ -197,7 +197,7 @@ async fn a_plan_says_when_its_job_has_ended_or_its_node_is_back() {
     lab.count_changes();
     lab.sh("head", &format!("scancel {job}"));
     let kill = case.step_where("end_jobs", |step| step["change"]["needless"] == json!([job])).await;
-    assert_has(&kill["change"]["notice"], &format!("Job {job} is not in the queue."));
+    assert_has(&kill["change"]["notice"], &format!("Job {job} has left the queue."));
     case.act(&kill, "retry", json!({})).await.expect(204);
 
     case.step("resume", "waiting").await;
@@ -285,8 +285,9 @@ async fn two_thousand_nodes_that_join_over_many_sweeps_are_one_question_and_few_
     let config = lab.config(BY_HAND) + "[runbooks]\nfolder = 'runbooks'\n";
     crate::site_runbooks::restart_with(&mut service, &config, &[("own.yaml", own)]).await;
     let waiting = "SELECT count(*) FROM runs WHERE book->>'main' = 'own' AND status = 'waiting'";
-    for wave in 0..20 {
-        lab.drain(&format!("gone[{:04}-{:04}]", wave * 100 + 1, wave * 100 + 100), "rack");
+    // 100 s after its start, slurmctld finds them silent, and later ones would open another incident.
+    for wave in 0..8 {
+        lab.drain(&format!("gone[{:04}-{:04}]", wave * 250 + 1, wave * 250 + 250), "rack");
         service.sweep().await;
         if wave == 0 {
             eventually("it asks", async || containing(service.count(waiting).await.to_string(), "1")).await;
@@ -297,7 +298,7 @@ async fn two_thousand_nodes_that_join_over_many_sweeps_are_one_question_and_few_
     let case = service.case(&json!(incident));
     let step = case.step_where("decide", |step| items(&step["question"]["subjects"]).len() == 2000).await;
     let readings = service.count("SELECT count(*) FROM readings WHERE probe = 'scheduler.jobs_on'").await;
-    assert!(readings < 12, "{readings}");
+    assert!(readings < 8, "{readings}");
     assert_eq!(
         service.signed_in(Role::Operator).await.get(&case.page()).await.text().matches(r#"name="subjects""#).count(),
         2000

@@ -131,7 +131,7 @@ async fn htcondor_s_forms_refuse_a_job_that_it_does_not_have() {
         &service,
         &[
             ("runbooks/end-jobs", &[("jobs", "999.0"), ("how", "cancel")], "queue has no job 999.0."),
-            ("runbooks/force-remove", &[("jobs", "999")], "999 is not one HTCondor job."),
+            ("runbooks/force-remove", &[("jobs", "999")], "queue has no job 999."),
         ],
     )
     .await;
