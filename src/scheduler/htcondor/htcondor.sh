@@ -95,7 +95,8 @@ same_drain() {
 sandboxes() {
     daemons=$(id -u condor 2>/dev/null)
     for pid; do
-        folder=$(readlink "/proc/$pid/cwd") && owner=$(stat -L -c %u:%g "/proc/$pid/cwd") || continue
+        folder=$(readlink "/proc/$pid/cwd") || continue
+        owner=$(stat -L -c %u:%g "/proc/$pid/cwd") || continue
         case $owner in 0:* | "$daemons":*) owner= ;; esac
         [ -e "/proc/$pid/cwd/_condor_stdout" ] && out=out || out=
         [ -e "/proc/$pid/cwd/_condor_stderr" ] && err=err || err=

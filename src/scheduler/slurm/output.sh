@@ -5,7 +5,8 @@
 batch_streams() {
     for step in $(pgrep -u 0 -x slurmstepd); do
         job=$(tr '\0' ' ' <"/proc/$step/cmdline" | sed -n 's/^slurmstepd: \[\([0-9]*\)\.batch[] ].*/\1/p')
-        [ -n "$job" ] && script=$(pgrep -o -P "$step") || continue
+        [ -n "$job" ] || continue
+        script=$(pgrep -o -P "$step") || continue
         for descriptor in 1 2; do
             printf '%s %s %s %s\n' "$job" $descriptor "$script" "$(readlink -n "/proc/$script/fd/$descriptor" | tr '\n' '?')"
         done
