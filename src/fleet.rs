@@ -23,6 +23,11 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    /// Whether pages should offer it here.
+    pub fn can_use(&self, runbook: &str) -> bool {
+        runbook != "power-cycle" || self.settings.reboot.power_cycle.is_some()
+    }
+
     pub fn name_of(&self, place: &Place) -> String {
         match place {
             Place::Head => self.head.to_string(),

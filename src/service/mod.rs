@@ -47,12 +47,8 @@ impl Service {
 
     /// Unless a zone is given, days are those of the cluster, or of all clusters if they agree.
     pub fn with_zone(&self, filter: &Filter) -> Filter {
-        let clusters =
-            self.fleet.get(&filter.cluster).map_or(self.fleet.clusters.iter().collect(), |cluster| vec![cluster]);
-        let mut zones: Vec<_> = clusters.iter().map(|cluster| cluster.settings.timezone).collect();
-        zones.dedup();
-        match zones[..] {
-            [zone] if filter.zone.trim().is_empty() => Filter { zone: zone.name().into(), ..filter.clone() },
+        match self.fleet.get(&filter.cluster).ok().map(|own| own.settings.timezone).or(self.fleet.common_zone()) {
+            Some(zone) if filter.zone.trim().is_empty() => Filter { zone: zone.name().into(), ..filter.clone() },
             _ => filter.clone(),
         }
     }

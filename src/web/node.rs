@@ -77,7 +77,7 @@ pub async fn show(
     let sweep = LastSweep::of(db, &cluster.name).await?;
     let others = app.catalogue.runbooks(cluster.scheduler.name()).filter(|runbook| {
         !["drain", "resume", "safe-reboot", "fan-out", "health"].contains(&runbook.id.as_str())
-            && (runbook.id != "power-cycle" || cluster.settings.reboot.power_cycle.is_some())
+            && cluster.can_use(&runbook.id)
             && runbook.params.first().is_some_and(|param| param.kind.names_nodes())
     });
     let (now, names) = (chrono::Utc::now(), [name.clone()]);

@@ -13,10 +13,7 @@ use crate::{
     cluster::RunId,
     engine::Question,
     fleet::Cluster,
-    incident::{
-        Incident, Status,
-        review::{self, FollowUp},
-    },
+    incident::{Incident, Status, review::FollowUp},
     inventory::LastSweep,
     register,
     standing::{self, Phase, Standing},
@@ -77,11 +74,8 @@ pub async fn show(State(app): State<App>, page: Page) -> Result<Overview> {
     for run in incidents.iter().filter_map(|(_, own)| own.run.as_ref().filter(|_| own.phase == Phase::Waiting)) {
         recommended.extend(Question::recommended_in(db, run.id).await?.map(|label| (run.id, label)));
     }
-    let own = review::open_follow_ups(db).await?.into_iter().filter(|one| page.is(&one.owner));
-    let follow_ups = Vec::from_iter(own.map(|one| {
-        let is_overdue = one.is_overdue(&app.settings(&one.cluster));
-        (one, is_overdue)
-    }));
+    let mut follow_ups = super::review::open_follow_ups(db, &app).await?;
+    follow_ups.retain(|(one, _)| page.is(&one.owner));
     Ok(Overview {
         page,
         clusters,

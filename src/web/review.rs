@@ -39,11 +39,16 @@ pub struct Paging {
 pub async fn show(State(app): State<App>, page: Page, Query(paging): Query<Paging>) -> Result<ReviewPage> {
     let db = &mut *app.db().await?;
     let (unreviewed, older) = review::unreviewed(db, paging.before).await?;
-    let follow_ups = review::open_follow_ups(db).await?.into_iter().map(|follow_up| {
+    Ok(ReviewPage { page, unreviewed, older, follow_ups: open_follow_ups(db, &app).await? })
+}
+
+/// Each with whether it is overdue, by its cluster's clock.
+pub(super) async fn open_follow_ups(db: &mut sqlx::PgConnection, app: &App) -> sqlx::Result<Vec<(FollowUp, bool)>> {
+    let all = review::open_follow_ups(db).await?.into_iter().map(|follow_up| {
         let overdue = follow_up.is_overdue(&app.settings(&follow_up.cluster));
         (follow_up, overdue)
     });
-    Ok(ReviewPage { page, unreviewed, older, follow_ups: follow_ups.collect() })
+    Ok(all.collect())
 }
 
 impl FollowUp {

@@ -60,7 +60,7 @@ pub async fn catalogue(State(app): State<App>, page: Page, Query(wanted): Query<
         });
         listed.schedulers.push(scheduler.title());
         let suited = app.fleet.clusters.iter().filter(|cluster| cluster.scheduler.name() == scheduler.name());
-        let suited = suited.filter(|own| runbook.id != "power-cycle" || own.settings.reboot.power_cycle.is_some());
+        let suited = suited.filter(|own| own.can_use(&runbook.id));
         listed.clusters.extend(suited.map(|cluster| cluster.name.clone()));
     }
     let (left_out, warnings) = (app.catalogue.left_out().to_vec(), app.catalogue.warnings().to_vec());
