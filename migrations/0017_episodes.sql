@@ -123,5 +123,5 @@ ALTER TABLE notices
     ADD COLUMN step_id bigint REFERENCES steps,
     ADD COLUMN answered boolean NOT NULL DEFAULT false;
 UPDATE notices SET answered = true FROM incidents WHERE incidents.id = incident_id AND resolved_at IS NOT NULL AND notices.kind <> 'overdue';
-CREATE INDEX ON notices (id) WHERE NOT answered AND kind <> 'incident';
+CREATE INDEX ON notices (at) WHERE NOT answered AND kind <> 'incident';
 CREATE INDEX ON notices (incident_id, at) WHERE kind = 'worse';

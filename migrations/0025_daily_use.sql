@@ -29,6 +29,8 @@ INSERT INTO node_states SELECT cluster, name, lasting_state(node) FROM nodes;
 CREATE TABLE audit_to_log (
     entry_id bigint,
     account_event_id bigint,
+    -- As in `policy_events`.
+    policy_event_key bigint,
     at timestamptz NOT NULL DEFAULT now()
 );
 CREATE FUNCTION queue_for_the_log() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -40,3 +42,16 @@ END $$;
 CREATE TRIGGER to_log AFTER INSERT ON entries FOR EACH ROW
     WHEN (NEW.kind IN ('change', 'confirmation', 'waiver', 'takeover', 'purge')) EXECUTE FUNCTION queue_for_the_log();
 CREATE TRIGGER to_log AFTER INSERT ON account_events FOR EACH ROW EXECUTE FUNCTION queue_for_the_log();
+
+CREATE VIEW policy_events AS
+SELECT -id * 2 - number AS key, at, who, nullif(cluster, '') AS cluster,
+       trim(did || ' ' || coalesce(nullif(policy, ''), 'all policies') || '. ' || said) AS summary
+FROM policy_stops, LATERAL (VALUES (0, stopped_at, stopped_by, 'Stopped', why), (1, started_at, started_by, 'Started', ''))
+    AS acts (number, at, who, did, said)
+WHERE at IS NOT NULL;
+CREATE FUNCTION queue_policy_event() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO audit_to_log (policy_event_key) VALUES (-NEW.id * 2 - (TG_OP = 'UPDATE')::int);
+    RETURN NULL;
+END $$;
+CREATE TRIGGER to_log AFTER INSERT OR UPDATE ON policy_stops FOR EACH ROW EXECUTE FUNCTION queue_policy_event();

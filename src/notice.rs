@@ -96,9 +96,16 @@ pub async fn has_told_worse(db: &mut PgConnection, incident: IncidentId, within:
 pub async fn unread(db: &mut PgConnection, user: &str) -> sqlx::Result<Vec<Notice>> {
     let query = sqlx::query_as!(
         Notice,
-        "SELECT notices.id, incident_id, cluster, notices.kind, text, at
+        // Every page asks, so it starts from the few that can be new and never passes over the history.
+        "WITH live AS (SELECT id FROM incidents WHERE resolved_at IS NULL
+                       UNION SELECT incident_id FROM register WHERE closed_at IS NULL
+                       UNION SELECT incident_id FROM changes WHERE settled_at IS NULL AND state = 'sending')
+         SELECT notices.id, incident_id, cluster, notices.kind, text, at
          FROM notices JOIN incidents ON incidents.id = incident_id
-         WHERE NOT answered AND notices.kind <> 'incident' AND notices.id > (SELECT notices_read FROM users WHERE name = $1)
+         WHERE notices.id = ANY(ARRAY(
+                 SELECT id FROM notices WHERE incident_id = ANY(ARRAY(SELECT id FROM live))
+                 UNION SELECT id FROM notices WHERE NOT answered AND kind <> 'incident' AND at > now() - interval '7 days'))
+           AND NOT answered AND notices.kind <> 'incident' AND notices.id > (SELECT notices_read FROM users WHERE name = $1)
            AND CASE
                WHEN notices.kind = 'overdue' THEN
                    EXISTS (SELECT FROM register WHERE incident_id = incidents.id AND closed_at IS NULL AND review_at < now())

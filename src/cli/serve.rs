@@ -83,6 +83,7 @@ impl Serve {
         let mut tasks = JoinSet::new();
         tasks.spawn(async { drop(server.await) });
         let wakeups = Wakeups::listen(engine.pool.clone(), stop.clone());
+        tasks.spawn(keep_pruning(engine.clone(), courier.site.clone(), stop.clone()));
         tasks.spawn(apart(keep_posting(engine.clone(), courier, stop.clone())));
         for cluster in engine.fleet.names() {
             tasks.spawn(engine::work(engine.clone(), cluster.clone(), wakeups.clone(), stop.clone()));
@@ -123,19 +124,24 @@ async fn keep_posting(engine: Arc<Engine>, courier: Courier, stop: CancellationT
         courier.deliver_due(&engine.pool).await?;
         anyhow::Ok(dispatched.and(morning)?)
     };
-    let mut pruned_at = None::<tokio::time::Instant>;
     while !stop.is_cancelled() {
-        if pruned_at.is_none_or(|at| at.elapsed() > Duration::from_hours(1)) {
-            pruned_at = Some(tokio::time::Instant::now());
-            if let Err(error) = crate::service::retention::prune(&engine.pool, &courier.site).await {
-                tracing::warn!(%error, "old records were not pruned");
-            }
-        }
         if let Err(error) = round().await {
             tracing::warn!(%error, "mail and notices must wait");
         }
         stop.run_until_cancelled(tokio::time::sleep(Duration::from_secs(1))).await;
     }
+}
+
+async fn keep_pruning(engine: Arc<Engine>, site: crate::config::Site, stop: CancellationToken) {
+    let pruning = async {
+        loop {
+            if let Err(error) = crate::service::retention::prune(&engine.pool, &site).await {
+                tracing::warn!(%error, "old records were not pruned");
+            }
+            tokio::time::sleep(Duration::from_hours(1)).await;
+        }
+    };
+    stop.run_until_cancelled(pruning).await;
 }
 
 async fn keep_database_up<T>(database: &Database) -> T {

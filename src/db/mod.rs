@@ -73,7 +73,8 @@ impl Database {
                     query.execute(connection).await.map(drop)
                 })
             })
-            .connect_lazy_with(options);
+            // The usual 100 are fewer than one incident uses, and each statement that is dropped must be planned again.
+            .connect_lazy_with(options.statement_cache_capacity(500));
         Ok(Self { pool, private })
     }
 

@@ -61,9 +61,7 @@ pub async fn events(db: &mut PgConnection, filter: &Filter) -> Result<(Vec<Event
              FROM entries JOIN incidents ON incidents.id = incident_id
              WHERE entries.kind IN ('change', 'confirmation', 'waiver', 'takeover', 'purge')
              UNION ALL
-             SELECT at, -id * 2 - number, 'policy', who, trim(did || ' ' || coalesce(nullif(policy, ''), 'all policies') || '. ' || said), NULL, NULL, NULL, nullif(cluster, '')
-             FROM policy_stops, LATERAL (VALUES (0, stopped_at, stopped_by, 'Stopped', why), (1, started_at, started_by, 'Started', ''))
-                 AS acts (number, at, who, did, said) WHERE at IS NOT NULL
+             SELECT at, key, 'policy', who, summary, NULL, NULL, NULL, cluster FROM policy_events
              UNION ALL
              SELECT at, id * 2 + 1, 'sign-in', coalesce(name, 'no such account'), event, origin, NULL, NULL, NULL
              FROM account_events LEFT JOIN users ON name = user_name WHERE event IN ('signed in', 'sign-in failed')
@@ -91,9 +89,11 @@ pub async fn events(db: &mut PgConnection, filter: &Filter) -> Result<(Vec<Event
 pub async fn write_to_log(db: &mut PgConnection) -> sqlx::Result<()> {
     // A sign-in is stored as failed until its password has been checked.
     let query = sqlx::query!(
-        r#"WITH due AS (DELETE FROM audit_to_log WHERE entry_id IS NOT NULL OR at < now() - interval '5 seconds' RETURNING *)
+        r#"WITH due AS (DELETE FROM audit_to_log WHERE account_event_id IS NULL OR at < now() - interval '5 seconds' RETURNING *)
            SELECT entries.at AS "at!", kind AS "topic!", actor AS "who!", summary AS "what!", host, incident_id AS "incident?: i64"
            FROM due JOIN entries ON id = entry_id
+           UNION ALL
+           SELECT events.at, 'policy', who, summary, NULL, NULL FROM due JOIN policy_events events ON key = policy_event_key
            UNION ALL
            SELECT events.at, 'account', coalesce(name, 'no such account'), event, origin, NULL
            FROM due JOIN account_events events ON id = account_event_id LEFT JOIN users ON name = user_name ORDER BY 1"#

@@ -69,6 +69,11 @@ impl Capture {
         // A mark may straddle two chunks.
         let overlap = self.mark.len() + 4;
         let mut from = self.bytes.len().saturating_sub(overlap);
+        if self.bytes.capacity() - self.bytes.len() < chunk.len() {
+            // In few steps, because each one copies all to fresh memory.
+            let room = (self.max_bytes + self.max_bytes / 4 + overlap).saturating_sub(self.bytes.len());
+            self.bytes.reserve_exact((self.bytes.len() * 7).min(room) + chunk.len());
+        }
         self.bytes.extend_from_slice(chunk);
         if !self.began {
             let Some(at) = self.find(from, '<') else {

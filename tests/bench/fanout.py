@@ -13,8 +13,6 @@ from .service import Service, running
 COUNT = 200
 MANY = 600
 DEAD = 40
-# The fan-outs of clush and pdsh for `cold` and `warm`. For the other figures they have their defaults.
-FAN_OUTS = {"cold": 8, "warm": 32}
 
 
 class FanOut:
@@ -69,11 +67,11 @@ class FanOut:
         self.close(incident)
         return seconds
 
-    def theirs(self, tool: str, *, keep: bool, fan_out: int | None = None, dead: int = 0) -> float:
+    def theirs(self, tool: str, *, keep: bool, dead: int = 0) -> float:
         """Until the last live host's line."""
         options = " ".join(self.lab.ssh_options(keep=keep))
         own = {"clush": ["--nostdin", "-o", options], "pdsh": ["-R", "ssh"]}[tool]
-        line = [tool, *own, *(["-f", str(fan_out)] if fan_out else []), "-w", self.nodes, self.command]
+        line = [tool, *own, "-w", self.nodes, self.command]
         environment = {**os.environ, "PDSH_SSH_ARGS_APPEND": options, "PYTHONUNBUFFERED": "1"}
         start = time.perf_counter()
         with subprocess.Popen(line, env=environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
@@ -82,7 +80,7 @@ class FanOut:
         return times[-1] - start
 
     def compare(self, name: str, rounds: int, *, keep: bool, tools: tuple[str, ...] = ("clush", "pdsh")) -> None:
-        theirs = {tool: partial(self.theirs, tool, keep=keep, fan_out=FAN_OUTS.get(name)) for tool in tools}
+        theirs = {tool: partial(self.theirs, tool, keep=keep) for tool in tools}
         if keep:
             # Opens the connections.
             self.ours()

@@ -1,6 +1,8 @@
 """Taking in ended jobs, and what a year adds to the database."""
 
-from .figures import report, require
+from functools import partial
+
+from .figures import medians, report, require
 from .generated import JOBS_PER_NODE
 from .lab import Lab
 from .service import Service, running
@@ -43,7 +45,8 @@ def measure(lab: Lab) -> None:
     for name, text in [("sacct", SACCT), ("scontrol", SCONTROL)]:
         lab.run("generator", f"cd /srv/busy && cat >{name} && chmod 755 {name}", text)
     with running(lab, config) as service:
-        few, many = take_in(service, 100_000), take_in(service, 1_000_000)
+        sides = {"few": partial(take_in, service, 100_000), "many": partial(take_in, service, 1_000_000)}
+        few, many = medians(5, sides).values()
         report("outcomes_growth_10x", many / few, "x")
         report("outcomes_100000", few, "s")
         report("outcomes_1000000", many, "s")

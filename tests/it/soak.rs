@@ -142,7 +142,7 @@ async fn a_job_left_in_x_on_htcondor() {
 async fn a_drain_for_a_repair() {
     let lab = Lab::slurm();
     lab.sh("node02", "lab-log 'EDAC MC0: 1 UE memory read error on DIMM_A1 (channel:0)'");
-    let service = Service::on(&lab, "checks.round_every = '1s'").await;
+    let service = Service::on(&lab, crate::health::ROUND).await;
     let case = service.found("health").await;
     case.answer("decide", json!({"choice": "drain", "cause": "a bad module"})).await;
     case.carry_out("drain").await;

@@ -43,6 +43,22 @@ async fn it_is_off_by_default() {
 }
 
 #[tokio::test]
+async fn its_accounts_make_their_own_tokens_which_never_outrank_them() {
+    let service = start().await;
+    let form = Client::new(&service.url, None).request(Method::POST, "/tokens");
+    let form = vouched("a@example.org", "ops").iter().fold(form, |form, (name, value)| form.header(*name, *value));
+    let page =
+        Reply::to(form.form(&[("label", "laptop"), ("days", "7"), ("role", "operator")])).await.expect(200).text();
+    let client =
+        Client::new(&service.url, regex::Regex::new(r"nt_[\w-]+").unwrap().find(&page).map(|own| own.as_str()));
+    client.post("/api/v1/policies/stop", json!({})).await.expect(204);
+    eventually("the stop is in the log", async || containing(service.log(), r#""what":"Stopped all policies."#)).await;
+    visit(&service, "/", "a@example.org", "staff").await.expect(200);
+    client.get("/api/v1/clusters").await.expect(200);
+    client.post("/api/v1/policies/stop", json!({})).await.expect(403);
+}
+
+#[tokio::test]
 async fn the_identity_counts_only_beside_the_secret() {
     let service = start().await;
     let [user, groups, secret] = vouched("a@example.org", "wheel");

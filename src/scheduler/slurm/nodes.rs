@@ -44,7 +44,8 @@ fn lookup<'a>(text: &'a str) -> impl Fn(&str) -> Option<&'a str> {
     signs.extend(memchr::memchr_iter(b'=', bytes));
     move |key| {
         let starts_word = |at: usize| at == 0 || matches!(bytes[at - 1], b' ' | b'\n');
-        let is_key = |sign: usize| sign >= key.len() && starts_word(sign - key.len()) && text[..sign].ends_with(key);
+        let is_at = |at: usize| bytes[at..].iter().zip(key.bytes()).all(|(a, b)| *a == b) && starts_word(at);
+        let is_key = |sign: usize| sign.checked_sub(key.len()).is_some_and(is_at);
         let rest = &text[signs.iter().find(|sign| is_key(**sign))? + 1..];
         Some(&rest[..memchr::memchr2(b' ', b'\n', rest.as_bytes()).unwrap_or(rest.len())])
     }
@@ -122,9 +123,10 @@ fn parse(text: impl Into<String>) -> Vec<Record> {
     let starts = memchr::memmem::find_iter(text.as_bytes(), START).filter(|&at| at == 0 || text[..at].ends_with('\n'));
     let starts: Vec<_> = starts.collect();
     let ends = starts.iter().skip(1).map(|next| next - 1).chain([text.len()]);
-    let records = starts.iter().zip(ends).map(|(start, end)| record(&text, start + START.len()..end));
+    let mut records = Vec::with_capacity(starts.len());
     // An imitation may lack a state. A real node that is dropped here is missed by `require`.
-    records.flatten().collect()
+    records.extend(starts.iter().zip(ends).filter_map(|(start, end)| record(&text, start + START.len()..end)));
+    records
 }
 
 fn record(answer: &Arc<String>, within: Range<usize>) -> Option<Record> {

@@ -7,7 +7,7 @@ use regex::Regex;
 use super::*;
 
 /// Returns what is wrong with the page that the browser shows.
-async fn check(browser: &Browser, name: &str) -> Vec<String> {
+pub async fn check(browser: &Browser, name: &str) -> Vec<String> {
     let mut faults = browser.violations().await;
     for (size, width) in [("phone", 390), ("laptop", 1280)] {
         browser.resize(width).await;
@@ -24,6 +24,7 @@ async fn check(browser: &Browser, name: &str) -> Vec<String> {
 #[ignore = "needs Chromium"]
 async fn every_page_that_a_link_leads_to_with_600_nodes() {
     let service = large_cluster().await;
+    service.sql("UPDATE users SET role = 'admin' WHERE name = 'operator'").await;
     let browser = Browser::on(&service).await;
     let (mut waiting, mut seen, mut faults) =
         (VecDeque::from(["/", "/search?q=user7"].map(String::from)), HashSet::new(), Vec::new());
@@ -42,7 +43,7 @@ async fn every_page_that_a_link_leads_to_with_600_nodes() {
             faults.extend(check(&browser, &format!("page{kind}")).await);
         }
     }
-    assert!(faults.is_empty() && seen.len() >= 18, "{faults:#?} among {seen:?}");
+    assert!(faults.is_empty() && seen.len() >= 21, "{faults:#?} among {seen:?}");
 }
 
 #[tokio::test]

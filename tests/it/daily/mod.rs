@@ -1,6 +1,6 @@
 //! Daily use: the pages of a large cluster, the terminal, and one's own tokens.
 
-mod crawl;
+pub mod crawl;
 mod pages;
 mod terminal;
 mod tokens;

@@ -8,7 +8,7 @@ use nodetriage::for_tests::Role;
 
 use crate::{reboot::ADMIN, support::*};
 
-const ROUND: &str = "checks.round_every = '1s'";
+pub const ROUND: &str = "checks.round_every = '4s'";
 
 async fn inspect(service: &Service, node: &str) -> (Case, String) {
     let case = service.task("inspect-node", json!({"nodes": node})).await;

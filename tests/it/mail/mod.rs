@@ -215,6 +215,50 @@ async fn the_outbox_shows_a_refusal_retries_across_a_crash_and_sends_once() {
 
 #[tokio::test]
 #[ignore = "needs aiosmtpd"]
+async fn the_morning_mail_goes_once_and_says_what_waits() {
+    let server = MailServer::start("starttls");
+    let mut service = Service::with_config(&(server.config().await + OFFLINE)).await;
+    service.found("sweep-failed").await;
+    let morning = (chrono::Utc::now() - chrono::TimeDelta::minutes(1)).format("%H:%M");
+    let notices = format!("[notices]\nmail = ['oncall@example.org']\nkinds = ['approval']\nmorning_at = '{morning}'\n");
+    std::fs::write(service.file("nodetriage.toml"), server.config().await + &notices + OFFLINE).unwrap();
+    service.stop(Signal::SIGTERM);
+    service.start().await;
+    let mail = server.mail(1).await;
+    assert_eq!(mail["headers"]["Subject"], "[T2_BR_São_Paulo] The night, and what waits for you");
+    assert_has(&mail["body"], "1 incident opened and policies repaired 0 nodes");
+    assert_has(&mail["body"], r"Waits for a person\n\n- lab: The cluster lab cannot be read");
+
+    // The round that sends this notice has also looked at the morning.
+    service
+        .sql(
+            "UPDATE notices SET dispatched_at = '2001-01-01';
+              INSERT INTO notices (incident_id, kind, text) VALUES (1, 'approval', 'Look')",
+        )
+        .await;
+    assert_has(&server.mail(2).await["body"], "Look");
+    assert_eq!(service.count("SELECT count(*) FROM outbox WHERE key LIKE 'morning %'").await, 1);
+}
+
+#[tokio::test]
+#[ignore = "needs aiosmtpd"]
+async fn a_program_sends_the_mail_that_it_was_shown_and_only_once() {
+    let server = MailServer::start("starttls");
+    let config = server.config().await.replace("[site]\n", "[site]\nmail_to = 'usual@example.org'\n");
+    let service = Service::with_config(&(config + OFFLINE)).await;
+    let case = service.open(json!({"jobs": "7"})).await;
+    case.step("record", "failed").await;
+    let shown = case.post("/mail", json!({})).await.expect(201).json();
+    let send = async |hash: &Value| case.post(&format!("/mail/{}/send", shown["draft"]), json!({"hash": hash})).await;
+    send(&json!("of another text")).await.expect(409);
+    send(&shown["hash"]).await.expect(204);
+    assert_eq!(server.mail(1).await["headers"]["To"], "usual@example.org");
+    send(&shown["hash"]).await;
+    assert_eq!(service.count("SELECT count(*) FROM outbox").await, 1);
+}
+
+#[tokio::test]
+#[ignore = "needs aiosmtpd"]
 async fn notices_go_by_mail_and_webhook_and_a_storm_is_one_summary() {
     let calls = Arc::new(Mutex::new(Vec::<Value>::new()));
     let seen = calls.clone();

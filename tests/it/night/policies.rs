@@ -2,6 +2,7 @@ use nix::sys::signal::Signal;
 use nodetriage::for_tests::Role;
 
 use crate::{
+    health::ROUND,
     reboot::{ADMIN, BOOT_ID},
     support::*,
 };
@@ -12,7 +13,7 @@ const SENT: &str = "SELECT count(*) FROM changes WHERE state NOT IN ('proposed',
 fn policy(more: &str) -> String {
     let mode = if more.contains("mode") { "" } else { "mode = 'act'" };
     format!(
-        "{ADMIN}\nchecks.round_every = '1s'\n[clusters.lab.policies.night]\nowner = 'operator'\n\
+        "{ADMIN}\n[clusters.lab.policies.night]\nowner = 'operator'\n\
          kinds = ['not-responding', 'health', 'drained']\n{mode}\n{more}"
     )
 }
@@ -53,7 +54,7 @@ async fn a_dead_slurmd_is_restarted_and_a_relapse_stays_drained() {
 async fn a_node_that_needs_a_reset_is_rebooted_once_its_job_has_ended() {
     let lab = Lab::slurm();
     let (job, boot) = (lab.run(&["submit", "node02", "cms001"]), lab.sh("node02", BOOT_ID));
-    let service = Service::on(&lab, &policy("")).await;
+    let service = Service::on(&lab, &format!("{ROUND}\n{}", policy(""))).await;
     lab.sh("node02", "lab-log 'NVRM: Xid (PCI:0000:3b:00): 79, pid=1, name=x, GPU has fallen off the bus.'");
     let case = service.found("health").await;
     case.step_where("empty", |step| step["certainty"] == "found").await;
@@ -104,11 +105,28 @@ async fn a_failing_rack_trips_the_breaker_until_a_person_resets_it() {
 
 #[tokio::test]
 #[ignore = "needs the lab"]
+async fn two_instances_share_one_budget() {
+    let lab = Lab::slurm();
+    let service = Service::on(&lab, &policy("max_per_day = 1")).await;
+    let other = Process::new(service.folder.path().into());
+    other.start().await;
+    lab.run(&["stage", "not-responding", "node02"]);
+    service.found("not-responding").await.step("resume", "done").await;
+    service.process().stop(Signal::SIGTERM);
+
+    let sent = service.count(SENT).await;
+    lab.run(&["stage", "not-responding", "node03"]);
+    service.notice("stopped", "It may take on 1 node in 24 hours").await;
+    assert_eq!((service.count(SENT).await, lab.sh("node03", "pgrep -cx slurmd || true")), (sent, "0".into()));
+}
+
+#[tokio::test]
+#[ignore = "needs the lab"]
 async fn the_stop_and_the_cap_hold_a_repair_that_is_under_way() {
     let lab = Lab::slurm();
     let job = lab.run(&["submit", "node02", "cms001"]);
     let boot = lab.sh("node02", BOOT_ID);
-    let service = Service::on(&lab, &policy("")).await;
+    let service = Service::on(&lab, &format!("{ROUND}\n{}", policy(""))).await;
     let fall_off =
         |node| lab.sh(node, "lab-log 'NVRM: Xid (PCI:0000:3b:00): 79, pid=1, name=x, GPU has fallen off the bus.'");
     fall_off("node02");

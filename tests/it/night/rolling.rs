@@ -36,7 +36,7 @@ impl Update {
 }
 
 #[tokio::test]
-#[ignore = "needs the lab"]
+#[ignore = "needs the lab and Chromium"]
 async fn one_confirmation_covers_the_script_and_idle_nodes_do_not_wait_for_a_busy_one() {
     let lab = Lab::slurm();
     let (job, boot) = (lab.run(&["submit", "node01", "cms001"]), lab.sh("node01", BOOT_ID));
@@ -57,12 +57,16 @@ async fn one_confirmation_covers_the_script_and_idle_nodes_do_not_wait_for_a_bus
 
     update.is_at(["not-begun", "updating", "not-begun"]).await;
     assert_eq!(update.is_at(["draining", "done", "done"]).await["nodes"][0]["jobs"][0]["id"], job);
-    assert_has(operator.get(&(update.case.page() + &update.path)).await.text(), "cms001");
+    let browser = Browser::on(&service).await;
+    browser.go(&(update.case.page() + &update.path)).await;
+    browser.shows("main", "cms001").await;
+    assert_eq!(crate::daily::crawl::check(&browser, "rolling-update").await, [""; 0]);
+    drop(browser);
     update.steer("paused").await;
     service.stop(Signal::SIGKILL);
     lab.sh("head", &format!("scancel {job}"));
     service.start().await;
-    lab.wait_for("head", "squeue -h", "").await;
+    lab.wait_for("head", "squeue -h | wc -l", "0").await;
     service.sweep().await;
     assert_eq!(update.is_at(["draining", "done", "done"]).await["state"], "paused");
     assert_eq!(lab.sh("node01", BOOT_ID), boot);

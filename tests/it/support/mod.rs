@@ -29,7 +29,7 @@ pub use serde_json::{Value, json};
 pub use service::{PASSWORD, Service, nodetriage};
 
 /// Generous, because many labs share few cores. Nothing waits this long unless it is broken.
-const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Duration = Duration::from_mins(5);
 
 /// Tries until `attempt` succeeds. Its last error explains a failure.
 pub async fn eventually<T>(what: &str, mut attempt: impl AsyncFnMut() -> Result<T, String>) -> T {

@@ -16,7 +16,9 @@ async fn a_cleared_incident_needs_nobody_and_resolves_itself_unless_it_was_reope
     lab.resume("node01");
     case.state_where(|state| state["headline"] == "node02 is still drained").await;
     lab.resume("node02");
-    assert_eq!(case.phase("cleared").await["headline"], "Back in service: node[01-02]");
+    // A sweep may see the moment in which Slurm calls a resumed node silent, and so not yet in service.
+    let back = case.state_where(|state| state["headline"] == "Back in service: node[01-02]").await;
+    assert_eq!(back["phase"], "cleared");
     assert_has(pages.get("/").await.text(), "No incident needs a person");
     assert_has(pages.get("/incidents").await.text(), "is-cleared");
     assert!(!pages.get(&case.page()).await.text().contains("What next"));

@@ -96,3 +96,17 @@ async fn a_test_job_that_fails_in_the_prolog_is_named_with_the_new_cause() {
     case.carry_out("release").await;
     assert!(!is_held(&lab, &held));
 }
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn the_prolog_is_named_even_before_slurm_has_drained_the_node_for_it() {
+    let (lab, _service, case, _) = prolog_error(SETTINGS).await;
+    lab.write("node02", "/etc/slurm/prolog", "#!/bin/sh\necho no licence server; exit 1");
+    say_repaired(&case).await;
+    case.carry_out("resume").await;
+    lab.intercept("head", "scontrol", r#"$real "$@" | sed 's/+DRAIN//'; exit"#);
+    case.confirm("test").await;
+    let failed = case.step("test", "failed").await;
+    assert_has(&failed["summary"], "The prolog has failed again: node02 (1 of 1). node02 has failed its test job");
+    assert_has(&failed["summary"], "no licence server");
+}

@@ -65,10 +65,11 @@ impl TypedChange for TestJob {
 
     async fn read_back(&self, cx: Context<'_>, input: Input, plan: &Plan) -> Result<Vec<ReadBack>, Problem> {
         let (tests, nodes) = (earlier_tests(cx).await?, nodes::named(cx, &plan.nodes()).await?);
-        let state = |node: &Node| {
+        let job = |node: &Node| {
             let name = name_of(plan.targets.iter().find(|target| target.key == node.name)?);
-            tests.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '))
+            tests.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.split_once(' '))
         };
+        let state = |node: &Node| job(node).map(|(state, _)| state);
         let has_ended = |node: &Node| state(node).is_some_and(|state| state == "COMPLETED" || FAILED.contains(&state));
         let waiting: Vec<_> = nodes.iter().filter(|node| !cx.scheduler.stays_out(node) && !has_ended(node)).collect();
         let passed = passed_jobs(cx, &input, &waiting).await;
@@ -79,7 +80,13 @@ impl TypedChange for TestJob {
             let test = format!("test job on {name} is {state}");
             let (reached, seen, setback) = match other {
                 _ if has_prolog_error(node) => (false, why_out(cx, node).await, Some(Setback::PrologFailedAgain)),
-                _ if FAILED.contains(&state) => (false, format!("The {test}"), Some(Setback::TestJobFailed)),
+                _ if FAILED.contains(&state) => match prologs_words(cx, node, job(node).unwrap_or_default().1).await {
+                    Some(said) => {
+                        let seen = format!("{name} has failed its test job, and slurmd's log says “{said}”");
+                        (false, seen, Some(Setback::PrologFailedAgain))
+                    }
+                    None => (false, format!("The {test}"), Some(Setback::TestJobFailed)),
+                },
                 Some(job) => (true, format!("job {job} has passed the prolog on {name}, and the {test}"), None),
                 None => (state == "COMPLETED", format!("the {test}"), None),
             };
@@ -103,6 +110,12 @@ async fn why_out(cx: Context<'_>, node: &Node) -> String {
     said.map_or(state.clone(), |said| format!("{state}, and slurmd's log says “{said}”"))
 }
 
+/// If the prolog has failed for this job. slurmd fails the job first, and has the node drained a moment later.
+async fn prologs_words(cx: Context<'_>, node: &Node, job: &str) -> Option<String> {
+    let failures = Failures::parse(&log::read(cx, &node.name).await.text().ok()?);
+    failures.last_words.filter(|_| failures.jobs.iter().any(|failed| failed.as_str() == job))
+}
+
 /// One answer for each node. A node that cannot be read has no such job, and so needs its test job.
 async fn passed_jobs(cx: Context<'_>, input: &Input, nodes: &[&Node]) -> Vec<Option<String>> {
     if !*input.any_job {
@@ -112,10 +125,10 @@ async fn passed_jobs(cx: Context<'_>, input: &Input, nodes: &[&Node]) -> Vec<Opt
     answers.into_iter().map(|answer| answer.ok().flatten()).collect()
 }
 
-/// The name and state of each test job that the controller still remembers.
+/// The name, state and id of each test job that the controller still remembers.
 async fn earlier_tests(cx: Context<'_>) -> Result<String, Problem> {
     let user = cx.settings.reboot.account.as_deref().map_or("\"$(id -un)\"".into(), shell::quote);
-    ask(cx, Read::on_head(format!("squeue -a -h -t all -u {user} -o '%j %T'")).large()).await
+    ask(cx, Read::on_head(format!("squeue -a -h -t all -u {user} -o '%j %T %i'")).large()).await
 }
 
 fn name_of(target: &Target) -> &str {
