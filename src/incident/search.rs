@@ -81,6 +81,9 @@ async fn newest(db: &mut PgConnection, filter: &Filter, role: Role, limit: usize
     let mut found = Vec::new();
     for window in Words::windows(top.fetch_one(&mut *db).await?) {
         let ids = words.within(db, window).await?;
+        if let Some(ids) = words.all_if_rare(db).await? {
+            return among(db, filter, &ids, limit).await;
+        }
         found.extend(among(db, filter, &ids, limit - found.len()).await?);
         if found.len() == limit {
             break;

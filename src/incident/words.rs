@@ -2,7 +2,8 @@
 //!
 //! A text index gives its matches in no order, so a common word would cost as much as the whole
 //! history. Each text therefore carries a mark for its block of incidents, and the blocks are
-//! asked newest first, in windows that grow until the page is full.
+//! asked newest first, in windows that grow until the page is full. A rare word would never fill it, so
+//! one that a window lacks is looked for in the whole history at once.
 
 use std::ops::RangeInclusive;
 
@@ -18,11 +19,14 @@ use crate::{
 /// As in `index_text`, in the migrations.
 const BLOCK: i64 = 256;
 const MAX_WORDS: usize = 20;
+/// A word in more texts than this is not rare.
+const MAX_RARE: usize = 500;
 
 pub(super) struct Words {
     /// Each with the number of incidents that it last matched. They hold only letters and digits.
     words: Vec<(usize, String)>,
     in_evidence: bool,
+    may_be_rare: bool,
 }
 
 impl Words {
@@ -33,7 +37,11 @@ impl Words {
         if !(1..=MAX_WORDS).contains(&words.len()) {
             return Err(Error::invalid(format!("Search for 1 to {MAX_WORDS} words, made of letters and digits.")));
         }
-        Ok(Some(Self { words: words.into_iter().map(|word| (0, word)).collect(), in_evidence: role >= Role::Operator }))
+        Ok(Some(Self {
+            words: words.into_iter().map(|word| (0, word)).collect(),
+            in_evidence: role >= Role::Operator,
+            may_be_rare: true,
+        }))
     }
 
     /// The blocks from that of incident `top` down to the first.
@@ -60,6 +68,26 @@ impl Words {
         let ids: Vec<IncidentId> = query.persistent(false).fetch_all(&mut *db).await?;
         self.words[0].0 = ids.len();
         self.narrow(db, ids, &self.words[1..]).await
+    }
+
+    /// All matches, if the word that led the last window was not in it and is rare in the rest too.
+    pub async fn all_if_rare(&mut self, db: &mut PgConnection) -> sqlx::Result<Option<Vec<IncidentId>>> {
+        if self.words[0].0 > 0 || !std::mem::take(&mut self.may_be_rare) {
+            return Ok(None);
+        }
+        // With the limit in sight, PostgreSQL might pass over the table and not use the index.
+        let query = sqlx::query_scalar!(
+            "WITH found AS MATERIALIZED (SELECT incident_id FROM search_texts WHERE words @@ $1::text::tsquery AND (NOT raw OR $2))
+             SELECT incident_id FROM found LIMIT $3",
+            format!("'{}'", self.words[0].1),
+            self.in_evidence,
+            MAX_RARE as i64 + 1,
+        );
+        let ids: Vec<IncidentId> = query.persistent(false).fetch_all(&mut *db).await?;
+        if ids.len() > MAX_RARE {
+            return Ok(None);
+        }
+        self.narrow(db, ids, &self.words[1..]).await.map(Some)
     }
 
     pub async fn among(&self, db: &mut PgConnection, ids: Vec<IncidentId>) -> sqlx::Result<Vec<IncidentId>> {

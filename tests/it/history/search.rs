@@ -100,7 +100,9 @@ async fn pages_of_a_long_history_miss_nothing_and_repeat_nothing() {
         "SELECT incident(n, CASE n % 2 WHEN 0 THEN 'even' ELSE 'odd' END, '2025-01-01Z'::timestamptz + n / 7 * interval '1 day')
          FROM generate_series(1, 1400) n;
          SELECT entry(n, now(), 'lead', 'note', 'fizz') FROM generate_series(3, 1400, 3) n;
-         SELECT entry(n, now(), 'lead', 'note', 'buzz') FROM generate_series(5, 1400, 5) n;",
+         SELECT entry(n, now(), 'lead', 'note', 'buzz') FROM generate_series(5, 1400, 5) n;
+         SELECT entry(n, now(), 'lead', 'note', CASE WHEN n <= 60 THEN 'former rare' ELSE 'former' END)
+         FROM generate_series(1, 700) n;",
     )
     .await;
     let api = service.api(Role::Viewer);
@@ -108,6 +110,9 @@ async fn pages_of_a_long_history_miss_nothing_and_repeat_nothing() {
     assert_eq!(found(&api, "q=fizz").await, every(3));
     assert_eq!(found(&api, "q=case+fizz+buzz").await, every(15));
     assert_eq!(found(&api, "q=buzz&kind=even").await, every(10));
+    assert_eq!(found(&api, "q=former").await, Vec::from_iter((1..=700).rev()));
+    assert_eq!(found(&api, "q=rare").await, Vec::from_iter((1..=60).rev()));
+    assert_eq!(found(&api, "q=buzz+rare&kind=even").await, [60, 50, 40, 30, 20, 10]);
     assert_eq!(found(&api, "q=case+2").await, [2]);
     assert_eq!(found(&api, "from=2025-01-02&to=2025-01-31").await, (7..217).rev().collect::<Vec<_>>());
     assert_eq!(items(&api.get("/api/v1/incidents.json?q=fizz").await.json()["incidents"]).len(), 466);
