@@ -146,10 +146,11 @@ pub async fn take_due(db: &mut PgConnection, pause: Duration) -> sqlx::Result<Ve
     query.fetch_all(db).await
 }
 
-/// Those of an open incident stay.
+/// Those of an incident that is open, or has a temporary change in force, stay.
 pub async fn forget(db: &mut sqlx::PgConnection, before: crate::cluster::Time) -> sqlx::Result<()> {
     let query = sqlx::query!(
-        "DELETE FROM notices USING incidents WHERE incidents.id = incident_id AND at < $1 AND resolved_at < $1",
+        "DELETE FROM notices USING incidents WHERE incidents.id = incident_id AND at < $1 AND resolved_at < $1
+           AND NOT EXISTS (SELECT FROM register WHERE incident_id = incidents.id AND closed_at IS NULL)",
         before
     );
     query.execute(db).await.map(drop)

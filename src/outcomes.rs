@@ -20,6 +20,8 @@ pub struct Followed {
     pub failures: Failures,
     pub read_at: Option<Time>,
     pub problem: Option<Problem>,
+    /// By day and node, of the jobs that were taken in since it was read.
+    pub new_counts: HashMap<(NaiveDate, String), Tally>,
 }
 
 impl Followed {
@@ -30,7 +32,16 @@ impl Followed {
             failures: row.failures.0,
             read_at: row.read_at,
             problem: row.problem.map(|problem| problem.0),
+            new_counts: HashMap::new(),
         }))
+    }
+
+    pub fn take(&mut self, attempts: &[JobAttempt], black_hole_after: usize, now: Time) {
+        self.failures.take(attempts, black_hole_after, now);
+        for (_, node, at, failed) in failures::verdicts(attempts, now) {
+            let tally = self.new_counts.entry((at.date_naive(), node.clone())).or_default();
+            (tally.ended, tally.failed) = (tally.ended + 1, tally.failed + i64::from(failed));
+        }
     }
 
     /// A black hole starts afresh once it has been put back, or its incident resolved, since its last failure.
@@ -56,7 +67,7 @@ impl Followed {
         Ok(())
     }
 
-    pub async fn store(&self, db: &mut PgConnection, cluster: &str, new: &[JobAttempt]) -> sqlx::Result<()> {
+    pub async fn store(&self, db: &mut PgConnection, cluster: &str) -> sqlx::Result<()> {
         let query = sqlx::query!(
             "INSERT INTO accounting VALUES ($1, $2, $3, $4, $5)
              ON CONFLICT (cluster) DO UPDATE SET mark = $2, failures = $3, read_at = $4, problem = $5",
@@ -67,15 +78,11 @@ impl Followed {
             self.problem.as_ref().map(Json) as _,
         );
         query.execute(&mut *db).await?;
-        let mut counts = HashMap::<_, Tally>::new();
-        for (_, node, at, failed) in failures::verdicts(new, chrono::Utc::now()) {
-            let tally = counts.entry((at.date_naive(), node.as_str())).or_default();
-            (tally.ended, tally.failed) = (tally.ended + 1, tally.failed + i64::from(failed));
-        }
+        let counts = &self.new_counts;
         if counts.is_empty() {
             return Ok(());
         }
-        let (days, nodes): (Vec<_>, Vec<_>) = counts.keys().copied().unzip();
+        let (days, nodes): (Vec<_>, Vec<_>) = counts.keys().cloned().unzip();
         let (ended, failed): (Vec<_>, Vec<_>) = counts.values().map(|tally| (tally.ended, tally.failed)).unzip();
         let query = sqlx::query!(
             "INSERT INTO job_counts SELECT $1, * FROM unnest($2::date[], $3::text[], $4::bigint[], $5::bigint[])
@@ -83,7 +90,7 @@ impl Followed {
              SET ended = job_counts.ended + excluded.ended, failed = job_counts.failed + excluded.failed",
             cluster,
             &days,
-            nodes as _,
+            &nodes,
             &ended,
             &failed,
         );

@@ -12,7 +12,10 @@ steps:
   - id: state
     title: Who drained it, when and why
     probe: scheduler.nodes
-  - {id: not_responding, title: This reason has its own runbook, when: state.ok and state.kind == 'not-responding', run: not-responding}
+  - id: not_responding
+    title: This reason has its own runbook
+    when: state.ok and state.kind == 'not-responding' and not state.may_pass
+    run: not-responding
   - {id: low_memory, title: This reason has its own runbook, when: state.ok and state.kind == 'low-memory', run: low-memory}
   - {id: prolog_error, title: This reason has its own runbook, when: state.ok and state.kind == 'prolog-error', run: prolog-error}
   - {id: kill_task_failed, title: This reason has its own runbook, when: state.ok and state.kind == 'kill-task-failed', run: kill-task-failed}

@@ -16,9 +16,9 @@ pub trait Accounting: Sync {
     async fn traces(&self, cx: Context<'_>, attempt: &JobAttempt) -> Traces;
 }
 
-#[derive(Default)]
 pub struct NewlyEnded {
-    pub attempts: Vec<JobAttempt>,
+    /// In the order of their ends. A million would not fit in memory at once.
+    pub attempts: Box<dyn Iterator<Item = JobAttempt> + Send + Sync>,
     pub mark: String,
     /// A part that will be asked for again.
     pub unread: Option<Problem>,

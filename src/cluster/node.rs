@@ -108,6 +108,10 @@ impl NodeState {
         matches!(self, Self::Idle | Self::Busy | Self::Overloaded)
     }
 
+    pub fn seems_dead(self) -> bool {
+        matches!(self, Self::Down | Self::NotResponding | Self::Unknown)
+    }
+
     pub fn label(self) -> String {
         self.to_string().replace('-', " ")
     }

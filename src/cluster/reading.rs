@@ -1,5 +1,7 @@
 //! A question to a host, and its answer.
 
+use std::collections::HashSet;
+
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
@@ -69,6 +71,11 @@ pub trait Reader: Send + Sync {
     /// What earlier readings have left about these nodes, in their order.
     async fn pasts(&self, nodes: &[String]) -> Vec<super::health::Past> {
         vec![Default::default(); nodes.len()]
+    }
+
+    /// Those of these nodes that the last sweep found down or not responding.
+    async fn seem_dead(&self, _nodes: &[String]) -> HashSet<String> {
+        HashSet::new()
     }
 
     /// A few nodes in service that the scheduler describes as it does this one.

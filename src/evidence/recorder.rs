@@ -1,4 +1,7 @@
-use std::{collections::BTreeSet, sync::Mutex};
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Mutex,
+};
 
 use async_trait::async_trait;
 use sqlx::PgPool;
@@ -12,6 +15,7 @@ use crate::{
     fleet::Cluster,
     health,
     incident::timeline::{Bytes, Kind, NewEntry},
+    inventory,
 };
 
 /// The reader that operations are given. It holds every answer until its owner commits them.
@@ -158,6 +162,12 @@ impl Reader for Recorder<'_> {
     async fn pasts(&self, nodes: &[String]) -> Vec<Past> {
         let pasts = async { health::pasts(&mut *self.pool.acquire().await?, &self.cluster.name, nodes).await };
         self.unless_interrupted(pasts.await).unwrap_or_else(|| vec![Past::default(); nodes.len()])
+    }
+
+    async fn seem_dead(&self, nodes: &[String]) -> HashSet<String> {
+        let states = async { inventory::states_of(&mut *self.pool.acquire().await?, &self.cluster.name, nodes).await };
+        let states = self.unless_interrupted(states.await).unwrap_or_default();
+        states.into_iter().filter(|(_, state)| state.seems_dead()).map(|(node, _)| node).collect()
     }
 
     async fn peers(&self, node: &str) -> Vec<String> {

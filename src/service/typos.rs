@@ -18,7 +18,9 @@ use crate::{
 };
 
 /// For a turn among the look-ups and all reads together. Someone is waiting, perhaps to drain a node.
-const PATIENCE: Duration = Duration::from_secs(10);
+fn patience(cluster: &Cluster) -> Duration {
+    (cluster.settings.read_timeout / 3).clamp(Duration::from_secs(10), Duration::from_secs(30))
+}
 
 enum Check {
     /// The change needs them in the queue.
@@ -97,7 +99,7 @@ impl Service {
             }
             Ok(())
         };
-        tokio::time::timeout(PATIENCE, asking).await.unwrap_or(Ok(()))
+        tokio::time::timeout(patience(cluster), asking).await.unwrap_or(Ok(()))
     }
 }
 

@@ -35,10 +35,15 @@ pub struct Pool {
     slots: Mutex<HashMap<Host, (Arc<Slot>, Instant)>>,
     head: Host,
     jumps: bool,
-    /// By the name without its digits, because asking ssh about each node would cost a tenth of its login.
-    proxied: tokio::sync::Mutex<HashMap<String, bool>>,
-    proxied_handshakes: (super::Share, Semaphore),
-    direct_handshakes: (super::Share, Semaphore),
+    /// By the name without its last digit, because asking ssh about each node would cost a tenth of its login.
+    proxied: tokio::sync::Mutex<HashMap<String, (bool, Instant)>>,
+    proxied_handshakes: Handshakes,
+    direct_handshakes: Handshakes,
+}
+
+struct Handshakes {
+    in_bulk: super::Share,
+    all: Semaphore,
 }
 
 struct Slot {
@@ -91,11 +96,11 @@ impl Pool {
             head: cluster.head.clone(),
             jumps: cluster.ssh.route == Route::Jump,
             proxied: Default::default(),
-            proxied_handshakes: (super::Share::new(), Semaphore::new(MAX_HANDSHAKES)),
-            direct_handshakes: (
-                super::Share::of(MAX_DIRECT_HANDSHAKES),
-                Semaphore::new(MAX_DIRECT_HANDSHAKES + MAX_HANDSHAKES),
-            ),
+            proxied_handshakes: Handshakes { in_bulk: super::Share::new(), all: Semaphore::new(MAX_HANDSHAKES) },
+            direct_handshakes: Handshakes {
+                in_bulk: super::Share::of(MAX_DIRECT_HANDSHAKES),
+                all: Semaphore::new(MAX_DIRECT_HANDSHAKES + MAX_HANDSHAKES),
+            },
         })
     }
 
@@ -114,6 +119,12 @@ impl Pool {
         let asked = Instant::now();
         let (slot, evicted) = self.slot(host);
         close(evicted).await;
+        // Before the host's own locks, or a person's step there would wait for all that are ahead in this queue.
+        let has_login = matches!(slot.login.try_lock().as_deref(), Ok(Kept::Login(_)));
+        let _share = match if has_login { None } else { self.handshakes_for(host).await? } {
+            Some(handshakes) => handshakes.in_bulk.wait_if_bulk().await,
+            None => None,
+        };
         let turn = slot.turns.clone().acquire_owned().await.expect("the semaphore is never closed");
         let mut kept = slot.login.lock().await;
         if matches!(&*kept, Kept::Login(login) if !login.has_socket()) {
@@ -179,22 +190,25 @@ impl Pool {
             }
     }
 
-    async fn handshakes_for(&self, host: &Host) -> io::Result<&(super::Share, Semaphore)> {
-        let (mut known, family) = (self.proxied.lock().await, host.as_str().replace(|c: char| c.is_ascii_digit(), ""));
-        if !known.contains_key(&family) {
-            known.insert(family.clone(), self.is_proxied(host, &*self.folder()?).await);
+    /// The head needs none, so it never waits behind dead nodes.
+    async fn handshakes_for(&self, host: &Host) -> Result<Option<&Handshakes>, String> {
+        if *host == self.head {
+            return Ok(None);
         }
-        Ok(if known[&family] { &self.proxied_handshakes } else { &self.direct_handshakes })
+        let mut family = host.to_string();
+        let _ = family.rfind(|c: char| c.is_ascii_digit()).map(|last| family.remove(last));
+        let mut known = self.proxied.lock().await;
+        if known.get(&family).is_none_or(|(_, at)| at.elapsed() > IDLE_LIMIT) {
+            let folder = self.folder().map_err(|error| error.to_string())?;
+            known.insert(family.clone(), (self.is_proxied(host, &folder).await, Instant::now()));
+        }
+        Ok(Some(if known[&family].0 { &self.proxied_handshakes } else { &self.direct_handshakes }))
     }
 
     async fn open(&self, host: &Host) -> Result<Arc<Login>, String> {
-        // The head never waits behind dead nodes.
-        let _handshake = match *host == self.head {
-            true => None,
-            false => {
-                let (share, all) = self.handshakes_for(host).await.map_err(|error| error.to_string())?;
-                Some((share.wait_if_bulk().await, all.acquire().await))
-            }
+        let _handshake = match self.handshakes_for(host).await? {
+            Some(handshakes) => Some(handshakes.all.acquire().await),
+            None => None,
         };
         let folder = self.folder().map_err(|error| error.to_string())?;
         let mut builder = SessionBuilder::default();
@@ -303,15 +317,16 @@ mod tests {
     async fn logins_through_a_jump_host_are_few_at_a_time() {
         let folder = tempfile::tempdir().unwrap();
         let (ssh, own) = (folder.path().join("ssh_config"), folder.path().join("nodetriage.toml"));
-        std::fs::write(&ssh, "Host gpu*\nProxyJump bastion\n").unwrap();
+        std::fs::write(&ssh, "Host n2*\nProxyJump bastion\n").unwrap();
         for (route, wanted) in [("direct", [104, 8]), ("jump", [8, 8])] {
             let text = format!(
                 "[clusters.a]\nscheduler = 'x'\nhead = 'h'\nssh = {{route = '{route}', config_file = {ssh:?}}}"
             );
             std::fs::write(&own, text).unwrap();
             let pool = Pool::new(&crate::config::Config::load(&own, &["x"]).unwrap().clusters[0]).unwrap();
-            for (host, wanted) in ["cpu01", "gpu01"].into_iter().zip(wanted) {
-                assert_eq!(pool.handshakes_for(&host.parse().unwrap()).await.unwrap().1.available_permits(), wanted);
+            for (host, wanted) in ["n101", "n201"].into_iter().zip(wanted) {
+                let handshakes = pool.handshakes_for(&host.parse().unwrap()).await.unwrap().unwrap();
+                assert_eq!(handshakes.all.available_permits(), wanted);
             }
         }
     }

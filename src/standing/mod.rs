@@ -166,8 +166,7 @@ impl Standing {
     /// A task did not come about because of its nodes' state, so that alone does not keep it open.
     fn has_own_trouble(&self) -> bool {
         // A short overload, or a drain that opens no incident, is somebody's routine.
-        let is_down =
-            |(state, _): &(_, _)| matches!(state, NodeState::Down | NodeState::NotResponding | NodeState::Unknown);
+        let is_down = |(state, _): &(NodeState, _)| state.seems_dead();
         self.own_troubles().next().is_some()
             || (!self.is_task && (self.out.iter().any(is_down) || !self.held_jobs.is_empty()))
     }

@@ -87,8 +87,8 @@ impl Sweep<'_> {
             Ok(survey) => {
                 let keeps_unlisted = !self.cluster.scheduler.lists_dead_nodes();
                 inventory::replace(&mut db, &self.cluster.name, survey, digests, keeps_unlisted).await?;
-                if let Some((followed, new)) = &ended {
-                    followed.store(&mut db, &self.cluster.name, new).await?;
+                if let Some((followed, _)) = &ended {
+                    followed.store(&mut db, &self.cluster.name).await?;
                 }
                 self.close_undone(&mut db, survey).await?;
                 let lapsed = Vec::from_iter(lapsed.iter().map(String::as_str));

@@ -8,13 +8,12 @@ from .lab import Lab
 from .service import Service, running
 
 NODES = 1_000
-JOBS_OF_A_SWEEP = 100_000
-# A stand-in. Every job has ended at the start of the span that was asked for, and one in 21 has failed.
+# A stand-in. The jobs have ended within the span that was asked for, in no order, and one in 21 has failed.
 SACCT = f"""#!/bin/sh
 while [ "$1" != -S ]; do shift; done
-exec awk -v at="$(date -u -d "$2" +%s)" 'BEGIN {{ for (job = 1; job <= {JOBS_OF_A_SWEEP}; job++)
+exec awk -v at="$(date -u -d "$2" +%s)" -v jobs="$(cat "$0.jobs")" 'BEGIN {{ for (job = 1; job <= jobs; job++)
     printf "%d|user%d|%s|%d|%d|n%05d\\n", job, job % 199, job % 21 ? "COMPLETED|0:0" : "FAILED|1:0",
-        at - 60, at, job % {NODES} + 1 }}'
+        at - 60, at + job * 7 % 500, job % {NODES} + 1 }}'
 """
 SCONTROL = """#!/bin/sh
 [ "$2" != config ] || exec echo 'AccountingStorageType = accounting_storage/slurmdbd'
@@ -30,22 +29,23 @@ INSERT INTO node_health SELECT cluster, name, jsonb_build_object('counters', '{}
 """
 
 
-def take_in(service: Service, jobs: int) -> float:
+def take_in(lab: Lab, service: Service, jobs: int) -> float:
+    """All in one sweep."""
     count = "SELECT coalesce(sum(ended), 0) FROM job_counts"
-    before, seconds = int(service.sql(count)), 0.0
-    for _ in range(jobs // JOBS_OF_A_SWEEP):
-        service.sql("UPDATE accounting SET mark = (extract(epoch FROM now())::bigint - 600)::text")
-        seconds += service.sweep("busy", NODES, NODES * JOBS_PER_NODE)
+    before = int(service.sql(count))
+    lab.run("generator", f"echo {jobs} >/srv/busy/sacct.jobs")
+    service.sql("UPDATE accounting SET mark = (extract(epoch FROM now())::bigint - 600)::text")
+    seconds = service.sweep("busy", NODES, NODES * JOBS_PER_NODE)
     require(int(service.sql(count)) - before == jobs, f"not {jobs} jobs were counted")
     return seconds
 
 
 def measure(lab: Lab) -> None:
     config = lab.generated_cluster("busy", "slurm", NODES).replace("black_hole_after = 0", "black_hole_after = 20")
-    for name, text in [("sacct", SACCT), ("scontrol", SCONTROL)]:
+    for name, text in [("sacct", SACCT), ("sacct.jobs", "0"), ("scontrol", SCONTROL)]:
         lab.run("generator", f"cd /srv/busy && cat >{name} && chmod 755 {name}", text)
     with running(lab, config) as service:
-        sides = {"few": partial(take_in, service, 100_000), "many": partial(take_in, service, 1_000_000)}
+        sides = {"few": partial(take_in, lab, service, 100_000), "many": partial(take_in, lab, service, 1_000_000)}
         few, many = medians(5, sides).values()
         report("outcomes_growth_10x", many / few, "x")
         report("outcomes_100000", few, "s")

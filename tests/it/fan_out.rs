@@ -23,6 +23,7 @@ async fn a_fan_out_folds_equal_answers_and_commits_them_as_they_come() {
     let case = service.task("fan-out", json!({"nodes": " NODE[01-03]\r\n", "probe": "Kernel"})).await;
     case.step_where("ask", |step| step["summary"] == "Asked 2 of 3 nodes").await;
     assert_has(browser.get(&case.page()).await.text(), r#"value="2" max="3""#);
+    case.step_where("ask", |step| step["tables"].to_string().contains("node[01,03]")).await;
     let early = case.evidence().await;
     assert_eq!(early.len(), 2);
     let purge = format!("{}/evidence/{}/purge", case.page(), early[0]["id"]);
@@ -42,7 +43,9 @@ async fn a_fan_out_folds_equal_answers_and_commits_them_as_they_come() {
     assert_eq!(service.count(with_facts).await, 0);
 
     for probe in ["memory", "memory-modules", "file-systems", "mounts", "kernel", "uptime", "processes"] {
-        assert_eq!(ask(&case, probe).await.0["summary"], "3 of 3 nodes answered, all alike.", "{probe}");
+        // On a busy machine, a process may be waiting for the disk just then.
+        let summary = async || ask(&case, probe).await.0["summary"].to_string();
+        eventually(probe, async || containing(summary().await, "3 of 3 nodes answered, all alike.")).await;
     }
 
     lab.sh("node02", "lab-set-load 21 20 19");
@@ -50,6 +53,9 @@ async fn a_fan_out_folds_equal_answers_and_commits_them_as_they_come() {
     assert_has(page.replace(char::is_whitespace, ""), "<td>node[01,03]</td><td>2</td><td>below1</td>");
     assert_has(page, "16 to 32");
 
+    for node in ["node01", "node02"] {
+        lab.write(node, "/usr/local/bin/ps", "#!/bin/sh\necho '1 Ss root init'");
+    }
     lab.write("node03", "/usr/local/bin/ps", "#!/bin/sh\necho '1 Ss root init'; kill -KILL 0");
     let (step, page) = ask(&case, "processes").await;
     assert_eq!(step["summary"], "2 of 3 nodes answered, all alike. Nothing is known of node03.");
@@ -64,4 +70,31 @@ async fn a_fan_out_folds_equal_answers_and_commits_them_as_they_come() {
     service.sweep().await;
     assert_eq!(service.count(version).await, before);
     assert_has(browser.get("/").await.text(), "1 drained");
+}
+
+#[tokio::test]
+async fn through_a_jump_host_dead_nodes_come_last_and_hold_up_no_persons_step() {
+    let folder = tempfile::tempdir().unwrap();
+    let (config, log) = (folder.path().join("ssh_config"), folder.path().join("logins"));
+    let proxy = format!("sh -c 'echo %h >>{}; exec cat 3>&1 >/dev/null'", log.display());
+    std::fs::write(&config, format!("Host n*\nProxyCommand {proxy}\nHost *\nProxyCommand false\n")).unwrap();
+    let cluster = format!("[clusters.lab]\nscheduler = 'slurm'\nhead = 'head'\nssh.config_file = {config:?}\n");
+    let service = Service::with_config(&cluster).await;
+    service.sweep().await;
+    service
+        .sql(
+            "INSERT INTO nodes SELECT 'lab', name, jsonb_build_object('name', name, 'cores', 1, 'cores_used', 0, 'flags', '',
+                 'state', CASE n WHEN 99 THEN 'idle' ELSE 'not-responding' END), '[]'
+             FROM generate_series(10, 99) n, concat('n', n) name",
+        )
+        .await;
+    let logins_until = async |node: &str| {
+        let tried = async || containing(std::fs::read_to_string(&log).unwrap_or_default(), node);
+        eventually(node, tried).await.lines().position(|line| line == node).unwrap()
+    };
+    service.task("fan-out", json!({"nodes": "all", "probe": "load"})).await;
+    assert!(logins_until("n99").await < 40);
+    service.open(json!({"nodes": "n98"})).await;
+    assert!(logins_until("n98").await < 40);
+    assert!(std::fs::read_to_string(&log).unwrap().lines().count() < 60);
 }

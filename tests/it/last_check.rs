@@ -70,6 +70,8 @@ async fn a_job_that_arrives_while_the_evidence_is_gathered_is_put_to_the_operato
     let lab = Lab::slurm();
     lab.drain("node02", "hangs");
     let service = Service::on(&lab, POWER).await;
+    // Its checks call dmesg too.
+    service.found("drained").await.step("decide", "waiting").await;
     let case = service.task("power-cycle", json!({"node": "node02", "reason": "hangs"})).await;
     case.step("power", "waiting").await;
     service.sql("UPDATE coverage SET at = at - interval '1 day'").await;

@@ -32,8 +32,8 @@ async fn nodes_are_called_ready_only_while_they_are_drained() {
     };
     waiting().await;
     lab.resume("node03");
-    stopped("node03").await;
     service.notice("stopped", "at “Wait for their jobs to end”. The drain of").await;
+    stopped("node03").await;
 
     waiting().await;
     let entry = drains(&service).await.into_iter().find(|entry| entry["node"] == "node02").unwrap();

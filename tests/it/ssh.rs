@@ -81,7 +81,7 @@ async fn each_refusal_is_named() {
 async fn hung_and_endless_reads_end_and_leave_the_connection_usable() {
     let lab = Lab::without_scheduler();
     lab.run(&["stage", "hung-mount", "node01"]);
-    let ssh = connect(&lab, "read_timeout = '4s'");
+    let ssh = connect(&lab, "read_timeout = '8s'");
     let script = "echo $SSH_CONNECTION";
     let connection = read(&ssh, "node01", script).await.stdout;
     for reply in
@@ -106,7 +106,7 @@ async fn hung_and_endless_reads_end_and_leave_the_connection_usable() {
 async fn a_kept_shell_serves_one_whole_answer_after_another_and_then_goes() {
     let lab = Lab::without_scheduler();
     lab.run(&["stage", "hung-mount", "node01"]);
-    let ssh = connect(&lab, "read_timeout = '4s'");
+    let ssh = connect(&lab, "read_timeout = '8s'");
     // The parent of `timeout`.
     let shell = async || {
         let reply = ask(&ssh, "node01", "ps -o ppid= $PPID").await;

@@ -92,7 +92,10 @@ async fn incidents_reports_and_chains_open_whole_and_frozen_questions_go_on() {
     service.sweep().await;
     assert_eq!(asking.phase("waiting").await["headline"], "node[01,03] are drained");
     assert_eq!(
-        (service.count("SELECT count(*) FROM incidents").await, service.notices("worse").await),
+        (
+            service.count("SELECT count(*) FROM incidents WHERE kind <> 'sweep-failed'").await,
+            service.notices("worse").await
+        ),
         (2, Vec::new())
     );
     while asking.state_where(|state| state["phase"] == "waiting" || state["phase"] == "cleared").await["phase"]

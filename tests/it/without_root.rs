@@ -53,6 +53,7 @@ async fn on_slurm_incidents_open_and_changes_are_made_by_hand() {
     by_hand(&lab, &kill, "end_jobs", json!({"cause": "a test", "waiver": "no root yet", "takeover": "ours"})).await;
 
     // The ladder would otherwise pause the run, and blame the node's sshd.
+    lab.sh("node03", "lab-stop slurmd");
     lab.sh("head", "scontrol update NodeName=node03 State=DOWN Reason='Not responding'");
     let silent = service.found("not-responding").await;
     silent.step("decide", "waiting").await;

@@ -57,8 +57,11 @@ impl TypedProbe for FanOut {
 
     async fn read(&self, cx: Context<'_>, Input { nodes, probe }: Input, notes: &mut Notes) -> Result<Groups, Problem> {
         let question = Question::named(&probe)?;
+        // Through a jump host there are few turns, and a dead node keeps its own for ten seconds.
+        let (mut in_order, dead) = (Vec::from_iter(nodes.iter()), cx.reader.seem_dead(&nodes).await);
+        in_order.sort_by_key(|node| dead.contains(*node));
         let reads: Vec<_> =
-            nodes.iter().map(|node| crate::ssh::in_bulk(cx.read(question.on(node, cx.settings)))).collect();
+            in_order.into_iter().map(|node| crate::ssh::in_bulk(cx.read(question.on(node, cx.settings)))).collect();
         // In any order, so that a dead node holds up only its own turn.
         let mut answers = stream::iter(reads).buffer_unordered(crate::ssh::MAX_DIRECT_HANDSHAKES);
         let mut groups = Groups { question: probe.0, ..Groups::default() };

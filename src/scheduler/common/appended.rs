@@ -17,7 +17,7 @@ pub async fn ended_after(
     if mark.is_none() {
         attempts.retain(|attempt| attempt.ended > Some(chrono::Utc::now() - chrono::TimeDelta::hours(1)));
     }
-    Ok(NewlyEnded { attempts, mark: next, unread: None })
+    Ok(NewlyEnded { attempts: Box::new(attempts.into_iter()), mark: next, unread: None })
 }
 
 /// The next mark, and the lines before it. The scheduler may be in the middle of writing the last.

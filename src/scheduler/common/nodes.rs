@@ -146,6 +146,8 @@ pub struct States {
 pub struct Results {
     /// The kind of incident that the first sick node makes, or an empty text.
     kind: &'static str,
+    /// That trouble counts only once it has lasted, as does the silence of a node that was just resumed.
+    may_pass: bool,
     /// All of them take jobs.
     in_service: bool,
     /// One is out of service because it has rebooted unexpectedly.
@@ -187,6 +189,7 @@ impl TypedProbe for Nodes {
         let first = findings.iter().find(|one| one.settle.is_zero()).or(findings.first());
         Results {
             kind: first.map_or("", |first| first.kind),
+            may_pass: first.is_some_and(|first| !first.settle.is_zero()),
             in_service: nodes.iter().all(|node| node.state.in_service()),
             rebooted: findings.iter().any(|one| one.signature == "rebooted"),
             silent: those(nodes, |node| matches!(node.state, NodeState::NotResponding | NodeState::Unknown)),

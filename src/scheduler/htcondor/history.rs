@@ -92,15 +92,15 @@ async fn of_schedd(
 impl Accounting for HtCondor {
     async fn ended_after(&self, cx: Context<'_>, mark: Option<&str>) -> Result<NewlyEnded, Problem> {
         let mut marks: Marks = mark.and_then(|mark| serde_json::from_str(mark).ok()).unwrap_or_default();
-        let (schedds, mut new) = (queue::schedds(cx).await?.1, NewlyEnded::default());
+        let (schedds, mut all, mut unread) = (queue::schedds(cx).await?.1, Vec::new(), None);
         let reads = schedds.iter().map(|schedd| of_schedd(cx, schedd, marks.get(schedd).map_or(&[], Vec::as_slice)));
         for (schedd, read) in schedds.iter().zip(in_parallel(reads).await) {
-            let Ok((attempts, mark)) = read.map_err(|problem| new.unread = Some(problem)) else { continue };
-            new.attempts.extend(attempts);
+            let Ok((attempts, mark)) = read.map_err(|problem| unread = Some(problem)) else { continue };
+            all.extend(attempts);
             marks.insert(schedd.clone(), mark);
         }
-        new.attempts.sort_by_key(|attempt| attempt.ended);
-        Ok(NewlyEnded { mark: serde_json::json!(marks).to_string(), ..new })
+        all.sort_by_key(|attempt| attempt.ended);
+        Ok(NewlyEnded { attempts: Box::new(all.into_iter()), mark: serde_json::json!(marks).to_string(), unread })
     }
 
     async fn history(&self, cx: Context<'_>, id: &JobId) -> Result<History, Problem> {

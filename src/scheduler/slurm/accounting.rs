@@ -1,13 +1,15 @@
 //! Ended jobs, from `sacct`, or from the controller's short memory where there is no accounting.
 
+use std::ops::Range;
+
 use async_trait::async_trait;
 use chrono::TimeDelta;
 
 use super::{LIBRARY, Slurm, ask, daemon, output, queue, tasks::length, time};
 use crate::{
     cluster::{
-        Accounting, Context, Ending, History, JobAttempt, JobId, Log, NewlyEnded, Problem, Read, Traces, hostlist,
-        pasted::pattern, shell, words,
+        Accounting, Context, Ending, History, JobAttempt, JobId, Log, NewlyEnded, Problem, Read, Time, Traces,
+        hostlist, pasted::pattern, shell, words,
     },
     node::files,
 };
@@ -100,6 +102,26 @@ fn lost_with_nodes(log: &str, id: &JobId, owner: &str) -> Vec<JobAttempt> {
     lost.captures_iter(log).map(|found| JobAttempt { nodes: vec![found[1].into()], ..attempt() }).collect()
 }
 
+/// A job in its epilog has its end time, and not yet its state. One that is stuck there holds up the rest for a minute.
+fn not_past_a_completing_job(text: &str, since: Time, until: Time) -> Time {
+    let undecided = text.lines().filter(|line| line.contains("|COMPLETING|")).flat_map(rows);
+    let undecided = undecided.filter(|row| attempt(row).is_none());
+    let ends = undecided.filter_map(|row| time(row.get(5)?));
+    ends.filter(|end| *end >= since && until - *end < TimeDelta::minutes(1)).fold(until, Time::min)
+}
+
+/// Only the lines' places are sorted, and each is parsed when its turn comes.
+fn ended_within(text: String, span: Range<Time>) -> impl Iterator<Item = JobAttempt> {
+    let (mut lines, mut start) = (Vec::new(), 0);
+    for line in text.split_inclusive('\n') {
+        let end = line.split('|').nth(5).and_then(|end| time(end.trim())).filter(|end| span.contains(end));
+        lines.extend(end.map(|end| (end.timestamp(), start)));
+        start += line.len();
+    }
+    lines.sort_unstable();
+    lines.into_iter().filter_map(move |(_, start)| attempt(&rows(&text[start..]).next()?))
+}
+
 fn read(command: String) -> Read {
     Read::on_head(command).using(ACCOUNTING).about_named_jobs()
 }
@@ -111,9 +133,8 @@ impl Accounting for Slurm {
         let span = text.lines().next().and_then(|line| line.split_once(' '));
         let span = span.and_then(|(since, until)| time(since).zip(time(until)));
         let (since, until) = span.ok_or(Problem::unreadable("sacct", "it names no time"))?;
-        let mut attempts = Vec::from_iter(rows(&text).filter_map(|row| attempt(&row)));
-        attempts.retain(|attempt| attempt.ended.is_some_and(|end| (since..until).contains(&end)));
-        attempts.sort_by_key(|attempt| attempt.ended);
+        let until = not_past_a_completing_job(&text, since, until);
+        let attempts = Box::new(ended_within(text, since..until));
         Ok(NewlyEnded { attempts, mark: until.max(since).timestamp().to_string(), unread: None })
     }
 
@@ -172,6 +193,19 @@ mod tests {
     const SACCT: &str = "7|kim|NODE_FAIL|1:0|100|200|n[1-2]|50M|01:00:00||1204|2\n7.batch||CANCELLED||100|200|n1|||||2\n\
                          7|kim|FAILED|0:9|300|400|n3|25Mc|01:00:00||1204|2\n7.batch||OUT_OF_MEMORY|0:125|300|400|n3|||153600K||2\n\
                          8|kim|CANCELLED by 1204|0:0|None|500|None assigned|1G|UNLIMITED||1204|0\n9|kim|REQUEUED|0:0|500|501|n1|||||1\n";
+
+    #[test]
+    fn the_mark_waits_a_minute_for_a_job_that_is_in_its_epilog() {
+        for (row, mark) in [
+            ("7|kim|COMPLETING|0|900|990|n1", "990"),
+            ("7|kim|COMPLETING|256|900|990|n1", "1000"),
+            ("7|kim|COMPLETED|0|900|990|n1", "1000"),
+            ("7|kim|COMPLETING|0|900|930|n1", "1000"),
+        ] {
+            let until = not_past_a_completing_job(row, time("920").unwrap(), time("1000").unwrap());
+            assert_eq!(Some(until), time(mark), "{row}");
+        }
+    }
 
     #[test]
     fn each_attempt_takes_its_memory_from_its_own_steps() {

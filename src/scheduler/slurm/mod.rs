@@ -102,7 +102,7 @@ impl Scheduler for Slurm {
 
     async fn survey(&self, cx: Context<'_>) -> Result<Survey, Problem> {
         let (nodes, jobs) = tokio::join!(nodes::all(cx), queue::jobs(cx, None));
-        let nodes = nodes?;
+        let nodes = nodes::with_the_silent_read_again(cx, nodes?).await;
         let findings = nodes.iter().flat_map(|node| self.findings(node, &cx.settings.checks)).collect();
         let mut survey = Survey { findings, nodes, ..Survey::default() }.with_jobs(jobs, cx.settings)?;
         survey.findings.extend(super::common::stuck::findings(&survey.jobs, &survey.nodes, &cx.settings.checks));

@@ -55,6 +55,20 @@ pub async fn all(cx: Context<'_>) -> Result<Vec<Node>, Problem> {
     Ok(all_records(cx).await?.into_iter().map(|record| record.node.weighed(&cx.settings.checks)).collect())
 }
 
+/// Slurm may have set such a node down, and ended its jobs, after it was read and before the queue was.
+pub async fn with_the_silent_read_again(cx: Context<'_>, mut nodes: Vec<Node>) -> Vec<Node> {
+    let may_lose_jobs = |node: &Node| node.state == NodeState::NotResponding && node.cores_used > 0;
+    let names = Vec::from_iter(nodes.iter().filter(|node| may_lose_jobs(node)).map(|node| node.name.clone()));
+    // The controller is at its busiest now, and a failure must not cost the whole sweep.
+    if !names.is_empty()
+        && let Ok(again) = named(cx, &names).await
+    {
+        nodes.retain(|node| !may_lose_jobs(node));
+        nodes.extend(again);
+    }
+    nodes
+}
+
 pub async fn all_records(cx: Context<'_>) -> Result<Vec<Record>, Problem> {
     let records = async { ask(cx, Read::on_head("scontrol -a show nodes").large()).await.map(parse) };
     let names = async {

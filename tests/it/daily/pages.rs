@@ -45,6 +45,32 @@ async fn a_node_keeps_the_history_of_its_states_but_not_of_its_jobs() {
 }
 
 #[tokio::test]
+async fn old_mail_counts_alerts_and_states_go_unless_they_still_say_something() {
+    let mut service = Service::offline().await;
+    service.stop(nix::sys::signal::Signal::SIGTERM);
+    service
+        .sql(
+            "INSERT INTO outbox (key, incident_id, state, channel, recipients, subject, queued_by, queued_at, due_at)
+             SELECT *, 'mail', '{}', '', '', '2020-01-01', '2999-01-01' FROM (VALUES
+                 ('goes', NULL, 'sent'), ('stays 1', 1, 'sent'), ('stays 2', NULL, 'queued')) AS mails;
+             INSERT INTO job_counts VALUES ('lab', '2020-01-01', 'goes', 1, 0), ('lab', now(), 'stays 3', 1, 0);
+             INSERT INTO alerts (labels_sha256, is_firing, incident_id, name, host, summary, heard_at)
+             VALUES ('goes', false, 1, '', '', '', '2020-01-01'), ('stays 4', true, 1, '', '', '', '2020-01-01');
+             INSERT INTO node_states VALUES ('lab', 'n1', 'goes', '2020-01-01'), ('lab', 'n1', 'stays 5', '2020-01-02')",
+        )
+        .await;
+    service.start().await;
+    let left =
+        "SELECT string_agg(key, ', ' ORDER BY key) FROM (SELECT key FROM outbox UNION ALL SELECT node FROM job_counts
+                UNION ALL SELECT labels_sha256 FROM alerts UNION ALL SELECT state FROM node_states) AS rows";
+    eventually("they are pruned", async || {
+        let left: String = sqlx::query_scalar(left).fetch_one(service.db()).await.unwrap();
+        if left == "stays 1, stays 2, stays 3, stays 4, stays 5" { Ok(()) } else { Err(left) }
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn old_sign_ins_and_notices_go_and_the_record_stays() {
     let mut service = large_cluster().await;
     service.signed_in(Role::Viewer).await;

@@ -97,9 +97,13 @@ async fn a_job_on_a_dead_worker_takes_a_waiver_and_then_a_second_confirmation_to
     let (lab, service, case) = overloaded("").await;
     let early = service.task("force-remove", json!({"jobs": "1.0"})).await;
     assert_has(&early.step("force", "done").await["summary"], "nothing to do");
+    // A sweep would have the question read again, and then without the job's processes.
+    service.sweep().await;
+    service.sql("UPDATE sweeps SET due_at = now() + interval '1 hour'").await;
     lab.run(&["stage", "host-down", "node02"]);
     service.sql("UPDATE coverage SET at = at - interval '16 min'").await;
     case.answer("decide", json!({"choice": "cancel", "selected": ["1.0"], "cause": "dead worker"})).await;
+    service.sweep().await;
 
     for step in ["remove", "force"] {
         let step = case.step_where(step, |step| step["status"] == "waiting").await;

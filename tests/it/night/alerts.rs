@@ -43,9 +43,9 @@ async fn prometheus_opens_an_incident_through_alertmanager_and_clears_it() {
     });
     let args = ["--storage.path=alerts", "--cluster.listen-address="];
     let (_alertmanager, address) = Daemon::start(&service, "prometheus-alertmanager", config, &args);
-    // It fires until a node is drained, which the service's own metrics show.
+    // It fires until a node is drained, which the service's own metrics show. One slow scrape must not end it.
     let rule = json!({
-        "alert": "FanFailed", "expr": "nodetriage_nodes{state='drained'} == 0",
+        "alert": "FanFailed", "expr": "last_over_time(nodetriage_nodes{state='drained'}[5m]) == 0",
         "labels": {"instance": "NODE02.example.org:9100"}, "annotations": {"summary": "Fan <b>3</b> stands still"},
     });
     fs::write(service.file("own.yml"), json!({"groups": [{"name": "own", "rules": [rule]}]}).to_string()).unwrap();
@@ -56,7 +56,7 @@ async fn prometheus_opens_an_incident_through_alertmanager_and_clears_it() {
         "alerting": {"alertmanagers": [{"static_configs": [{"targets": [address]}]}]},
         "scrape_configs": [{"job_name": "nodetriage", "authorization": bearer(Role::Viewer), "static_configs": ours}],
     });
-    let args = ["--storage.tsdb.path=series", "--rules.alert.resend-delay=1s"];
+    let args = ["--storage.tsdb.path=series", "--rules.alert.resend-delay=15s"];
     let _prometheus = Daemon::start(&service, "prometheus", config, &args);
 
     let case = service.found("alert").await;

@@ -41,6 +41,7 @@ async fn a_dead_slurmd_is_restarted_and_a_relapse_stays_drained() {
     assert_has(case.report().await, "policy night");
     assert_eq!(service.count("SELECT count(*) FROM changes WHERE policy IS DISTINCT FROM 'night'").await, 0);
 
+    service.sweep().await;
     service.stop(Signal::SIGKILL);
     service.start().await;
     lab.run(&["stage", "not-responding", "node02"]);

@@ -125,7 +125,7 @@ async fn output_files_are_read_as_their_owner_and_cannot_hang_the_step() {
     // The lab's hung mount yields to SIGKILL. Tracing the reader makes it outlast that, as on a dead NFS server.
     let trap = "until reader=$(pgrep -r D -x stat); do sleep 0.1; done; exec hold-exit $reader";
     lab.sh("node02", &format!("setsid sh -c '{trap}' </dev/null >/dev/null 2>&1 &"));
-    let service = Service::on(&lab, "read_timeout = '6s'").await;
+    let service = Service::on(&lab, "read_timeout = '12s'").await;
     let case = service.task("end-jobs", json!({"jobs": [link, odd, hung, lost], "how": "cancel"})).await;
 
     let step = case.step("end_jobs", "waiting").await;

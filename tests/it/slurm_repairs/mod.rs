@@ -62,7 +62,7 @@ async fn an_unexpected_reboot_gets_its_last_log_first() {
 async fn a_prolog_error_is_explained_and_the_node_is_proven_before_its_job_is_released() {
     let lab = Lab::slurm();
     let job = lab.run(&["stage", "prolog-error", "node02"]);
-    let service = Service::on(&lab, "read_back_timeout = '20s'").await;
+    let service = Service::on(&lab, "").await;
     let case = service.found("prolog-error").await;
     assert_has(&case.step("prolog", "done").await["summary"], "Read-only file system");
     assert_has(case.raw_evidence().await, "-rwxr-xr-x 1 root root");
@@ -71,6 +71,7 @@ async fn a_prolog_error_is_explained_and_the_node_is_proven_before_its_job_is_re
     case.confirm("test").await;
     let failed = case.step("test", "failed").await;
 
+    lab.wait_for("head", "scontrol show node node02", "+DRAIN").await;
     lab.run(&["mend", "prolog-error", "node02"]);
     case.act(&failed, "retry", json!({})).await.expect(204);
     // The read-back may find the test job still running, which is proof enough.

@@ -83,6 +83,8 @@ pub fn masked(text: &str) -> String {
             (r"\d{4}-\d\d-\d\d|\b(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec) +\d\d?\b", "DATE"),
             (r"\b\d\d:\d\d(:\d\d)?\b", "TIME"),
             (r"\b\d+ ?(d|h|min|m|s|days?|hours?)( \d+ ?(h|min|m|s))*\b", "SPAN"),
+            // From the second day on, an age has its date, and the time of day decides when that is.
+            ("DATE, SPAN ago", "SPAN ago"),
             (r"\b[0-9a-f]{12,}\b", "HASH"),
         ],
     )

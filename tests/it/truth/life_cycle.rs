@@ -15,10 +15,16 @@ async fn a_cleared_incident_needs_nobody_and_resolves_itself_unless_it_was_reope
     case.step("decide", "waiting").await;
     lab.resume("node01");
     case.state_where(|state| state["headline"] == "node02 is still drained").await;
+    // The question is read again in the moment for which Slurm calls a resumed node silent.
+    lab.intercept(
+        "head",
+        "scontrol",
+        r#"$real "$@" | sed '/^NodeName=node02/,/^$/s/State=IDLE /State=IDLE+NOT_RESPONDING /'; exit"#,
+    );
     lab.resume("node02");
-    // A sweep may see the moment in which Slurm calls a resumed node silent, and so not yet in service.
-    let back = case.state_where(|state| state["headline"] == "Back in service: node[01-02]").await;
-    assert_eq!(back["phase"], "cleared");
+    case.step_where("state", |step| step["summary"].to_string().contains("stopped answering")).await;
+    lab.release("head", "scontrol");
+    assert_eq!(case.phase("cleared").await["headline"], "Back in service: node[01-02]");
     assert_has(pages.get("/").await.text(), "No incident needs a person");
     assert_has(pages.get("/incidents").await.text(), "is-cleared");
     assert!(!pages.get(&case.page()).await.text().contains("What next"));

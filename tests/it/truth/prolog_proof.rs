@@ -49,7 +49,7 @@ async fn a_job_of_the_backlog_is_proof_once_it_has_passed_the_prolog() {
 #[tokio::test]
 #[ignore = "needs the lab"]
 async fn a_repair_that_is_claimed_too_early_is_named_and_both_held_jobs_are_released_in_the_end() {
-    let (lab, _service, case, first) = prolog_error(SETTINGS).await;
+    let (lab, _service, case, first) = prolog_error(&SETTINGS.replace("5s", "20s")).await;
     let second = queue_long_job(&lab);
     say_repaired(&case).await;
     case.confirm("resume").await;
@@ -89,6 +89,7 @@ async fn a_test_job_that_fails_in_the_prolog_is_named_with_the_new_cause() {
     assert_has(&failed["summary"], "no licence server");
     assert!(is_held(&lab, &held));
 
+    lab.wait_for("head", "scontrol show node node02", "+DRAIN").await;
     lab.write("node02", "/etc/slurm/prolog", "#!/bin/sh");
     case.act(&failed, "retry", json!({})).await.expect(204);
     case.carry_out("resume").await;

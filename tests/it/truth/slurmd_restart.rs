@@ -11,6 +11,7 @@ async fn a_restart_of_slurmd_kills_leftover_processes_and_no_job() {
     let failed = lab.run(&["submit", "node02", "cms001", "--no-requeue"]);
     let requeued = lab.run(&["submit", "node02", "bio003"]);
     lab.run(&["stage", "not-responding", "node02"]);
+    lab.sh("head", &format!("scontrol update JobId={requeued} StartTime=now+1hour"));
     let service = Service::on(&lab, "steady_for = '10s'").await;
     let case = service.found("not-responding").await;
     case.answer("decide", json!({"choice": "restart", "cause": "slurmd crashed"})).await;

@@ -65,6 +65,22 @@ async fn each_job_has_its_true_fate(fault: &str) -> (Lab, Service, Case) {
 
 #[tokio::test]
 #[ignore = "needs the lab"]
+async fn a_job_is_told_as_lost_when_its_node_goes_down_within_a_sweep() {
+    let lab = Lab::slurm();
+    let job = lab.run(&["submit", "node02", "cms001", "--no-requeue"]);
+    let service = Service::on(&lab, "sweep_every = '1h'").await;
+    lab.sh("head", "scontrol -a show nodes | sed 's/State=MIXED/&+NOT_RESPONDING/' >/run/before");
+    lab.intercept("head", "scontrol", r#"[ "$*" != "-a show nodes" ] || exec cat /run/before"#);
+    lab.run(&["stage", "not-responding", "node02"]);
+    service.sweep().await;
+    lab.release("head", "scontrol");
+    service.sweep().await;
+    let lost = &service.found("not-responding").await.read().await["state"]["lost"];
+    assert_has(lost, &format!("The scheduler failed job {job} of cms001 when node02 went down."));
+}
+
+#[tokio::test]
+#[ignore = "needs the lab"]
 async fn a_restart_of_slurmd_is_told_as_ours_and_the_lost_jobs_are_not() {
     let (_lab, _service, case) = each_job_has_its_true_fate("not-responding").await;
     case.answer("decide", json!({"choice": "restart", "cause": "slurmd died"})).await;
@@ -72,8 +88,9 @@ async fn a_restart_of_slurmd_is_told_as_ours_and_the_lost_jobs_are_not() {
     if case.step_where("resume", |step| step["status"] != "running").await["status"] == "waiting" {
         case.confirm("resume").await;
     }
-    let state = case.phase("cleared").await;
-    assert_eq!([&state["headline"], &state["done"][0]], ["Back in service: node02", "Restart slurmd on node02: done"]);
+    let state =
+        case.state_where(|state| state["phase"] == "cleared" && state["headline"] == "Back in service: node02").await;
+    assert_eq!(state["done"][0], "Restart slurmd on node02: done");
     let report = case.report().await;
     for wanted in
         ["We ended no job.", "The scheduler failed job", "Our restart was to kill the processes that were left of"]

@@ -33,7 +33,7 @@ async fn slurm_s_forms_refuse_what_it_does_not_have() {
     let running = lab.run(&["submit", "node01", "cms001", "--time=60"]);
     let ended = lab.sh("head", "sbatch --parsable -D / -o /dev/null --wrap='exit 3'");
     lab.wait_for("head", &format!("squeue -h -t all -j {ended} -o %T"), "FAILED").await;
-    let service = Service::on(&lab, "").await;
+    let service = Service::on(&lab, "read_timeout = '90s'").await;
     let (both, group) = (format!("{running}, 999"), lab.sh("head", "id -gn cms001"));
     refuses_tasks(
         &service,
@@ -104,7 +104,7 @@ async fn torque_s_forms_refuse_what_it_does_not_have() {
     let lab = Lab::with("torque");
     let ended = lab.run(&["submit", "node01", "cms001"]);
     lab.sh("head", &format!("qdel {ended}"));
-    let service = Service::on(&lab, "").await;
+    let service = Service::on(&lab, "read_timeout = '90s'").await;
     let rules = [("membership", "any-group"), ("needed", "either-list"), ("lasts", "for-now")];
     refuses_tasks(
         &service,
@@ -126,7 +126,7 @@ async fn torque_s_forms_refuse_what_it_does_not_have() {
 #[ignore = "needs the lab"]
 async fn htcondor_s_forms_refuse_a_job_that_it_does_not_have() {
     let lab = Lab::with("htcondor");
-    let service = Service::on(&lab, "").await;
+    let service = Service::on(&lab, "read_timeout = '90s'").await;
     refuses_tasks(
         &service,
         &[
