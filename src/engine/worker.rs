@@ -122,7 +122,8 @@ async fn attend(engine: Arc<Engine>, cluster: String, run: Run) {
         }
     };
     match result {
-        Ok(()) => {}
+        // The service is stopping.
+        Ok(()) | Err(Error::Database(sqlx::Error::PoolClosed)) => {}
         Err(Error::Conflict(why)) => tracing::debug!(run = run.id.0, why, "left a run"),
         Err(error) => tracing::warn!(run = run.id.0, %error, "a step was interrupted, and will be taken up again"),
     }

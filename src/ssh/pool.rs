@@ -10,7 +10,7 @@ use std::{
 };
 
 use openssh::{Child, ControlPersist, KnownHosts, Session, SessionBuilder, Stdio};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 
 use super::{folder::Folder, kept_shell::KeptShell};
 use crate::{
@@ -36,10 +36,13 @@ pub struct Pool {
     head: Host,
     jumps: bool,
     /// By the name without its last digit, because asking ssh about each node would cost a tenth of its login.
-    proxied: tokio::sync::Mutex<HashMap<String, (bool, Instant)>>,
+    proxied: Mutex<HashMap<String, (IsProxied, Instant)>>,
     proxied_handshakes: Handshakes,
     direct_handshakes: Handshakes,
 }
+
+/// Those who want the same answer wait for one `ssh -G`, and nobody else does.
+type IsProxied = Arc<OnceCell<bool>>;
 
 struct Handshakes {
     in_bulk: super::Share,
@@ -197,12 +200,14 @@ impl Pool {
         }
         let mut family = host.to_string();
         let _ = family.rfind(|c: char| c.is_ascii_digit()).map(|last| family.remove(last));
-        let mut known = self.proxied.lock().await;
-        if known.get(&family).is_none_or(|(_, at)| at.elapsed() > IDLE_LIMIT) {
-            let folder = self.folder().map_err(|error| error.to_string())?;
-            known.insert(family.clone(), (self.is_proxied(host, &folder).await, Instant::now()));
-        }
-        Ok(Some(if known[&family].0 { &self.proxied_handshakes } else { &self.direct_handshakes }))
+        let verdict = {
+            let mut known = self.proxied.lock().expect("no holder panics");
+            known.retain(|_, (_, asked)| asked.elapsed() < IDLE_LIMIT);
+            known.entry(family).or_insert_with(|| (Arc::default(), Instant::now())).0.clone()
+        };
+        let ask = async || io::Result::Ok(self.is_proxied(host, &*self.folder()?).await);
+        let is_proxied = *verdict.get_or_try_init(ask).await.map_err(|error| error.to_string())?;
+        Ok(Some(if is_proxied { &self.proxied_handshakes } else { &self.direct_handshakes }))
     }
 
     async fn open(&self, host: &Host) -> Result<Arc<Login>, String> {

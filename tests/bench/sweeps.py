@@ -13,6 +13,8 @@ from .service import running
 NODES = 10_000
 SQUEUE_FIELDS = "JobArrayID,JobID,UserName,State,NodeList,NumCPUs,SubmitTime,StartTime,EndTime,Reason,Name"
 BARE_COMMANDS = ["scontrol -a show nodes", "sinfo -a -h -o %N", f"squeue -a -h -O {SQUEUE_FIELDS}"]
+# A sweep also asks for these, one after another, to follow the jobs that have ended.
+FOR_ENDED_JOBS = "scontrol show config && squeue -a -h -r -t CD,F,BF,CG && squeue -a -h -t PD"
 # As powered-down cloud nodes, which the controller does not try to reach.
 RECONFIGURE = f"""
 lab-stop slurmctld
@@ -29,10 +31,10 @@ timeout 60 sh -c 'until sinfo -h -o %D | grep -x {NODES}; do sleep 0.5; done'
 """
 
 
-def bare_commands(lab: Lab) -> None:
+def bare_commands(lab: Lab, commands: list[str]) -> None:
     """All at once over one kept connection, as the service sends them."""
     ssh = ["ssh", "-n", *lab.ssh_options(keep=True), "head"]
-    lines = [[*ssh, f"SLURM_TIME_FORMAT=%s {command}"] for command in BARE_COMMANDS]
+    lines = [[*ssh, f"SLURM_TIME_FORMAT=%s {command}"] for command in commands]
     processes = [subprocess.Popen(line, stdout=subprocess.DEVNULL) for line in lines]
     require([process.wait() for process in processes] == [0] * len(lines), "a bare command failed")
 
@@ -41,7 +43,8 @@ def measure_real_slurm(lab: Lab) -> None:
     lab.run("head", "sh -e", RECONFIGURE)
     with running(lab, lab.cluster("real", "slurm", "head")) as service:
         sides: dict[str, Callable[[], float]] = {
-            "raw": lambda: timed(lambda: bare_commands(lab)),
+            "raw": lambda: timed(lambda: bare_commands(lab, BARE_COMMANDS)),
+            "all_commands": lambda: timed(lambda: bare_commands(lab, [*BARE_COMMANDS, FOR_ENDED_JOBS])),
             "stored": partial(service.sweep, "real", NODES, 0),
             "all_changed": partial(service.sweep_all_changed, "real", NODES, 0),
             "all_rewritten": partial(service.sweep_all_rewritten, "real", NODES, 0),
@@ -49,6 +52,7 @@ def measure_real_slurm(lab: Lab) -> None:
         times = medians(15, sides)
     report("sweep_vs_raw", times["stored"] / times["raw"], "x")
     report("sweep_all_changed_vs_raw", times["all_changed"] / times["raw"], "x")
+    report("sweep_all_changed_vs_all_commands", times["all_changed"] / times["all_commands"], "x")
     report("sweep_all_rewritten_vs_raw", times["all_rewritten"] / times["raw"], "x")
     for name, seconds in times.items():
         report(f"sweep_{name}", seconds, "s")

@@ -88,7 +88,8 @@ async fn a_round_finds_a_gpu_fault_which_is_reset_twice_and_then_goes_to_the_ven
     ] {
         assert_has(&file, wanted);
     }
-    assert_eq!(file.matches("GPU reset with nvidia-smi").count(), 3, "{file}");
+    assert_eq!(file.matches("GPU reset with nvidia-smi\n").count(), 2, "{file}");
+    assert_has(&file, "GPU reset with nvidia-smi, without success");
     assert!(["private-model", "node01", "cms001"].iter().all(|private| !file.contains(private)), "{file}");
     assert_has(service.signed_in(Role::Operator).await.get(&case.page()).await.text(), "/vendor-case/node02");
     service.api(Role::Operator).get(&format!("/api/v1{}/vendor-case/node01", case.page())).await.expect(404);

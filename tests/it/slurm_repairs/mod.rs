@@ -94,7 +94,12 @@ async fn a_node_whose_kill_failed_is_resumed_only_once_the_process_is_gone() {
     case.step_where("gone", |step| step["certainty"] == "found").await;
     assert_has(lab.node_state("node02"), "DRAIN");
     lab.sh("node02", "lab-stop hold-exit");
-    case.carry_out("resume").await;
+    case.confirm("resume").await;
+    // Slurm may let go of the job only now, which changes the plan.
+    let has_changed = |step: &Value| step["change"]["notice"].to_string().contains("the cluster has changed");
+    if case.step_where("resume", |step| step["status"] == "done" || has_changed(step)).await["status"] != "done" {
+        case.carry_out("resume").await;
+    }
     assert!(!lab.node_state("node02").contains("DRAIN"));
 }
 

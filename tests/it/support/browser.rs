@@ -135,7 +135,11 @@ impl Browser {
     }
 
     async fn click_on(&self, locator: Locator<'_>) {
-        let click = async || self.client.find(locator).await?.click().await;
+        let click = async || {
+            // A page whose script is cut off while it loads never updates itself.
+            let _calm = super::crasher::calm().await;
+            self.client.find(locator).await?.click().await
+        };
         eventually(&format!("{locator:?} can be clicked"), async || click().await.map_err(|error| error.to_string()))
             .await;
     }

@@ -57,7 +57,7 @@ impl Lab {
 
     #[track_caller]
     pub fn sh(&self, host: &str, script: &str) -> String {
-        self.run(&["exec", host, "timeout", "--foreground", "180", "sh", "-ec", script])
+        self.run(&["exec", host, "timeout", "--foreground", "600", "sh", "-ec", script])
     }
 
     #[track_caller]

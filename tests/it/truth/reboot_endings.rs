@@ -111,3 +111,20 @@ async fn jobs_that_maui_deferred_for_an_abandoned_reboot_are_told_and_released()
     case.carry_out("release").await;
     lab.wait_for("node02", "pgrep -u cms001 >/dev/null && echo runs", "runs").await;
 }
+
+mod soak {
+    use super::*;
+
+    #[tokio::test]
+    #[ignore = "part of make soak"]
+    async fn an_untested_node_that_was_resumed_by_hand_is_drained_before_its_next_test() {
+        let lab = Lab::slurm();
+        let (service, case, _) = failed_reboot(&lab).await;
+        lab.resume("node02");
+        service.sweep().await;
+        case.start("test-again", json!({"nodes": "node02"})).await;
+        case.answer("consent", json!({"choice": "each"})).await;
+        case.carry_out("untested").await;
+        assert_has(lab.node_state("node02"), "DRAIN");
+    }
+}
