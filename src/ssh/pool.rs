@@ -10,7 +10,7 @@ use std::{
 };
 
 use openssh::{Child, ControlPersist, KnownHosts, Session, SessionBuilder, Stdio};
-use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
 use super::{folder::Folder, kept_shell::KeptShell};
 use crate::{
@@ -37,6 +37,8 @@ pub struct Pool {
     jumps: bool,
     /// By the name without its last digit, because asking ssh about each node would cost a tenth of its login.
     proxied: Mutex<HashMap<String, (IsProxied, Instant)>>,
+    /// Keeps bulk work in its order while ssh is asked, which answers in any order.
+    arrivals: super::Share,
     proxied_handshakes: Handshakes,
     direct_handshakes: Handshakes,
 }
@@ -99,6 +101,7 @@ impl Pool {
             head: cluster.head.clone(),
             jumps: cluster.ssh.route == Route::Jump,
             proxied: Default::default(),
+            arrivals: super::Share::of(1),
             proxied_handshakes: Handshakes { in_bulk: super::Share::new(), all: Semaphore::new(MAX_HANDSHAKES) },
             direct_handshakes: Handshakes {
                 in_bulk: super::Share::of(MAX_DIRECT_HANDSHAKES),
@@ -124,10 +127,7 @@ impl Pool {
         close(evicted).await;
         // Before the host's own locks, or a person's step there would wait for all that are ahead in this queue.
         let has_login = matches!(slot.login.try_lock().as_deref(), Ok(Kept::Login(_)));
-        let _share = match if has_login { None } else { self.handshakes_for(host).await? } {
-            Some(handshakes) => handshakes.in_bulk.wait_if_bulk().await,
-            None => None,
-        };
+        let _share = if has_login { None } else { self.share_for(host).await? };
         let turn = slot.turns.clone().acquire_owned().await.expect("the semaphore is never closed");
         let mut kept = slot.login.lock().await;
         if matches!(&*kept, Kept::Login(login) if !login.has_socket()) {
@@ -193,11 +193,17 @@ impl Pool {
             }
     }
 
-    /// The head needs none, so it never waits behind dead nodes.
-    async fn handshakes_for(&self, host: &Host) -> Result<Option<&Handshakes>, String> {
+    /// The head needs no turn, here or in `open`, so it never waits behind dead nodes.
+    async fn share_for(&self, host: &Host) -> Result<Option<SemaphorePermit<'_>>, String> {
         if *host == self.head {
             return Ok(None);
         }
+        let (place, handshakes) = tokio::join!(biased; self.arrivals.wait_if_bulk(), self.handshakes_for(host));
+        drop(place);
+        Ok(handshakes?.in_bulk.wait_if_bulk().await)
+    }
+
+    async fn handshakes_for(&self, host: &Host) -> Result<&Handshakes, String> {
         let mut family = host.to_string();
         let _ = family.rfind(|c: char| c.is_ascii_digit()).map(|last| family.remove(last));
         let verdict = {
@@ -207,14 +213,12 @@ impl Pool {
         };
         let ask = async || io::Result::Ok(self.is_proxied(host, &*self.folder()?).await);
         let is_proxied = *verdict.get_or_try_init(ask).await.map_err(|error| error.to_string())?;
-        Ok(Some(if is_proxied { &self.proxied_handshakes } else { &self.direct_handshakes }))
+        Ok(if is_proxied { &self.proxied_handshakes } else { &self.direct_handshakes })
     }
 
     async fn open(&self, host: &Host) -> Result<Arc<Login>, String> {
-        let _handshake = match self.handshakes_for(host).await? {
-            Some(handshakes) => Some(handshakes.all.acquire().await),
-            None => None,
-        };
+        let _handshake =
+            if *host == self.head { None } else { Some(self.handshakes_for(host).await?.all.acquire().await) };
         let folder = self.folder().map_err(|error| error.to_string())?;
         let mut builder = SessionBuilder::default();
         builder
@@ -330,7 +334,7 @@ mod tests {
             std::fs::write(&own, text).unwrap();
             let pool = Pool::new(&crate::config::Config::load(&own, &["x"]).unwrap().clusters[0]).unwrap();
             for (host, wanted) in ["n101", "n201"].into_iter().zip(wanted) {
-                let handshakes = pool.handshakes_for(&host.parse().unwrap()).await.unwrap().unwrap();
+                let handshakes = pool.handshakes_for(&host.parse().unwrap()).await.unwrap();
                 assert_eq!(handshakes.all.available_permits(), wanted);
             }
         }

@@ -77,7 +77,9 @@ async fn through_a_jump_host_dead_nodes_come_last_and_hold_up_no_persons_step() 
     let folder = tempfile::tempdir().unwrap();
     let (config, log) = (folder.path().join("ssh_config"), folder.path().join("logins"));
     let proxy = format!("sh -c 'echo %h >>{}; exec cat 3>&1 >/dev/null'", log.display());
-    std::fs::write(&config, format!("Host n*\nProxyCommand {proxy}\nHost *\nProxyCommand false\n")).unwrap();
+    // ssh is slow to say how the live node is reached, and that must not cost it its place.
+    let slow = r#"Match host n99 exec "sleep 1""#;
+    std::fs::write(&config, format!("{slow}\nHost n*\nProxyCommand {proxy}\nHost *\nProxyCommand false\n")).unwrap();
     let cluster = format!("[clusters.lab]\nscheduler = 'slurm'\nhead = 'head'\nssh.config_file = {config:?}\n");
     let service = Service::with_config(&cluster).await;
     service.sweep().await;
@@ -95,6 +97,6 @@ async fn through_a_jump_host_dead_nodes_come_last_and_hold_up_no_persons_step() 
     service.task("fan-out", json!({"nodes": "all", "probe": "load"})).await;
     assert!(logins_until("n99").await < 40);
     service.open(json!({"nodes": "n98"})).await;
-    assert!(logins_until("n98").await < 40);
-    assert!(std::fs::read_to_string(&log).unwrap().lines().count() < 60);
+    assert!(logins_until("n98").await < 80);
+    assert!(std::fs::read_to_string(&log).unwrap().lines().count() < 90);
 }

@@ -1,6 +1,6 @@
 //! Nothing here is timed: one thing must finish while another is still held.
 
-use std::fs;
+use std::{collections::BTreeSet, fs};
 
 use nodetriage::for_tests::Role;
 
@@ -17,7 +17,7 @@ pub const ADD_ABSENT_NODES: &str = "
 /// A login to an absent node fails after a moment, and notes its start and its end.
 fn ssh_config_that_counts(lab: &Lab, folder: &std::path::Path) -> String {
     let (config, log) = (folder.join("ssh_config"), folder.join("logins"));
-    let proxy = format!("sh -c 'echo 1 >>{0}; sleep 0.1; echo -1 >>{0}'", log.display());
+    let proxy = format!("sh -c 'echo 1 %h >>{0}; sleep 0.1; echo -1 %h >>{0}'", log.display());
     let text = format!("Host gone*\nProxyCommand {proxy}\nHost *\nInclude {}/ssh_config\n", lab.run(&["dir"]));
     fs::write(&config, text).unwrap();
     format!("ssh.config_file = '{}'", config.display())
@@ -59,13 +59,20 @@ async fn two_thousand_dead_nodes_are_few_incidents_and_few_logins_and_hold_up_no
     lab.release("head", "getent");
     storm.step("ladder", "done").await;
     until_counted(&service, "SELECT count(*) FROM runs WHERE status = 'active'", 0).await;
-    let (mut logins, mut open, mut most_open) = (0, 0, 0);
-    for change in fs::read_to_string(folder.path().join("logins")).unwrap().lines() {
+    let log = fs::read_to_string(folder.path().join("logins")).unwrap();
+    let (mut logins, mut open, mut most_open) = (Vec::new(), 0, 0);
+    for (change, node) in log.lines().filter_map(|line| line.split_once(' ')) {
         open += change.parse::<i32>().unwrap();
-        (logins, most_open) = (logins + i32::from(change == "1"), most_open.max(open));
+        most_open = most_open.max(open);
+        logins.extend((change == "1").then_some(node));
     }
-    println!("{logins} logins to absent nodes, at most {most_open} at once");
-    assert!((200..400).contains(&logins) && most_open <= 6);
+    assert!(most_open <= 6, "{most_open} logins at once");
+    let asked = BTreeSet::from_iter(&logins).len();
+    assert!((200..=230).contains(&asked), "{asked} nodes were asked");
+    // Slurm marks the nodes as silent in its own time, and then the question is read again. One such reading may
+    // be under way.
+    let readings = 2 + service.count("SELECT max((notes->>'readings')::bigint) FROM watches").await;
+    assert!(logins.len() < 400 * readings as usize, "{} logins in {readings} readings", logins.len());
 }
 
 #[tokio::test]
