@@ -16,9 +16,11 @@ pub trait Accounting: Sync {
     async fn traces(&self, cx: Context<'_>, attempt: &JobAttempt) -> Traces;
 }
 
+/// In the order of their ends. A million would not fit in memory at once.
+pub type Attempts = Box<dyn Iterator<Item = JobAttempt> + Send + Sync>;
+
 pub struct NewlyEnded {
-    /// In the order of their ends. A million would not fit in memory at once.
-    pub attempts: Box<dyn Iterator<Item = JobAttempt> + Send + Sync>,
+    pub attempts: Attempts,
     pub mark: String,
     /// A part that will be asked for again.
     pub unread: Option<Problem>,

@@ -32,7 +32,7 @@ mod tasks;
 mod typed;
 pub mod words;
 
-pub use accounting::{Accounting, Ending, History, JobAttempt, Log, NewlyEnded, Traces};
+pub use accounting::{Accounting, Attempts, Ending, History, JobAttempt, Log, NewlyEnded, Traces};
 pub use dialect::{Dialect, IsPublic};
 pub use finding::{Finding, Severity, Source, adjective, kind};
 pub use host::Host;

@@ -26,6 +26,9 @@ pub struct Node {
     pub booted: Option<Time>,
     /// Partitions or queues.
     pub groups: Vec<String>,
+    /// Grid Engine's, without their `@`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub host_groups: Vec<String>,
 }
 
 impl Node {

@@ -95,7 +95,8 @@ pub async fn jobs_on(db: &mut PgConnection, cluster: &str, names: &[&str]) -> sq
 /// Turns a typed host list into the scheduler's names. Letter case and the domain may differ.
 pub async fn resolve(db: &mut PgConnection, cluster: &str, typed: &str) -> Result<Vec<String>> {
     let known = sqlx::query!(
-        r#"SELECT name, node->'groups' AS "groups: Json<Vec<String>>" FROM nodes WHERE cluster = $1"#,
+        r#"SELECT name, (node->'groups') || coalesce(node->'host_groups', '[]') AS "groups: Json<Vec<String>>"
+           FROM nodes WHERE cluster = $1"#,
         cluster
     );
     let (known, groups): (Vec<_>, Vec<_>) =
@@ -114,7 +115,7 @@ pub async fn resolve(db: &mut PgConnection, cluster: &str, typed: &str) -> Resul
             if members.is_empty() {
                 let group = words::shorten(group, 80);
                 return Err(Error::invalid(format!(
-                    "The last sweep of {cluster} found no partition or queue named {group}."
+                    "The last sweep of {cluster} found no partition, queue or host group named {group}."
                 )));
             }
             wanted.extend(members);
@@ -248,9 +249,10 @@ fn digest(node: &Node, jobs: &[&Job]) -> i64 {
         memory_mb,
         booted,
         groups,
+        host_groups,
     } = node;
     let mut hasher = DefaultHasher::new();
     (name, host, state, flags, closed, closures, reason, cores, cores_used).hash(&mut hasher);
-    (memory_mb, booted, groups, jobs).hash(&mut hasher);
+    (memory_mb, booted, groups, host_groups, jobs).hash(&mut hasher);
     hasher.finish() as i64
 }

@@ -4,12 +4,10 @@ use std::collections::HashSet;
 
 use super::Sweep;
 use crate::{
-    cluster::{JobAttempt, Survey},
+    cluster::{Attempts, Survey},
     evidence::Recorder,
     outcomes::Followed,
 };
-
-type Attempts = Box<dyn Iterator<Item = JobAttempt> + Send + Sync>;
 
 /// As many as a very busy cluster ends between two sweeps.
 const AT_A_TIME: usize = 20_000;

@@ -66,7 +66,11 @@ pub async fn show(
         };
         let is_meant = name.contains(&q)
             || named.contains(hostlist::short(&name))
-            || node.groups.iter().any(|own| own.eq_ignore_ascii_case(q.trim_start_matches('@')))
+            || node
+                .groups
+                .iter()
+                .chain(&node.host_groups)
+                .any(|own| own.eq_ignore_ascii_case(q.trim_start_matches('@')))
             || one.reason().is_some_and(|reason| reason.text.to_lowercase().contains(&q));
         is_in_state && is_meant
     });

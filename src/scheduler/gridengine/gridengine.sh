@@ -29,6 +29,13 @@ none_disabled() {
     queues=$(qstat -f -xml -s z -q "$1") && ! printf '%s\n' "$queues" | grep -q '<state>[^<]*d'
 }
 
+# host_groups: a line for each, with its hosts and those of the groups within it.
+host_groups() {
+    for group in $(qconf -shgrpl); do
+        printf '%s %s\n' "$group" "$(qconf -shgrp_resolved "$group")"
+    done
+}
+
 # configuration HOST: the host's own settings come first, and override the global ones.
 configuration() {
     SGE_SINGLE_LINE=1 qconf -sconf "$1" 2>/dev/null

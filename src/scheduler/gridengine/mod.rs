@@ -72,9 +72,10 @@ impl Scheduler for GridEngine {
     }
 
     async fn survey(&self, cx: Context<'_>) -> Result<Survey, Problem> {
-        let (status, hosts) = tokio::join!(Status::read(cx, false), Hosts::read(cx));
-        let status = status?;
-        let nodes = status.nodes(&hosts?);
+        let (read, host_groups) = tokio::join!(status_and_nodes(cx), ask(cx, Read::on_head("host_groups").large()));
+        let (status, mut nodes) = read?;
+        // They only serve as names in host lists, so a sweep goes on without them.
+        join_host_groups(&mut nodes, &host_groups.unwrap_or_default());
         let (jobs, checks) = (status.jobs(), &cx.settings.checks);
         let mut findings = Vec::from_iter(nodes.iter().flat_map(|node| self.findings(node, checks)));
         findings.extend(
@@ -84,7 +85,7 @@ impl Scheduler for GridEngine {
     }
 
     async fn nodes(&self, cx: Context<'_>, names: &[String]) -> Result<Vec<Node>, Problem> {
-        let mut nodes = self.survey(cx).await?.nodes;
+        let (_, mut nodes) = status_and_nodes(cx).await?;
         nodes.retain(|node| names.contains(&node.name));
         match names.iter().find(|name| !nodes.iter().any(|node| node.name == **name)) {
             Some(name) => Err(Problem::unreadable("qstat", format!("it has no queue on {name}"))),
@@ -219,6 +220,21 @@ impl Scheduler for GridEngine {
         let guard = shell::line("same_job", [number, task, &time.format(qstat::TIME_FORMAT).to_string()]);
         Ok(Commands::on_head(guard, shell::line(tool, [job.id.as_str()])))
     }
+}
+
+async fn status_and_nodes(cx: Context<'_>) -> Result<(Status, Vec<Node>), Problem> {
+    let (status, hosts) = tokio::join!(Status::read(cx, false), Hosts::read(cx));
+    let status = status?;
+    let nodes = status.nodes(&hosts?);
+    Ok((status, nodes))
+}
+
+fn join_host_groups(nodes: &mut [Node], listing: &str) {
+    let mut groups_of = HashMap::<_, Vec<_>>::new();
+    for (group, hosts) in listing.lines().filter_map(|line| line.strip_prefix('@')?.split_once(' ')) {
+        hosts.split_whitespace().for_each(|host| groups_of.entry(host).or_default().push(group.to_owned()));
+    }
+    nodes.iter_mut().for_each(|node| node.host_groups = groups_of.remove(node.name.as_str()).unwrap_or_default());
 }
 
 fn on_tasks(tool: &'static str, array: &JobId, tasks: &[u64]) -> String {

@@ -74,19 +74,30 @@ async fn old_mail_counts_alerts_and_states_go_unless_they_still_say_something() 
 async fn old_sign_ins_and_notices_go_and_the_record_stays() {
     let mut service = large_cluster().await;
     service.signed_in(Role::Viewer).await;
-    service.case(&json!(2)).post("/resolve", json!({})).await.expect(204);
+    for resolved in [2, 4] {
+        service.case(&json!(resolved)).post("/resolve", json!({})).await.expect(204);
+    }
+    let has_a_step =
+        async || (service.count("SELECT count(*) FROM steps").await > 0).then_some(()).ok_or(String::new());
+    eventually("a run has begun", has_a_step).await;
     service.stop(nix::sys::signal::Signal::SIGTERM);
     service
         .sql(
-            "DELETE FROM notices; INSERT INTO notices (incident_id, kind, text, at) SELECT id, 'ready', 'old', '2020-01-01' FROM generate_series(2, 3) id;
-             UPDATE incidents SET resolved_at = '2020-01-02' WHERE id = 2; UPDATE account_events SET at = '2020-01-01'",
+            "DELETE FROM notices; INSERT INTO notices (incident_id, kind, text, at) SELECT id, 'ready', 'old', '2020-01-01' FROM generate_series(2, 4) id;
+             UPDATE incidents SET resolved_at = '2020-01-02' WHERE id IN (2, 4); UPDATE account_events SET at = '2020-01-01';
+             INSERT INTO register (incident_id, step_id, cluster, node, subject, kind, why, earlier, undo, undo_args, owner, review_at)
+             SELECT 4, min(id), 'lab', 'n056', 'n056', 'drain', 'fan', 'idle', 'scheduler.resume', '{}', 'lead', '2999-01-01' FROM steps",
         )
         .await;
     let kept = "SELECT (SELECT count(*) FROM entries WHERE incident_id = 2) + (SELECT count(*) FROM account_events WHERE event <> 'signed in')";
     let before = service.count(kept).await;
     service.start().await;
+    // Incident 3 is open, and the drain of incident 4 is in force.
     let left = "SELECT (SELECT sum(incident_id) FROM notices WHERE text = 'old')::bigint + (SELECT count(*) FROM account_events WHERE event = 'signed in')";
-    eventually("they are pruned", async || if service.count(left).await == 3 { Ok(()) } else { Err(service.log()) })
-        .await;
+    eventually(
+        "they are pruned",
+        async || if service.count(left).await == 3 + 4 { Ok(()) } else { Err(service.log()) },
+    )
+    .await;
     assert_eq!(service.count(kept).await, before);
 }

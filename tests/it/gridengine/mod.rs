@@ -140,3 +140,25 @@ async fn a_job_is_deleted_after_its_evidence_and_an_unreachable_host_is_no_load_
     eventually("it names the qmaster", async || containing(failed.timeline().await, "The qmaster does not answer"))
         .await;
 }
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn a_host_list_takes_a_queue_and_a_host_group_within_another() {
+    let lab = Lab::with("gridengine");
+    for (name, hosts) in [("@gpu", "node03"), ("@rack1", "node01 @gpu"), ("@spare", "NONE")] {
+        lab.sh(
+            "head",
+            &format!("printf 'group_name {name}\\nhostlist {hosts}\\n' >/tmp/group; qconf -Ahgrp /tmp/group"),
+        );
+    }
+    let service = Service::on(&lab, "").await;
+    let ask = |nodes: &str| json!({"nodes": nodes, "probe": "kernel"});
+    for (typed, meant) in [("@Rack1", json!(["node01", "node03"])), ("@all.q", json!(["node01", "node02", "node03"]))] {
+        assert_eq!(service.task("fan-out", ask(typed)).await.read().await["nodes"], meant);
+    }
+    let empty = json!({"runbook": "fan-out", "params": ask("@spare")});
+    service.api(Role::Operator).post("/api/v1/clusters/lab/runs", empty).await.expect(422);
+    let viewer = service.signed_in(Role::Viewer).await;
+    assert_has(viewer.get("/clusters/lab?q=@gpu").await.text(), ">1 of 3 nodes");
+    assert_has(viewer.get("/clusters/lab/nodes/node03").await.text(), "@gpu, @rack1");
+}

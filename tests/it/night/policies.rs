@@ -41,7 +41,8 @@ async fn a_dead_slurmd_is_restarted_and_a_relapse_stays_drained() {
     assert_has(case.report().await, "policy night");
     // Under the crasher, a change that never ran is tried again by a person.
     let by_people = service.count("SELECT count(*) FROM changes WHERE policy IS DISTINCT FROM 'night'").await;
-    assert!(by_people <= service.count("SELECT count(*) FROM changes WHERE state = 'failed'").await);
+    let failed = service.count("SELECT count(*) FROM changes WHERE state = 'failed'").await;
+    assert!(by_people <= if crasher_is_attached() { failed } else { 0 });
 
     service.sweep().await;
     service.stop(Signal::SIGKILL);

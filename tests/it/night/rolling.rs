@@ -58,7 +58,7 @@ async fn one_confirmation_covers_the_script_and_idle_nodes_do_not_wait_for_a_bus
     update.is_at(["not-begun", "updating", "not-begun"]).await;
     update.case.step("lift", "done").await;
     // Under the crasher, the trial has failed on its way.
-    if update.case.get(&update.path).await.json()["state"] == "paused" {
+    if crasher_is_attached() && update.case.get(&update.path).await.json()["state"] == "paused" {
         update.steer("running").await;
     }
     assert_eq!(update.is_at(["draining", "done", "done"]).await["nodes"][0]["jobs"][0]["id"], job);

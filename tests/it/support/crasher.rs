@@ -39,7 +39,7 @@ thread_local! {
     static CALM: RefCell<Option<Arc<RwLock<()>>>> = const { RefCell::new(None) };
 }
 
-pub(super) fn is_attached() -> bool {
+pub fn is_attached() -> bool {
     CALM.with_borrow(Option::is_some)
 }
 

@@ -18,7 +18,7 @@ pub use boundaries::{Boundary, Waiter};
 pub use browser::Browser;
 pub use case::Case;
 pub use client::{Client, Reply};
-pub use crasher::{CRASH_LOG, Victim};
+pub use crasher::{CRASH_LOG, Victim, is_attached as crasher_is_attached};
 pub use database::crash as crash_database;
 pub use lab::Lab;
 pub use log::{DATABASE_AWAY, unexpected_errors};

@@ -106,14 +106,18 @@ async fn why_out(cx: Context<'_>, node: &Node) -> String {
     if !has_prolog_error(node) {
         return state;
     }
-    let said = log::read(cx, &node.name).await.text().ok().and_then(|text| Failures::parse(&text).last_words);
+    let said = logged_failures(cx, node).await.and_then(|failures| failures.last_words);
     said.map_or(state.clone(), |said| format!("{state}, and slurmd's log says “{said}”"))
 }
 
 /// If the prolog has failed for this job. slurmd fails the job first, and has the node drained a moment later.
 async fn prologs_words(cx: Context<'_>, node: &Node, job: &str) -> Option<String> {
-    let failures = Failures::parse(&log::read(cx, &node.name).await.text().ok()?);
+    let failures = logged_failures(cx, node).await?;
     failures.last_words.filter(|_| failures.jobs.iter().any(|failed| failed.as_str() == job))
+}
+
+async fn logged_failures(cx: Context<'_>, node: &Node) -> Option<Failures> {
+    Some(Failures::parse(&log::read(cx, &node.name).await.text().ok()?))
 }
 
 /// One answer for each node. A node that cannot be read has no such job, and so needs its test job.
