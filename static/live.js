@@ -80,7 +80,9 @@ async function refresh(url) {
   for (const region of document.querySelectorAll("[data-live]")) {
     const fresh = page.getElementById(region.id);
     if (!fresh || fresh.innerHTML === shown.get(region.id)) continue;
-    if (region.toggleAttribute("data-behind", isBeingFilledIn(region))) complete = false;
+    // What is replaced while it is pressed gets no click.
+    if (region.querySelector("a:active, button:enabled:active")) complete = false;
+    else if (region.toggleAttribute("data-behind", isBeingFilledIn(region))) complete = false;
     else swap(region, fresh);
   }
   if (complete) version = page.querySelector("main")?.dataset.version;

@@ -43,7 +43,7 @@ pub use id::{
 pub use job::{
     Job, JobEnd, JobFiles, JobHold, JobId, JobRecord, JobSeen, JobState, JobTie, JobVerdict, Reach, UserPath,
 };
-pub use node::{Closure, Node, NodeState, Reason};
+pub use node::{Closure, Node, NodeState, Reason, is_same_boot};
 pub use operation::{Args, Change, Context, Operation, Probe, Schemas, in_parallel, schema_of};
 pub use outcome::{Block, Certainty, Diagnosis, Outcome, Problem, Row, Table};
 pub use plan::{Author, Commands, DrainedBy, Effect, Loss, Need, Plan, ReadBack, Service, Setback, Target, Temporary};

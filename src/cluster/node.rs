@@ -58,6 +58,12 @@ impl Node {
     }
 }
 
+/// Slurm works a boot time out anew from the uptime at each registration, so it moves a little without a reboot.
+/// `same_node` in slurm.sh allows as much.
+pub fn is_same_boot(one: Time, other: Time) -> bool {
+    (one - other).num_seconds().abs() <= 3
+}
+
 #[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Closure {

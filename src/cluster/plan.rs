@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Args, Job, Place, Problem, SiteScript, Time, hostlist};
+use super::{Args, Job, Place, Problem, SiteScript, Time, hostlist, is_same_boot};
 
 /// Keeps a command line well under the kernel's limit for one argument.
 const MAX_BATCH: usize = 200;
@@ -248,7 +248,8 @@ impl Target {
     /// A warning or a reason that has gone away needs no new confirmation.
     fn is_within(&self, shown: &Self) -> bool {
         let bare = |target: &Self| Self { warnings: Vec::new(), other_reasons: Vec::new(), ..target.clone() };
-        bare(self) == bare(shown) && self.other_reasons.iter().all(|reason| shown.other_reasons.contains(reason))
+        let own = Self { commands: self.commands.with_boot_time_of(&shown.commands), ..bare(self) };
+        own == bare(shown) && self.other_reasons.iter().all(|reason| shown.other_reasons.contains(reason))
     }
 }
 
@@ -262,12 +263,25 @@ pub struct Commands {
     /// into its last argument. Each term must check its target's identity itself.
     #[serde(default)]
     pub term: Option<String>,
+    /// The node's boot time, if `guard` has it as a word, in seconds since 1970.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub booted: Option<Time>,
 }
 
 impl Commands {
     /// The command as it would be sent for this target alone.
     pub fn alone(&self) -> String {
         self.with_terms(self.term.as_deref())
+    }
+
+    /// For comparing the two. The guards still differ if the node has rebooted between them.
+    fn with_boot_time_of(&self, other: &Self) -> Self {
+        let word = |time: Time| format!(" {} ", time.timestamp());
+        let guard = match self.booted.zip(other.booted) {
+            Some((own, other)) if is_same_boot(own, other) => self.guard.replacen(&word(own), &word(other), 1),
+            _ => self.guard.clone(),
+        };
+        Self { guard, booted: other.booted, ..self.clone() }
     }
 
     fn with_terms<'a>(&self, terms: impl IntoIterator<Item = &'a str>) -> String {
@@ -278,11 +292,11 @@ impl Commands {
     }
 
     pub fn on_head(guard: String, command: String) -> Self {
-        Self { place: Place::Head, guard, command, term: None }
+        Self { place: Place::Head, guard, command, term: None, booted: None }
     }
 
     pub fn on_node(node: &str, guard: String, command: String) -> Self {
-        Self { place: Place::Node(node.into()), guard, command, term: None }
+        Self { place: Place::Node(node.into()), guard, command, term: None, booted: None }
     }
 }
 

@@ -51,6 +51,7 @@ impl Change for ChangingScript<'_> {
                 guard: "true".into(),
                 command: shown.command(&call.values),
                 term: None,
+                booted: None,
             };
             let target = Target { nodes: call.nodes.clone(), ..Target::new(&call.host, &call.host, commands) };
             if self.effect() == Effect::Destroy { self.with_evidence(cx, args, call, target).await } else { Ok(target) }

@@ -10,12 +10,14 @@ pub fn drain(node: &Node, reason: &str) -> Result<Commands, Problem> {
             format!("{name} is being powered up for a job, and Slurm would end that job if it were drained now.");
         return Err(Problem::new(what, "Try again once the node has booted and the job has left CONFIGURING."));
     }
-    let guard = match node.state.in_service() {
-        true => shell::line("still_in_service", [name]),
-        false => format!("{} && {}", same_node(node), shell::line("no_job_awaits_boot", [name])),
-    };
     let values = [format!("NodeName={name}"), "State=DRAIN".into(), format!("Reason={}", byline::reason_first(reason))];
-    Ok(Commands::on_head(guard, shell::line("scontrol update", values)))
+    let command = shell::line("scontrol update", values);
+    if node.state.in_service() {
+        return Ok(Commands::on_head(shell::line("still_in_service", [name]), command));
+    }
+    let mut commands = on_same_node(node, command);
+    commands.guard += &format!(" && {}", shell::line("no_job_awaits_boot", [name]));
+    Ok(commands)
 }
 
 /// Never DOWN first, as many guides advise: that kills the node's jobs. One node at a time,
@@ -39,7 +41,7 @@ pub fn resume(node: &Node) -> Result<Commands, Problem> {
     let only_the_drain = (has("REBOOT_REQUESTED") || has("POWERING_DOWN")) && !has("DOWN");
     let state = if only_the_drain { "State=UNDRAIN" } else { "State=RESUME" };
     // A reboot that begins meanwhile changes the reason, and so fails the guard.
-    Ok(Commands::on_head(same_node(node), shell::line("scontrol update", [&format!("NodeName={name}"), state])))
+    Ok(on_same_node(node, shell::line("scontrol update", [&format!("NodeName={name}"), state])))
 }
 
 pub fn change_job(job: &Job, action: JobAction) -> Result<Commands, Problem> {
@@ -75,13 +77,14 @@ pub fn same_job(job: &Job) -> String {
     shell::line("same_job", [job.id.as_str(), &submitted, &started])
 }
 
-fn same_node(node: &Node) -> String {
+fn on_same_node(node: &Node, command: String) -> Commands {
     let booted = node.booted.map(|time| time.timestamp().to_string()).unwrap_or_default();
     let reason = node.reason.as_ref().map_or(String::new(), |reason| {
         let stamp = reason.by.as_ref().zip(reason.at).map(|(by, at)| format!(" [{by}@{}]", at.timestamp()));
         format!("{}{}", reason.text.split('\n').next().unwrap_or_default(), stamp.unwrap_or_default())
     });
-    shell::line("same_node", [&node.name, &booted, &reason.replace(|c| !matches!(c, ' '..='~'), "")])
+    let guard = shell::line("same_node", [&node.name, &booted, &reason.replace(|c| !matches!(c, ' '..='~'), "")]);
+    Commands { booted: node.booted, ..Commands::on_head(guard, command) }
 }
 
 #[cfg(test)]
@@ -116,6 +119,32 @@ mod tests {
         }
         assert_eq!([guard_passes("ALLOCATED$", "7"), guard_passes("ALLOCATED$", "")], [false, true]);
         assert!(["DOWN*", "IDLE+DRAIN", "MIXED+FAIL", ""].iter().all(|flags| !guard_passes(flags, "")));
+    }
+
+    #[test]
+    fn a_boot_time_that_moves_by_seconds_is_no_reboot_in_the_plan_or_in_its_guard() {
+        use crate::cluster::{Plan, Target, Time};
+        let commands = |seconds: Option<i64>| {
+            let booted = seconds.and_then(|seconds| Time::from_timestamp(seconds, 0));
+            resume(&Node { booted, reason: None, ..with_state("IDLE+DRAIN") }).unwrap()
+        };
+        let plan = |booted| Plan { targets: vec![Target::new("n", "n", commands(booted))], ..Plan::default() };
+        for (shown, now, is_same) in [
+            (Some(9000), Some(9000), true),
+            (Some(9000), Some(9003), true),
+            (Some(9000), Some(8997), true),
+            (Some(9000), Some(9004), false),
+            (Some(9000), Some(8996), false),
+            (Some(9000), None, false),
+            (None, Some(9000), false),
+            (None, None, true),
+        ] {
+            let printed = now.map_or("None".into(), |seconds| seconds.to_string());
+            let stand_in = format!("scontrol() {{ echo '   BootTime={printed} SlurmdStartTime=9010'; }}");
+            let script = format!("{LIBRARY}{stand_in}; {}", commands(shown).guard);
+            let passes = std::process::Command::new("sh").args(["-c", &script]).output().unwrap().status.success();
+            assert_eq!([plan(now).is_within(&plan(shown)), passes], [is_same; 2], "{shown:?} {now:?}");
+        }
     }
 
     #[test]

@@ -12,10 +12,12 @@ node_lines() {
 }
 
 # same_node NODE BOOT_TIME REASON: REASON is the printable ASCII of its first line, with its stamp.
+# Each registration can move the boot time a little.
 same_node() {
     lines=$(node_lines "$1") || return
-    [ "$(printf '%s\n' "$lines" | sed -n 's/^   BootTime=\([0-9]*\).*/\1/p')" = "$2" ] &&
-        [ "$(printf '%s\n' "$lines" | sed -n 's/^   Reason=//p' | tr -cd ' -~')" = "$3" ]
+    booted=$(printf '%s\n' "$lines" | sed -n 's/^   BootTime=\([0-9]*\).*/\1/p')
+    moved=$((${booted:-0} - ${2:-0}))
+    [ "${moved#-}" -le 3 ] && [ "$(printf '%s\n' "$lines" | sed -n 's/^   Reason=//p' | tr -cd ' -~')" = "$3" ]
 }
 
 node_state() {

@@ -12,7 +12,7 @@ use crate::{
     cluster::{
         Context, NodeState, Notes, Place, Problem, Shown, TypedProbe, View,
         arguments::{Earlier, Nodes},
-        shell, words,
+        is_same_boot, shell, words,
     },
     node::{
         boot::Boot,
@@ -68,7 +68,8 @@ async fn stage(cx: Context<'_>, name: &str, before: Option<&State>) -> Result<St
     }
     let node = node_named(cx, name).await?;
     // Resumed before it has registered its new boot, Slurm would call the reboot unexpected.
-    let stale = node.booted.is_some() && node.booted == before.and_then(|before| before.registered);
+    let stale =
+        node.booted.zip(before.and_then(|before| before.registered)).is_some_and(|(now, then)| is_same_boot(now, then));
     let unheard = stale || matches!(node.state, NodeState::NotResponding | NodeState::Unknown);
     Ok(if unheard { Stage::NotHeard } else { Stage::Back })
 }

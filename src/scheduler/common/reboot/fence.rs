@@ -52,7 +52,13 @@ impl Fences {
     }
 
     fn commands(&self, cx: Context<'_>, command: String) -> Commands {
-        Commands { place: cx.scheduler.rebooting().fence_place(&self.node), guard: self.guard(), command, term: None }
+        Commands {
+            place: cx.scheduler.rebooting().fence_place(&self.node),
+            guard: self.guard(),
+            command,
+            term: None,
+            booted: None,
+        }
     }
 
     /// Makes `commands` check the fence at the last moment: a crash of Maui forgets a new reservation.

@@ -10,8 +10,8 @@ use super::{
 };
 use crate::{
     cluster::{
-        Args, Commands, ConfDelivery, Context, Effect, Node, Plan, Problem, Read, ReadBack, Scheduler, Target,
-        Temporary, TypedChange, arguments::Nodes, hostlist, in_parallel, shell, words,
+        Args, Commands, ConfDelivery, Context, Effect, Node, NodeState, Plan, Problem, Read, ReadBack, Scheduler,
+        Target, Temporary, TypedChange, arguments::Nodes, hostlist, in_parallel, shell, words,
     },
     register::MEMORY_OVERRIDE,
 };
@@ -188,7 +188,9 @@ async fn plan(cx: Context<'_>, node: String, megabytes: u64, is_override: bool) 
 
 async fn read_back(cx: Context<'_>, node: &Node, megabytes: u64) -> Result<ReadBack, Problem> {
     let name = &node.name;
-    let reached = node.memory_mb == Some(megabytes) && !nodes::has_flag(node, "INVALID_REG");
+    // A reconfigure forgets INVALID_REG, until the node has registered again.
+    let is_awaited = nodes::has_flag(node, "UNKNOWN") && !nodes::has_flag(node, "NOT_RESPONDING");
+    let reached = node.memory_mb == Some(megabytes) && !nodes::has_flag(node, "INVALID_REG") && !is_awaited;
     let mut seen = format!(
         "the controller answers, and {name} is {} with RealMemory={}",
         node.flags,
@@ -203,8 +205,9 @@ async fn read_back(cx: Context<'_>, node: &Node, megabytes: u64) -> Result<ReadB
 /// A node with another file still works, so this is said and does not fail the change.
 async fn stale_copies(cx: Context<'_>) -> Result<String, Problem> {
     let conf = Conf::fetch(cx).await?;
-    let up: Vec<_> =
-        nodes::all(cx).await?.into_iter().filter(|node| node.closed || node.state.in_service()).take(20).collect();
+    // The state is unknown until a node has registered after the reconfigure.
+    let may_be_up = |node: &Node| node.closed || node.state.in_service() || node.state == NodeState::Unknown;
+    let up: Vec<_> = nodes::all(cx).await?.into_iter().filter(may_be_up).take(20).collect();
     let answers =
         in_parallel(up.iter().map(|node| cx.read(Read::on_node(&node.name, same_files(&conf)).using(LIBRARY)))).await;
     let stale =
