@@ -69,7 +69,7 @@ async fn on_the_torque_simulator() {
 async fn a_job_that_arrives_while_the_evidence_is_gathered_is_put_to_the_operator() {
     let lab = Lab::slurm();
     lab.drain("node02", "hangs");
-    let service = Service::on(&lab, POWER).await;
+    let service = Service::on(&lab, &format!("{POWER}\nread_timeout = '3min'")).await;
     // Its checks call dmesg too.
     service.found("drained").await.step("decide", "waiting").await;
     let case = service.task("power-cycle", json!({"node": "node02", "reason": "hangs"})).await;

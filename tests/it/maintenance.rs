@@ -98,6 +98,8 @@ async fn nodes_that_were_removed_hold_up_no_others_and_can_be_dismissed() {
     case.step("work", "waiting").await;
     lab.sh("head", r"sed -i 's/node\[01-03\]/node01/' /etc/slurm/slurm.conf; scontrol reconfigure");
     lab.wait_for("head", "sinfo -h -o '%N.'", "node01.").await;
+    // The resume's guard holds the boot time, which a reconfigure forgets until the node registers.
+    lab.wait_for("head", "scontrol show node node01 | grep -c 'BootTime=[0-9]'", "1").await;
     case.answer("work", json!({})).await;
     let online = case.carry_out("online").await;
     assert_eq!(online["change"]["left_out"], json!(["Slurm no longer lists node[02-03]."]));

@@ -120,7 +120,8 @@ async fn admins_manage_accounts_and_everyone_their_own_password() {
     let eve = Client::new(&service.url, None);
     eve.form("/login", &[("name", "eve"), ("password", NEW)]).await.expect(303);
     let mut hold = service.db().begin().await.unwrap();
-    sqlx::query("LOCK TABLE account_events").execute(&mut *hold).await.unwrap();
+    // Readers pass, or the one that copies the audit to the log would wait too.
+    sqlx::query("LOCK TABLE account_events IN SHARE MODE").execute(&mut *hold).await.unwrap();
     let release = async {
         let waiting = async || service.count("SELECT count(*) FROM pg_locks WHERE NOT granted").await.to_string();
         eventually("both wait", async || containing(waiting().await, "2")).await;

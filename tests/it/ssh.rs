@@ -90,7 +90,7 @@ async fn hung_and_endless_reads_end_and_leave_the_connection_usable() {
         assert_eq!((reply.trouble, reply.stdout), (Some(Mishap::TimedOut), b"so far\n".to_vec()));
     }
     assert_eq!(read(&ssh, "node01", "sleep 777").await.trouble, Some(Mishap::TimedOut));
-    assert_eq!(lab.sh("node01", "pgrep -cf '^sleep 777' || true"), "0");
+    lab.wait_for("node01", "pgrep -f '^sleep 777' || echo none", "none").await;
     let long = read(&ssh, "node01", "seq 1000000").await;
     assert!(long.trouble == Some(Mishap::TooLong) && long.stdout.len() < 1100 && long.stdout.ends_with(b"\n1000000\n"));
     assert_eq!(read(&ssh, "node01", "echo half; kill -KILL 0").await.trouble, Some(Mishap::CutOff));

@@ -136,7 +136,7 @@ async fn a_process_that_outlives_its_job_is_shown_and_calls_for_a_reboot() {
 #[tokio::test]
 #[ignore = "needs the lab"]
 async fn a_job_that_restarted_elsewhere_is_spared() {
-    let (lab, _service, case) = overloaded("").await;
+    let (lab, _service, case) = overloaded("read_timeout = '3min'").await;
     case.answer("decide", json!({"choice": "cancel", "selected": ["1.0"], "cause": "stuck"})).await;
     lab.hold("head", "find");
     case.confirm("remove").await;

@@ -99,8 +99,9 @@ async fn on_slurm_with_accounting_and_it_stands_while_that_is_down() {
     eventually("the array is told", told).await;
 
     lab.intercept("head", "sacct", "echo 'sacct: error: Problem talking to the database' >&2; exit 1");
-    service.sweep().await;
-    assert_has(operator.get("/trends").await.text(), "Could not tell how the latest jobs on lab have ended");
+    // A sweep in the same second as the one before does not ask sacct.
+    let unread = "Could not tell how the latest jobs on lab have ended";
+    eventually("the trends say so", async || containing(operator.get("/trends").await.text(), unread)).await;
     assert_has(operator.look_up("why-ended?jobs=999").await, "Could not tell how job 999 has ended");
     assert_has(&case.read().await["state"], "failing jobs");
 }

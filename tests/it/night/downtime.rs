@@ -14,7 +14,7 @@ async fn troubles_within_it_are_recorded_and_listed_at_its_end() {
     lab.drain("node02", "fan");
     service.sweep().await;
     assert_has(case.timeline().await, "node02");
-    assert_eq!((service.incidents().await.len(), service.count("SELECT count(*) FROM notices").await), (1, 0));
+    assert_eq!((service.incidents().await.len(), service.count(super::NOTICES).await), (1, 0));
 
     case.act(&window, "skip", json!({"reason": "done early"})).await.expect(204);
     assert_has(&case.step("back", "done").await["summary"], "1 of 3 nodes did not come back whole: node02.");

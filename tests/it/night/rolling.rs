@@ -85,7 +85,7 @@ async fn one_confirmation_covers_the_script_and_idle_nodes_do_not_wait_for_a_bus
         );
     }
     service.notice("ready", "back in service").await;
-    assert_eq!(service.count("SELECT count(*) FROM notices").await, 1);
+    assert_eq!(service.count(super::NOTICES).await, 1);
 }
 
 #[tokio::test]

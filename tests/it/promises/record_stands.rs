@@ -6,7 +6,9 @@ use super::*;
 
 #[tokio::test]
 async fn the_database_refuses_to_rewrite_the_record() {
-    let service = Service::offline().await;
+    let mut service = Service::offline().await;
+    // TRUNCATE locks one table after another, and could deadlock with a worker.
+    service.stop(nix::sys::signal::Signal::SIGTERM);
     for statement in [
         "UPDATE entries SET summary = 'x'",
         "DELETE FROM entries",

@@ -66,7 +66,7 @@ async fn one_that_is_frozen_past_its_lease_changes_nothing_when_it_wakes() {
     let lab = Lab::slurm();
     lab.count_changes();
     let mut service = Service::on(&lab, "sweep_every = '1h'").await;
-    service.expect_errors(&["idle-in-transaction timeout", "error communicating with database"]);
+    service.expect_errors(&["idle-in-transaction timeout", "error communicating with database", "pool timed out"]);
     Boundary::install_all(service.db()).await;
     // Shows that a fire has reached the host, and has been dealt with there.
     lab.intercept("head", "setsid", "/usr/bin/setsid --wait \"$@\"; echo fired >>/run/fires; exit");

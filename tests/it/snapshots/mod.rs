@@ -39,8 +39,10 @@ impl Stored {
     /// becomes overdue as the calendar goes on.
     async fn of((dump, written_on): (&str, &str), rows: &str, config: &str) -> Self {
         let cluster = "[clusters.lab]\nscheduler = 'slurm'\nhead = 'head'\nallow_changes = true\nsweep_every = '1h'\n";
-        let mut service = Service::with_config(&format!("{config}\n{cluster}ssh.config_file = 'no_ssh'\n")).await;
+        // With the cluster, this first start could already mail that its sweep has failed.
+        let mut service = Service::with_config("").await;
         service.stop(Signal::SIGTERM);
+        fs::write(service.file("nodetriage.toml"), format!("{config}\n{cluster}ssh.config_file = 'no_ssh'\n")).unwrap();
         let password: String = sqlx::query_scalar("SELECT password_hash FROM users WHERE name = 'operator'")
             .fetch_one(service.db())
             .await
