@@ -17,6 +17,8 @@ async fn a_corrected_error_a_host_out_of_memory_and_a_silent_server() {
 #[ignore = "part of make soak"]
 async fn a_dead_node_is_asked_through_its_bmc_and_its_panic_is_found_after_the_reboot() {
     let lab = Lab::virtual_machine();
+    // A restored machine cannot store its panic.
+    lab.run(&["mend", "panic", "node01"]);
     let bmc = r#"checks.ipmitool = 'ipmitool -I lanplus -C 3 -H "$1-bmc" -U admin -P lab'"#;
     let service = Service::on(&lab, &format!("read_timeout = '1min'\n{bmc}")).await;
     lab.run(&["stage", "panic", "node01"]);

@@ -19,6 +19,8 @@ async fn a_kill_that_really_fails_and_a_restart_by_systemd() {
     case.step_where("gone", |step| step["certainty"] == "found").await;
     lab.sh("node01", "fsfreeze --unfreeze /scratch");
     case.carry_out("resume").await;
+    case.phase("cleared").await;
+    case.post("/resolve", json!({})).await.expect(204);
 
     lab.run(&["stage", "not-responding", "node01"]);
     let case = service.found("not-responding").await;

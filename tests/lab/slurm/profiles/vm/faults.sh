@@ -40,7 +40,7 @@ stage_kill_task_failed() {
     job=$(as_user head bio003 sbatch --parsable --job-name=align-reads --wrap 'echo writing the index; touch /scratch/index')
     wait_until 90 "job $job is blocked" in_guest "$1" pgrep --runstates D -x touch
     on head scancel "$job"
-    wait_for_reasin_guest "$1" 'Kill task failed'
+    wait_for_reason "$1" 'Kill task failed'
     echo "$job"
 }
 mend_kill_task_failed() {
@@ -95,7 +95,8 @@ mend_nvme_warning() {
     wait_until 30 "the drive of $1 passes" nvme_passes "$1"
 }
 
-# The machine hangs until its power is cut. The next boot finds the panic in /var/lib/systemd/pstore.
+# The machine hangs until its power is cut. The next boot finds the panic in /var/lib/systemd/pstore, but only if the
+# machine has booted since it was restored: until then, nothing reaches its store.
 stage_panic() {
     in_instance truncate --size=0 /run/vm/console
     in_background "$1" root --on-active=1 --timer-property=AccuracySec=100ms sh -c 'sync; echo c >/proc/sysrq-trigger'

@@ -16,12 +16,13 @@ make_parts() {
 }
 
 # exec_qemu HOME_FOLDER OPTION...: a saved state can only be restored on the same devices. The kernel's options from
-# `quiet` on save a third of the boot.
+# `quiet` on save a third of the boot. The chipset's watchdog would reset a machine that has panicked.
 exec_qemu() {
     local kernel='console=ttyS0 net.ifnames=0 quiet mitigations=off cryptomgr.notests no_timer_check tsc=reliable'
     QEMU_MODULE_DIR=$LAB_EMULATOR/usr/lib/x86_64-linux-gnu/qemu exec "${emulator[@]}" \
         "$LAB_EMULATOR/usr/bin/qemu-system-x86_64" -L "$LAB_EMULATOR/usr/share/qemu" -L "$LAB_EMULATOR/usr/share/seabios" \
         -machine q35 -accel tcg,tb-size=256 -cpu Nehalem -m 1024 -nodefaults -no-user-config -display none \
+        -action watchdog=none \
         -kernel "$LAB_IMAGE/vmlinuz" -initrd "$LAB_IMAGE/initrd" -append "root=/dev/vda rw $kernel" \
         -chardev "file,id=console,path=$parts/console,append=on" -serial chardev:console \
         -monitor "unix:$parts/monitor,server,nowait" \
