@@ -11,13 +11,16 @@ const SET_UP: &str = "
     printf '%s\n' ResumeProgram=/bin/true SuspendProgram=/bin/true ResumeTimeout=900 SuspendTimeout=900 \
         'NodeName=cloud[1-4] NodeAddr=127.1.0.[1-4] CPUs=4 RealMemory=15900 State=CLOUD' \
         'PartitionName=cloud Nodes=cloud[1-4] SuspendTime=900' EpilogSlurmctld=/usr/local/bin/slow >>/etc/slurm/slurm.conf
+    # 22.05 hides a cloud node that is powered down.
+    case $(sinfo -V) in *' 22.'*) echo PrivateData=cloud >>/etc/slurm/slurm.conf ;; esac
     lab-stop slurmctld; lab-start slurmctld";
 
+/// To 22.05, a node whose only job is suspended is IDLE.
 const SHOW: &str = r"case $1 in
     [0-9]*) squeue -h -t all -j $1 -o '%T %r' | sed 's/ None//; s/^PENDING .*[Hh]eld.*/HELD/; s/^PENDING .*/PENDING/' ;;
     *) scontrol show node $1 | sed -n 's/^   State=\([^ ]*\).*/\1/p' | sed 's/+CLOUD//; s/+NOT_RESPONDING//; s/+MAINT.*RESERVED//'
         squeue -h -w $1 -o %T ;;
-    esac";
+    esac | xargs | sed '/SUSPENDED$/s/^IDLE/MIXED/'";
 
 const BOOTING: &str = "MIXED+POWERING_UP CONFIGURING";
 
